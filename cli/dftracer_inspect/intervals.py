@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Columns = dict[str, Any]
 
 
 class Cover:
@@ -20,9 +23,7 @@ class Cover:
         """Returns the key, start and end of the part of each interval that covers new time."""
         if not len(key):
             return key, start, end
-        if (key[1:] < key[:-1]).any():
-            order = stable_order(key)
-            key, start, end = key.take(order), start.take(order), end.take(order)
+        key, start, end = _grouped(key, start, end)
         firsts = np.append(0, 1 + np.flatnonzero(key[1:] != key[:-1]))
         keys = key[firsts]
         reach = np.roll(end, 1)
@@ -35,8 +36,18 @@ class Cover:
         return key, fresh, end
 
 
+def _grouped(key: Ints, *columns: Ints) -> tuple[Ints, ...]:
+    if not (key[1:] < key[:-1]).any():
+        return key, *columns
+    order = stable_order(key)
+    return tuple(column.take(order) for column in (key, *columns))
+
+
 def _running_maxima(values: Ints, firsts: Ints) -> None:
     """Replaces each value by the greatest so far of its group. Groups begin at `firsts`."""
+    if len(firsts) == 1:
+        np.maximum.accumulate(values, out=values)
+        return
     # Each group is lifted above the one before, for as many groups as fit in 63 bits.
     height = int(values.max()) + 1
     fitting = min(np.iinfo(np.int64).max // height, len(firsts))
@@ -57,15 +68,13 @@ class Exposure:
         self.io, self._either, self._blocked, self._engaged = (Cover(keys) for _ in range(4))
 
     def add(self, key: Ints, start: Ints, end: Ints, io: Flags, compute: Flags, own: Flags) -> None:
-        rows = np.flatnonzero((io | compute) & (key >= 0))
-        rows = rows[stable_order(key[rows])]
-        key, start, end = key.take(rows), start.take(rows), end.take(rows)
-        io, compute, own = io.take(rows), compute.take(rows), own.take(rows)
-        self.io.add(key, start, end * io)
-        self._either.add(key, start, end)
         for cover, chosen in ((self._blocked, io & own), (self._engaged, io & own | compute)):
             rows = np.flatnonzero(chosen)
             cover.add(key[rows], start[rows], end[rows])
+        # Most rows count here. An end of 0 leaves the others out at less cost than a copy.
+        key, start, io_end, either_end = _grouped(key, start, end * io, end * (io | compute))
+        self.io.add(key, start, io_end)
+        self._either.add(key, start, either_end)
 
     @property
     def unhidden(self) -> Ints:

@@ -44,8 +44,7 @@ CREATE MACRO read_lines(paths, keep_args) AS TABLE
 WITH lines AS (
     SELECT *, file_index::INTEGER AS piece,
         json_transform(args, '{"hhash":"VARCHAR","fhash":"VARCHAR","ret":"BIGINT",
-                               "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT",
-                               "unfinished":"TINYINT","result_uncertain":"TINYINT"}') AS common,
+                               "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT"}') AS common,
         CASE WHEN ph = 'X' OR ph = '1' THEN 'event'::phase
             WHEN ph IN ('M', '4') THEN 'metadata'::phase
             -- We and DFTracer 2.0 mark sums as counters.
@@ -105,16 +104,20 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         ELSE coalesce(integer_arg(args, 'ret_len'), integer_arg(args, 'str_len'), common.ret)
         END END AS stdio_bytes,
     CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind
-        OR coalesce(common.unfinished, common.result_uncertain) = 1 THEN args END AS args
+        OR common.via IS NOT NULL AND (contains(args, '"unfinished"') OR contains(args, '"result_uncertain"'))
+        THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
       FROM (SELECT *, hash(kind, coalesce(cat, ''), name) AS name_key FROM typed));
 
 -- Left to choose a compression, DuckDB tries them all, which takes half as long as parsing.
--- It stores none of a column that holds one value throughout.
+-- These halve the table at no cost in time. A column that holds one value throughout takes no room.
 CREATE TABLE raw (
-    segment INTEGER, piece INTEGER, host UBIGINT, pid BIGINT USING COMPRESSION rle,
-    tid BIGINT USING COMPRESSION rle, kind kind, id BIGINT, name_key UBIGINT, spelling JSON,
-    ts BIGINT, dur BIGINT, file UBIGINT, layer layer, "offset" BIGINT, ret BIGINT, summed BIGINT,
+    segment INTEGER USING COMPRESSION rle, piece INTEGER USING COMPRESSION rle, host UBIGINT,
+    pid BIGINT USING COMPRESSION rle, tid BIGINT USING COMPRESSION rle, kind kind,
+    id BIGINT USING COMPRESSION bitpacking, name_key UBIGINT USING COMPRESSION rle, spelling JSON,
+    ts BIGINT USING COMPRESSION bitpacking, dur BIGINT USING COMPRESSION bitpacking,
+    file UBIGINT USING COMPRESSION rle, layer layer, "offset" BIGINT USING COMPRESSION bitpacking,
+    ret BIGINT USING COMPRESSION bitpacking, summed BIGINT,
     stdio_bytes BIGINT, storage_bytes BIGINT, args JSON,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,62 +19,6 @@ NAMING = {
     "mount_id": "SELECT mount_id AS key, mount, fstype FROM mounts",
     "region": "SELECT name_id AS key, cat, name FROM names",
 }
-# One scan serves every breakdown, and both measures. A summed call is known only to lie between two
-# extremes, so a bucket has two counts: with all such calls at their `low` end, and at their `high`.
-HISTOGRAM = """
-INSERT INTO histogram
-WITH keyed AS NOT MATERIALIZED (
-    SELECT *, enum_code(op)::INTEGER AS operation,
-        CASE WHEN process IN (SELECT unnest($processes::INTEGER[])) THEN process END AS top_process,
-        CASE WHEN file IN (SELECT unnest($files::INTEGER[])) THEN file END AS top_file
-    FROM {source} WHERE kind = 'io'
-), buckets AS ({buckets})
-SELECT dimension, key, latency, bucket, sum(low) AS low, sum(high) AS high, max(value) AS value
-FROM buckets UNPIVOT (key FOR dimension IN (operation AS 'op', mount_id, top_process AS 'process',
-                                            top_file AS 'file'))
-WHERE bucket IS NOT NULL GROUP BY ALL
-"""
-WHOLE = """
-SELECT operation, mount_id, top_process, top_file, latency_bucket IS NOT NULL AS latency,
-    coalesce(latency_bucket, size_bucket) AS bucket, count(*) AS low, low AS high,
-    CASE WHEN latency THEN max(duration) ELSE max(size) END AS value
-FROM (SELECT *, bucket(duration) AS latency_bucket, bucket(nullif(size, 0)) AS size_bucket
-      FROM keyed WHERE NOT aggregated)
-GROUP BY GROUPING SETS ((operation, mount_id, top_process, top_file, latency_bucket),
-                        (operation, mount_id, top_process, top_file, size_bucket))
-"""
-UNKNOWN = 2**63 - 2
-# Sizes are those of calls that moved data, and a sum with an empty read does not say how many did.
-SUMMED = f"""
-SELECT *, bucket(coalesce(value, {UNKNOWN})) AS bucket FROM (
-    SELECT operation, mount_id, top_process, top_file, unnest([
-        {{latency: true, value: shortest, low: calls, high: 0}},
-        {{latency: true, value: coalesce(longest, {UNKNOWN}), low: 0, high: calls}},
-        {{latency: false, value: smallest, low: calls, high: 0}},
-        {{latency: false, value: coalesce(largest, {UNKNOWN}), low: 0,
-            high: calls * sign(smallest)}},
-        {{latency: false, value: NULL, low: 0, high: calls * (1 - sign(smallest))}}
-    ][:CASE WHEN size > 0 THEN 5 ELSE 2 END], recursive := true) FROM keyed)
-"""
-REGIONS = """
-CREATE TABLE histogram AS
-SELECT 'region' AS dimension, region AS key, latency, bucket, sum(calls) AS low, low AS high,
-    max(value) AS value
-FROM region_histogram GROUP BY ALL
-"""
-# A percentile is known if it is the same at both ends.
-PERCENTILE = "min(value) FILTER (highs * 100 >= total * {0} AND (lows - low) * 100 < total * {0})"
-PERCENTILES = f"""
-WITH ranked AS (
-    SELECT *, sum(low) OVER upto AS lows, sum(high) OVER upto AS highs, sum(low) OVER whole AS total
-    FROM (SELECT dimension, key, latency, bucket, sum(low) AS low, sum(high) AS high,
-              max(value) AS value FROM histogram GROUP BY ALL)
-    WINDOW whole AS (PARTITION BY dimension, key, latency), upto AS (whole ORDER BY bucket)
-)
-SELECT dimension, key, latency, {PERCENTILE.format(50)} AS p50, {PERCENTILE.format(90)} AS p90,
-    {PERCENTILE.format(99)} AS p99, nullif(max(value), {UNKNOWN}) AS max
-FROM ranked GROUP BY ALL
-"""
 
 
 def summarize(
@@ -135,20 +78,7 @@ def _breakdowns(trace: Trace, sweep: Sweep, top: int) -> dict[str, list[Row]]:
         else:
             limit = len(OPS) if dimension == "op" else top
             chosen[dimension] = _top(used, limit, times, tally.bytes.sum(axis=1))
-    trace.db.execute(REGIONS)
-    for source, buckets in [("records", WHOLE), *[("sums", SUMMED)] * trace.has_sums]:
-        trace.db.execute(
-            HISTOGRAM.format(source=source, buckets=buckets),
-            {"processes": chosen["process"], "files": chosen["file"]},
-        )
-    spreads: dict[tuple[str, int], Row] = defaultdict(lambda: {"size": None, "latency_s": None})
-    for row in trace.rows(PERCENTILES):
-        spread = spreads[row.pop("dimension"), row.pop("key")]
-        if row.pop("latency"):
-            spread["latency_s"] = {name: ns and ns / 1e9 for name, ns in row.items()}
-        else:
-            spread["size"] = row
-
+    spreads = sweep.percentiles.of(chosen)
     tables = {}
     for dimension, keys in chosen.items():
         query = f"FROM ({NAMING[dimension]}) WHERE key IN (SELECT unnest(?::INTEGER[]))"

@@ -8,13 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from .intervals import Bins, Cover, Depth, Exposure, Flags, Ints, Nesting, stable_order
+from .intervals import Bins, Columns, Cover, Depth, Exposure, Flags, Ints, Nesting, stable_order
+from .percentiles import Percentiles
 from .trace import Trace
 
 OPS = ("read", "write", "metadata", "sync", "other", "fault")
@@ -41,8 +40,6 @@ SELECT since - origin AS began, until - origin AS "end", calls,
     coalesce(smallest > 0 AND largest < {SMALL_READ}, false) AS small, {COLUMNS}
 FROM sums, span WHERE kind IN ('io', 'stdio', 'region')
 """
-
-Columns = dict[str, Any]
 
 
 class Times:
@@ -165,7 +162,7 @@ class Layers:
 
 
 class Sweep:
-    """Needs the tables of training.py. Leaves the table `region_histogram`."""
+    """Needs the tables of training.py."""
 
     def __init__(self, trace: Trace, series: bool) -> None:
         def column(query: str) -> Ints:
@@ -176,7 +173,10 @@ class Sweep:
         self._process_of = column(
             "SELECT min(process) FROM threads GROUP BY thread ORDER BY thread"
         )
-        self._rank_of = column("SELECT coalesce(rank, -1) FROM teams ORDER BY process")
+        # Processes of no rank share a key after the last.
+        self._rank_of = column(
+            "SELECT coalesce(rank, count(*) OVER ()) FROM teams ORDER BY process"
+        )
         # The last entry answers for the file -1.
         self.mount_of = np.append(
             column("SELECT mount_id FROM files JOIN mounts USING (mount) ORDER BY file"), -1
@@ -188,14 +188,16 @@ class Sweep:
 
         processes, files, names = len(self._rank_of), len(self.mount_of) - 1, len(self._is_compute)
         self.span: int = trace.value("SELECT latest - origin FROM span")
-        self.job, self.ranks = Exposure(1), Exposure(processes)
-        self.by = {
-            "op": Tally(len(OPS)),
-            "process": Tally(processes),
-            "file": Tally(files),
-            "mount_id": Tally(self.mount_of.max() + 1),
-            "region": Tally(names),
+        self.job, self.ranks = Exposure(1), Exposure(processes + 1)
+        keys = {
+            "op": len(OPS),
+            "process": processes,
+            "file": files,
+            "mount_id": self.mount_of.max() + 1,
+            "region": names,
         }
+        self.by = {dimension: Tally(count) for dimension, count in keys.items()}
+        self.percentiles = Percentiles(trace, keys)
         self.name_count, self.regions = np.zeros(names, np.int64), Times(names)
         # For each rank: the time in summed calls, and whether any I/O, and any compute, is summed.
         self.rank_summed_ns = np.zeros(processes + 1, np.int64)
@@ -219,10 +221,6 @@ class Sweep:
         trace = self._trace
         trace.progress.stage("sorting by time")
         rows = trace.value("SELECT sum(row_count) FROM parts") or 0
-        trace.db.execute(
-            """CREATE TABLE region_histogram (
-                region INTEGER, latency BOOLEAN, bucket SMALLINT, calls BIGINT, value BIGINT)"""
-        )
         # NumPy lets go of the GIL. A batch's jobs share no result, and run as the next is fetched.
         with trace.db.cursor() as cursor, ThreadPoolExecutor(trace.threads) as pool:
             cursor.execute(ORDERED)
@@ -273,7 +271,6 @@ class Sweep:
         self.reads.add(calls)
         self.layers.add(batch)
         self._add_names(batch)
-        # The last entry takes the rank -1.
         rank, io = self._rank_of[batch["process"]], batch["op"] >= 0
         np.add.at(self.rank_summed_ns, rank[io], batch["duration"][io])
         self.rank_has_sums[0, rank[io]] = True
@@ -302,16 +299,7 @@ class Sweep:
         label = np.where(batch["layer"] < 0, batch["name_id"], -1)
         region = self._nesting.innermost(batch["thread"], start[-1], until, label)[io]
         self.by["region"].add(region, calls)
-        columns = {"region": region, "duration": calls["duration"], "size": calls["size"]}
-        self._trace.db.register("batch", pd.DataFrame(columns, copy=False))
-        self._trace.db.execute(
-            """INSERT INTO region_histogram
-            SELECT region, true, bucket(duration), count(*), max(duration)
-            FROM batch WHERE region >= 0 GROUP BY ALL UNION ALL
-            SELECT region, false, bucket(size), count(*), max(size)
-            FROM batch WHERE region >= 0 AND size > 0 GROUP BY ALL"""
-        )
-        self._trace.db.unregister("batch")
+        self.percentiles.add({**calls, "region": region})
 
 
 def _choose(columns: Columns, rows: Flags | Ints, names: Collection[str]) -> Columns:

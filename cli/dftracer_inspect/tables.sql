@@ -114,9 +114,10 @@ FROM spellings WHERE kind <> 'metadata';
 
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
--- `is_region` says what `kind` does, but a filter on it is applied before the joins.
+-- A filter on `is_region` or `file_key` is applied before the joins, unlike one on `kind` or `file`.
 CREATE VIEW records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
+    raw.file AS file_key,
     coalesce(id, (piece::BIGINT << 36) + raw.rowid) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon) THEN op END AS op,

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from . import InspectError
 from .progress import Progress
@@ -32,6 +33,14 @@ DUCKDB_2_SETTINGS = {"fsync_mode": "NONE", "write_buffer_row_group_count": "1"}
 
 def resource(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
+
+
+def _keep_freed_memory() -> None:
+    """Spares each piece of text and each column a fresh mapping, with its page faults.
+
+    glibc serves blocks from its heap, and keeps them, up to the largest size that it has unmapped.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 @dataclass
@@ -55,6 +64,7 @@ class Trace:
         self.has_sums = False
         self._folder = folder
         self._segment_sources: list[Source] = []
+        _keep_freed_memory()
         # The other half is for Python, and for what DuckDB allocates outside its own account.
         engine_memory = memory // 2
         self.threads = min(len(os.sched_getaffinity(0)), engine_memory // MEMORY_PER_THREAD) or 1
@@ -64,6 +74,8 @@ class Trace:
                 "memory_limit": f"{engine_memory}B",
                 "threads": self.threads,
                 "autoinstall_known_extensions": False,
+                # A checkpoint would only rewrite what the load has written.
+                "checkpoint_threshold": "1000TB",
                 "enable_external_file_cache": False,
                 "force_compression": "uncompressed",
                 "python_enable_replacements": False,

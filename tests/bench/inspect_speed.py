@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,31 +36,49 @@ def measure(name: str, command: list[object], folder: Path) -> tuple[float, int,
         return seconds, peak, output.read()
 
 
-def race(inspect: Path, analyzer: Path, folder: Path, events: int) -> bool:
-    events = write_job(folder / "traces", events, 100)
-    print(f"{events:,} events in 100 files", flush=True)
-    ours, _, text = measure("summary", [inspect, "summary", "--json", "-q", "traces"], folder)
+def run_ours(inspect: Path, folder: Path, events: int) -> tuple[float, int, tuple[int, int]]:
+    """Returns the seconds, the peak resident bytes, and the calls and bytes found."""
+    seconds, peak, text = measure("summary", [inspect, "summary", "--json", "-q", "traces"], folder)
     found = json.loads(text)
+    if found["events"] != events:
+        sys.exit(f"the summary has {found['events']:,} events")
+    return seconds, peak, (found["io_calls"], found["bytes_read"] + found["bytes_written"])
+
+
+def run_theirs(analyzer: Path, folder: Path) -> tuple[float, int, tuple[int, int]]:
     # One worker with a thread a core: with more workers the analyzer loses events.
     settings = ["trace_path=traces", "analyzer/preset=posix", "cluster.host=127.0.0.1"]
     settings += ["cluster.n_workers=1", "analyzer.checkpoint=false"]
     settings += ["output=json", "output.file_path=theirs.json"]
-    theirs, _, _ = measure("dfanalyzer", [analyzer, *settings], folder)
+    seconds, peak, _ = measure("dfanalyzer", [analyzer, *settings], folder)
     views = json.loads((folder / "theirs.json").read_text())["views"]
     posix = next(iter(views.values()))["summary"]["layers"]["posix"]
-    our_totals = (found["io_calls"], found["bytes_read"] + found["bytes_written"])
-    their_totals = (posix["count"], int(posix["size_bytes"]))
-    print(f"{theirs / ours:.1f} times as fast; calls and bytes {our_totals} and {their_totals}")
-    goal("summary's time, of dftracer-analyzer's", 1 / SPEEDUP, spread([ours / theirs]))
-    return our_totals == their_totals and found["events"] == events
+    return seconds, peak, (posix["count"], int(posix["size_bytes"]))
 
 
-def scale(inspect: Path, folder: Path, events: int) -> bool:
+def race(inspect: Path, analyzer: Path, folder: Path, events: int, rounds: int) -> None:
+    events = write_job(folder / "written", events, 100)
+    print(f"{events:,} events in 100 files", flush=True)
+    ratios = []
+    for number in range(rounds):
+        # Each round sees the traces for the first time: the analyzer leaves an index among them.
+        place = folder / str(number)
+        shutil.copytree(folder / "written", place / "traces", copy_function=os.link)
+        ours, _, our_totals = run_ours(inspect, place, events)
+        theirs, _, their_totals = run_theirs(analyzer, place)
+        print(f"{theirs / ours:.1f} times as fast; calls and bytes {our_totals} and {their_totals}")
+        if our_totals != their_totals:
+            sys.exit("the totals differ")
+        ratios.append(ours / theirs)
+        shutil.rmtree(place)
+    goal("summary's time, of dftracer-analyzer's", 1 / SPEEDUP, spread(ratios))
+
+
+def scale(inspect: Path, folder: Path, events: int) -> None:
     events = write_job(folder / "traces", events, 1000)
     print(f"{events:,} events in 1,000 files", flush=True)
-    _, peak, text = measure("summary", [inspect, "summary", "--json", "-q", "traces"], folder)
+    _, peak, _ = run_ours(inspect, folder, events)
     goal(f"GB for a summary of {events:,} events", MEMORY / 1e9, spread([peak / 1e9]))
-    return json.loads(text)["events"] == events
 
 
 if __name__ == "__main__":
@@ -68,10 +87,10 @@ if __name__ == "__main__":
     parser.add_argument("analyzer", type=lambda text: Path(text).absolute())
     parser.add_argument("--race-events", type=int, default=10**7)
     parser.add_argument("--scale-events", type=int, default=10**8, help="0 leaves this part out")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        passed = race(options.inspect, options.analyzer, Path(scratch), options.race_events)
+        race(options.inspect, options.analyzer, Path(scratch), options.race_events, options.rounds)
     if options.scale_events:
         with tempfile.TemporaryDirectory() as scratch:
-            passed &= scale(options.inspect, Path(scratch), options.scale_events)
-    sys.exit(0 if passed else "the totals are wrong")
+            scale(options.inspect, Path(scratch), options.scale_events)

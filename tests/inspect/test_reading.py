@@ -166,6 +166,26 @@ def test_validate_passes_a_whole_trace_and_misses_no_removed_line(tmp_path, cli)
     assert "No FH record gives the name of 1 file" in out
 
 
+def test_a_trace_large_enough_to_be_packed_keeps_every_number(tmp_path, sql):
+    """DuckDB compresses only tables of over 122,880 rows."""
+    rng = random.Random(0)
+    odd = [-(2**63), -1, 0, 2**63 - 1, None]
+    process, rows = Process(), []
+    for n in range(150_000):
+        ret, offset = (rng.choice(odd) if n % 50_000 < 99 else rng.randrange(9999) for _ in "12")
+        rows.append((EPOCH + n * 10, n % 7, f"/data/{n // 9 % 100}", ret, offset))
+        process.io("lseek", rows[-1][2], n * 10, n % 7, ret=ret, offset=offset)
+    (tmp_path / "t.pfw").write_bytes(process.end().text())
+    other = Process(11)
+    other.files.add("/data/0")
+    other.note("FH", "/elsewhere", digest("/data/0"))
+    other.io("lseek", "/data/0", 2_000_000, 1, offset=5).save(tmp_path)
+    rows.append((EPOCH + 2_000_000, 1, "/elsewhere", 0, 5))
+    assert sql('SELECT ts, dur, file, ret, "offset" FROM events ORDER BY ts', tmp_path) == rows
+    packing = sql("SELECT compression FROM pragma_storage_info('raw')", tmp_path / "t.pfw")
+    assert {("BitPacking",), ("RLE",)} <= set(packing)
+
+
 def text_of(path):
     source = sources.Source(path, 0)
     return b"\n".join(piece.text for piece in sources.read_pieces(source, lambda _: None)), source

@@ -1,11 +1,13 @@
 import math
 import random
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import pytest
 from dftracer_inspect import sweep
 from dftracer_inspect.intervals import Bins, Cover
+from dftracer_inspect.percentiles import MAX_DENSE_KEYS
 from pfw import Process, reader, training_job
 
 
@@ -69,6 +71,43 @@ def test_times_equal_a_count_of_busy_microseconds(tmp_path, summary, monkeypatch
         for percent in (50, 90, 99):
             exact = ordered[math.ceil(len(ordered) * percent / 100) - 1]
             assert file["latency_s"][f"p{percent}"] * 1e6 == pytest.approx(exact, rel=0.011)
+
+
+@pytest.mark.parametrize("keys", [3, MAX_DENSE_KEYS + 1])
+def test_every_breakdown_has_the_percentiles_of_its_calls(tmp_path, summary, monkeypatch, keys):
+    """Few keys are counted in the sweep, and many after it."""
+    monkeypatch.setattr(sweep, "VECTORS_PER_BATCH", 1)
+    rng = random.Random(keys)
+    processes = [Process(pid) for pid in range(1, keys + 1)]
+    amounts = defaultdict(list)
+    for n in range(keys + 5000):
+        process, mount, region = (n if n < keys else rng.randrange(3) for _ in range(3))
+        process, mount, region = processes[process], f"/m{mount}", f"r{region}"
+        op = rng.choice(["read", "write"])
+        dur, size = int(2 ** rng.uniform(-1, 20)), rng.choice([0, int(2 ** rng.uniform(0, 40))])
+        rows = [("op", op), ("pid", process.pid)]
+        if n < keys or rng.random() < 0.9:
+            process.io(op, f"{mount}/f", n << 21, dur, ret=size, mount=mount)
+            process.add(region, "app", n << 21, dur + 1)
+            rows += [("path", f"{mount}/f"), ("mount", mount), ("name", region)]
+        else:
+            process.add(op, "POSIX", n << 21, dur, ret=size)
+        for row in rows:
+            amounts[row, "latency_s"].append(dur / 1e6)
+            amounts[row, "size"] += [size] * (size > 0)
+    (tmp_path / "all.pfw").write_bytes(b"".join(process.end().text() for process in processes))
+    found = summary(tmp_path, "--top", 20)
+
+    tables = dict(operations="op", processes="pid", files="path", mounts="mount", regions="name")
+    for table, key in tables.items():
+        assert len(found[table]) == (2 if key == "op" else min(keys, 20))
+        for row, measure in product(found[table], ("size", "latency_s")):
+            ordered = sorted(amounts[(key, row[key]), measure])
+            if not ordered:
+                assert row[measure] is None
+                continue
+            exact = {f"p{p}": ordered[math.ceil(len(ordered) * p / 100) - 1] for p in (50, 90, 99)}
+            assert row[measure] == pytest.approx({**exact, "max": ordered[-1]}, rel=0.011)
 
 
 def test_bins_spread_an_amount_over_its_interval():

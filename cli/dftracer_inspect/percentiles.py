@@ -1,0 +1,167 @@
+"""Percentiles of the calls' sizes and latencies, for the rows of each breakdown."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+from duckdb import DuckDBPyConnection
+
+from .intervals import Columns, Ints
+from .trace import Row, Trace
+
+# As many as `bucket` in schema.sql has for a 64-bit amount.
+BUCKETS = 4368
+MAX_DENSE_KEYS = 1024
+RECORDED = ("op", "process", "file", "mount_id")
+
+# A summed call is known only to lie between two extremes, so a bucket has two counts: with all such
+# calls at their `low` end, and at their `high`.
+HISTOGRAM = """
+CREATE TABLE histogram (dimension VARCHAR, key INTEGER, latency BOOLEAN, bucket SMALLINT,
+    low HUGEINT, high HUGEINT, value BIGINT)
+"""
+WHOLE = """
+INSERT INTO histogram
+SELECT '{dimension}', key, latency_bucket IS NOT NULL AS latency,
+    coalesce(latency_bucket, size_bucket) AS bucket, count(*) AS low, low AS high,
+    CASE WHEN latency THEN max(duration) ELSE max(size) END
+FROM (SELECT *, bucket(duration) AS latency_bucket,
+          CASE WHEN size > 0 THEN bucket(size) END AS size_bucket FROM ({calls}))
+GROUP BY GROUPING SETS ((key, latency_bucket), (key, size_bucket)) HAVING bucket IS NOT NULL
+"""
+UNKNOWN = 2**63 - 2
+# Sizes are those of calls that moved data, and a sum with an empty read does not say how many did.
+SUMMED = f"""
+INSERT INTO histogram
+SELECT dimension, key, latency, bucket(coalesce(value, {UNKNOWN})) AS bucket, sum(low), sum(high),
+    max(value)
+FROM (
+    SELECT enum_code(op)::INTEGER AS op, process, file, mount_id, unnest([
+        {{latency: true, value: shortest, low: calls, high: 0}},
+        {{latency: true, value: coalesce(longest, {UNKNOWN}), low: 0, high: calls}},
+        {{latency: false, value: smallest, low: calls, high: 0}},
+        {{latency: false, value: coalesce(largest, {UNKNOWN}), low: 0,
+            high: calls * sign(smallest)}},
+        {{latency: false, value: NULL, low: 0, high: calls * (1 - sign(smallest))}}
+    ][:CASE WHEN size > 0 THEN 5 ELSE 2 END], recursive := true) FROM sums WHERE kind = 'io'
+) UNPIVOT (key FOR dimension IN ({", ".join(RECORDED)})) SEMI JOIN chosen USING (dimension, key)
+GROUP BY ALL
+"""
+# A percentile is known if it is the same at both ends.
+PERCENTILE = "min(value) FILTER (highs * 100 >= total * {0} AND (lows - low) * 100 < total * {0})"
+PERCENTILES = f"""
+WITH ranked AS (
+    SELECT *, sum(low) OVER upto AS lows, sum(high) OVER upto AS highs, sum(low) OVER whole AS total
+    FROM (SELECT dimension, key, latency, bucket, sum(low) AS low, sum(high) AS high,
+              max(value) AS value FROM histogram SEMI JOIN chosen USING (dimension, key) GROUP BY ALL)
+    WINDOW whole AS (PARTITION BY dimension, key, latency), upto AS (whole ORDER BY bucket)
+)
+SELECT dimension, key, latency, {PERCENTILE.format(50)} AS p50, {PERCENTILE.format(90)} AS p90,
+    {PERCENTILE.format(99)} AS p99, nullif(max(value), {UNKNOWN}) AS max
+FROM ranked GROUP BY ALL
+"""
+
+
+class _Dense:
+    """For every key and bucket of one measure, the calls and their greatest value."""
+
+    def __init__(self, keys: int) -> None:
+        self._keys = keys
+        # Bucket by bucket, so that the buckets out of use take no memory.
+        self._calls, self._maxima = (np.zeros(BUCKETS * keys, np.int64) for _ in range(2))
+
+    def add(self, key: Ints, bucket: Ints, value: Ints) -> None:
+        cell = bucket * self._keys + key
+        np.add.at(self._calls, cell, 1)
+        np.maximum.at(self._maxima, cell, value)
+
+    def rows(self) -> Columns:
+        cell = np.flatnonzero(self._calls)
+        bucket, key = np.divmod(cell, self._keys)
+        calls = self._calls[cell]
+        return dict(key=key, bucket=bucket, low=calls, high=calls, value=self._maxima[cell])
+
+
+class Percentiles:
+    """Counts calls as they pass, for each breakdown with few keys.
+
+    One with many is counted afterwards, for just the rows that are shown. Regions cannot be, as
+    only the sweep knows a call's region.
+    """
+
+    def __init__(self, trace: Trace, keys: dict[str, int]) -> None:
+        self._trace = trace
+        self._dense = {
+            dimension: (_Dense(count), _Dense(count))
+            for dimension, count in keys.items()
+            if count <= MAX_DENSE_KEYS
+        }
+        trace.db.execute(HISTOGRAM)
+
+    def add(self, calls: Columns) -> None:
+        """`calls` has a column for each breakdown, with the call's key or -1."""
+        duration, size = calls["duration"], calls["size"]
+        measures = [(_bucket(value), value) for value in (np.maximum(size, 0), duration)]
+        for dimension in (*RECORDED, "region"):
+            key = calls[dimension]
+            if dimension in self._dense:
+                rows = slice(None) if key.min(initial=0) >= 0 else np.flatnonzero(key >= 0)
+                for counts, (bucket, value) in zip(self._dense[dimension], measures):
+                    counts.add(key[rows], bucket[rows], value[rows])
+            elif dimension == "region":
+                with self._as_table({"key": key, "duration": duration, "size": size}) as db:
+                    db.execute(WHOLE.format(dimension=dimension, calls="FROM given WHERE key >= 0"))
+
+    def of(self, chosen: dict[str, list[int]]) -> dict[tuple[str, int], Row]:
+        """Returns `size` and `latency_s` for each chosen key of each breakdown."""
+        trace = self._trace
+        trace.db.execute("CREATE TABLE chosen (dimension VARCHAR, key INTEGER)")
+        for dimension, keys in chosen.items():
+            trace.db.execute("INSERT INTO chosen SELECT ?, unnest(?::INTEGER[])", [dimension, keys])
+            if dimension in self._dense:
+                self._store(dimension)
+            elif dimension in RECORDED:
+                trace.db.execute(WHOLE.format(dimension=dimension, calls=_calls_of(dimension)))
+        if trace.has_sums:
+            trace.db.execute(SUMMED)
+        spreads: dict[tuple[str, int], Row] = defaultdict(lambda: {"size": None, "latency_s": None})
+        for row in trace.rows(PERCENTILES):
+            spread = spreads[row.pop("dimension"), row.pop("key")]
+            if row.pop("latency"):
+                spread["latency_s"] = {name: ns and ns / 1e9 for name, ns in row.items()}
+            else:
+                spread["size"] = row
+        return spreads
+
+    def _store(self, dimension: str) -> None:
+        for latency, counts in zip((False, True), self._dense.pop(dimension)):
+            with self._as_table(counts.rows()) as db:
+                db.execute(
+                    """INSERT INTO histogram BY NAME SELECT $1 AS dimension, $2 AS latency, *
+                    FROM given WHERE $2 OR value > 0""",
+                    [dimension, latency],
+                )
+
+    @contextmanager
+    def _as_table(self, columns: Columns) -> Iterator[DuckDBPyConnection]:
+        db = self._trace.db
+        db.register("given", pd.DataFrame(columns, copy=False))
+        yield db
+        db.unregister("given")
+
+
+def _calls_of(dimension: str) -> str:
+    """The query for the whole calls of the chosen keys."""
+    wanted = f"{dimension} IN (SELECT key FROM chosen WHERE dimension = '{dimension}')"
+    if dimension in ("file", "mount_id"):
+        wanted = f"file_key IN (SELECT key FROM file_ids WHERE {wanted})"
+    return f"""SELECT {dimension} AS key, duration, size FROM records
+        WHERE kind = 'io' AND NOT aggregated AND {wanted}"""
+
+
+def _bucket(amount: Ints) -> Ints:
+    return np.asarray(np.rint(100 * np.log(amount + 1.0)), np.int64)
