@@ -66,8 +66,16 @@ def assess(trace: Trace) -> Row:
             faults.append(f"{plural(source.skipped_lines, 'line')} skipped{where}")
         if faults or not source.records:
             problems.append(f"{source.path}: {'; '.join(faults) or 'empty'}.")
-    if unnamed := trace.value("SELECT count(*) FROM file_keys WHERE unnamed"):
+    if unnamed := trace.value("SELECT count(*) FROM file_names WHERE unnamed"):
         problems.append(f"No FH record gives the name of {plural(unnamed, 'file')}.")
+    if clashing := trace.rows(
+        """SELECT DISTINCT name FROM file_keys JOIN file_notes ON text_key = path_note
+        WHERE clashes ORDER BY name"""
+    ):
+        problems.append(
+            "A process gave other files the same hash, so their calls are shown under "
+            f"{_some([row['name'] for row in clashing])}."
+        )
     notes += _unseen(trace)
     if counts["bare"]:
         notes.append(
@@ -117,8 +125,8 @@ def _unseen(trace: Trace) -> list[str]:
     """Says which I/O the totals leave out, or hold in another layer."""
     notes = []
     layers = trace.row(
-        """SELECT count(DISTINCT file) FILTER (layer = 'syscall' AND ret IS DISTINCT FROM -1)
-                AS mapped,
+        """SELECT count(DISTINCT file_key_of(file, segment))
+                FILTER (layer = 'syscall' AND ret IS DISTINCT FROM -1) AS mapped,
             bool_or(layer = 'mmap') AS faults, bool_or(from_daemon AND layer = 'stdio') AS stdio
         FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid)
         WHERE name_key IN (SELECT name_key FROM names

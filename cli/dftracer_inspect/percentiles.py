@@ -57,7 +57,8 @@ PERCENTILES = f"""
 WITH ranked AS (
     SELECT *, sum(low) OVER upto AS lows, sum(high) OVER upto AS highs, sum(low) OVER whole AS total
     FROM (SELECT dimension, key, latency, bucket, sum(low) AS low, sum(high) AS high,
-              max(value) AS value FROM histogram SEMI JOIN chosen USING (dimension, key) GROUP BY ALL)
+              max(value) AS value
+          FROM histogram SEMI JOIN chosen USING (dimension, key) GROUP BY ALL)
     WINDOW whole AS (PARTITION BY dimension, key, latency), upto AS (whole ORDER BY bucket)
 )
 SELECT dimension, key, latency, {PERCENTILE.format(50)} AS p50, {PERCENTILE.format(90)} AS p90,
@@ -158,7 +159,7 @@ def _calls_of(dimension: str) -> str:
     """The query for the whole calls of the chosen keys."""
     wanted = f"{dimension} IN (SELECT key FROM chosen WHERE dimension = '{dimension}')"
     if dimension in ("file", "mount_id"):
-        wanted = f"file_key IN (SELECT key FROM file_ids WHERE {wanted})"
+        wanted += f" AND file_hash IN (SELECT file_hash FROM file_ids WHERE {wanted})"
     return f"""SELECT {dimension} AS key, duration, size FROM records
         WHERE kind = 'io' AND NOT aggregated AND {wanted}"""
 

@@ -2,43 +2,47 @@
 
 -- Every process repeats the records of the files that it uses, so each is parsed only once.
 CREATE TABLE file_notes AS
-SELECT hash(args) AS text_key, tag, note.*,
+SELECT hash(tag, args) AS text_key, tag, note.*,
     key_of(CASE tag WHEN 'FH' THEN note.value ELSE note.name END) AS file
 FROM (SELECT *, note_of(args) AS note
       FROM (SELECT DISTINCT tag, args FROM metadata WHERE tag IN ('FH', 'FM')));
 
 -- One hash may name different files in different traces. Each segment then keeps its own meaning.
 CREATE TABLE ambiguous AS
-WITH doubtful AS (
-    FROM file_notes WHERE file IN (SELECT file FROM file_notes WHERE tag = 'FH'
-        GROUP BY file HAVING min(hash(name)) <> max(hash(name)))
-)
-SELECT DISTINCT segment, doubtful.* FROM metadata
-JOIN doubtful ON text_key = hash(args) AND doubtful.tag = metadata.tag;
-UPDATE raw SET file = hash(raw.file, raw.segment)
-FROM (SELECT DISTINCT segment, file FROM ambiguous WHERE tag = 'FH') own
-WHERE raw.segment = own.segment AND raw.file = own.file;
+SELECT file FROM file_notes WHERE tag = 'FH' GROUP BY file HAVING min(hash(name)) <> max(hash(name));
+CREATE MACRO file_key_of(hashed, segment) AS
+    CASE WHEN hashed IN (FROM ambiguous) THEN hash(hashed, segment) ELSE hashed END;
 
+-- The records that give each key its path and mount. There may be one key for each process and file,
+-- so nothing here is text.
 CREATE TABLE file_keys AS
-WITH keyed AS (
-    SELECT file AS key, tag, name, value, fstype FROM file_notes
-    ANTI JOIN ambiguous USING (file) UNION ALL
-    SELECT hash(file, segment), tag, name, value, fstype FROM ambiguous
+WITH noted AS NOT MATERIALIZED (
+    SELECT text_key, file, tag = 'FH' AS is_path, hash(name) AS name, file IN (FROM ambiguous) AS unsure
+    FROM file_notes
+), keyed AS (
+    SELECT file AS key, text_key, is_path, name FROM noted WHERE NOT unsure UNION ALL
+    SELECT hash(file, segment), text_key, is_path, name
+    FROM metadata JOIN noted ON text_key = hash(tag, args) WHERE unsure
 ), named AS (
-    SELECT key, any_value(CASE tag WHEN 'FH' THEN name END) AS path,
-        any_value(CASE tag WHEN 'FM' THEN value END) AS mount, any_value(fstype) AS fstype
+    SELECT key, min(text_key) FILTER (is_path) AS path_note, min(text_key) FILTER (NOT is_path) AS mount_note,
+        min(name) FILTER (is_path) <> max(name) FILTER (is_path) AS clashes
     FROM keyed GROUP BY key
 )
-SELECT key, coalesce(path, printf('(unnamed file %x)', key)) AS path, path IS NULL AS unnamed,
-    mount, fstype
-FROM (SELECT DISTINCT file AS key FROM raw WHERE kind = 'io' AND file IS NOT NULL)
+FROM (SELECT DISTINCT file_key_of(file, segment) AS key, file AS file_hash FROM raw
+      WHERE kind = 'io' AND file IS NOT NULL)
 LEFT JOIN named USING (key);
+
+CREATE VIEW file_names AS
+SELECT key, file_hash, coalesce(path.name, printf('(unnamed file %x)', key)) AS path,
+    path.name IS NULL AS unnamed, mount.value AS mount, mount.fstype
+FROM file_keys LEFT JOIN file_notes path ON path.text_key = path_note
+LEFT JOIN file_notes mount ON mount.text_key = mount_note;
 
 -- DFTracer records no mounts, and no tracer knows that of a file that was never open. The longest
 -- known mount above the file stands in, or else its top folder.
 CREATE TABLE files AS
 WITH paths AS (
-    SELECT path, min(mount) AS mount, min(fstype) AS fstype FROM file_keys GROUP BY path
+    SELECT path, min(mount) AS mount, min(fstype) AS fstype FROM file_names GROUP BY path
 ), known AS (
     SELECT mount, min(fstype) AS fstype FROM paths WHERE mount IS NOT NULL GROUP BY mount
 ), above AS (
@@ -56,7 +60,8 @@ SELECT row_number() OVER (ORDER BY mount)::INTEGER - 1 AS mount_id, mount, min(f
 FROM files GROUP BY mount;
 
 CREATE TABLE file_ids AS
-SELECT key, file, mount_id FROM file_keys JOIN files USING (path) JOIN mounts ON mounts.mount = files.mount;
+SELECT key, file_hash, file, mount_id
+FROM file_names JOIN files USING (path) JOIN mounts ON mounts.mount = files.mount;
 
 CREATE TABLE lifecycle AS
 SELECT process, raw.segment, spellings.name, ts * scale AS ts, scale, args
@@ -114,11 +119,10 @@ FROM spellings WHERE kind <> 'metadata';
 
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
--- A filter on `is_region` or `file_key` is applied before the joins, unlike one on `kind` or `file`.
+-- A filter on `is_region` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
 CREATE VIEW records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
-    raw.file AS file_key,
-    coalesce(id, (piece::BIGINT << 36) + raw.rowid) AS sequence,
+    raw.file AS file_hash, coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon) THEN op END AS op,
     ts * scale AS start, dur * scale AS duration, (ts + dur) * scale AS finish,
@@ -127,8 +131,9 @@ SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS
     tid, id, "offset", ret, calls, aggregated, args, layer, storage_bytes,
     coalesce(layer IN ('io_uring', 'aio'), false) AS async,
     CASE WHEN stdio AND moves_data THEN greatest(stdio_bytes, 0) END AS stdio_bytes
-FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
-LEFT JOIN file_ids ON file_ids.key = raw.file;
+FROM (SELECT *, rowid AS place, file_key_of(file, segment) AS file_key FROM raw) raw
+JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
+LEFT JOIN file_ids ON file_ids.key = file_key;
 
 CREATE TABLE span AS
 SELECT coalesce(min(born * scale), min(first * scale), 0) AS origin,

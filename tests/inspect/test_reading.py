@@ -176,14 +176,33 @@ def test_a_trace_large_enough_to_be_packed_keeps_every_number(tmp_path, sql):
         rows.append((EPOCH + n * 10, n % 7, f"/data/{n // 9 % 100}", ret, offset))
         process.io("lseek", rows[-1][2], n * 10, n % 7, ret=ret, offset=offset)
     (tmp_path / "t.pfw").write_bytes(process.end().text())
-    other = Process(11)
-    other.files.add("/data/0")
-    other.note("FH", "/elsewhere", digest("/data/0"))
-    other.io("lseek", "/data/0", 2_000_000, 1, offset=5).save(tmp_path)
-    rows.append((EPOCH + 2_000_000, 1, "/elsewhere", 0, 5))
     assert sql('SELECT ts, dur, file, ret, "offset" FROM events ORDER BY ts', tmp_path) == rows
-    packing = sql("SELECT compression FROM pragma_storage_info('raw')", tmp_path / "t.pfw")
+    packing = sql("SELECT compression FROM pragma_storage_info('raw')", tmp_path)
     assert {("BitPacking",), ("RLE",)} <= set(packing)
+
+
+def test_a_hash_with_several_meanings(tmp_path, sql, summary):
+    def save(pid, *paths):
+        process = Process(pid)
+        for path in paths:
+            process.note("FH", path, "7")
+            process.note("FM", "7", path[:2])
+        process.add("read", "POSIX", 0, 1, fhash="7", ret=pid).save(tmp_path)
+
+    for pid, path in enumerate(["/a/x", "/b/y", "/a/x"], 1):
+        save(pid, path)
+    found = sql("SELECT pid, file, mount FROM events ORDER BY pid", tmp_path)
+    assert found == [(1, "/a/x", "/a"), (2, "/b/y", "/b"), (3, "/a/x", "/a")]
+    assert summary(tmp_path)["problems"] == []
+
+    save(4)
+    save(5, "/c/one", "/c/two")
+    (unnamed,), (shown,) = sql("SELECT file FROM events WHERE pid > 3 ORDER BY pid", tmp_path)
+    assert unnamed.startswith("(unnamed file")
+    assert summary(tmp_path)["problems"] == [
+        "No FH record gives the name of 1 file.",
+        f"A process gave other files the same hash, so their calls are shown under {shown}.",
+    ]
 
 
 def text_of(path):
