@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from cluster import NODES, Cluster
+from cluster import NODES, Cluster, Job
 from guest import CGROUPS, PAYLOAD
 from support.traces import WRITES
 
@@ -213,6 +213,32 @@ def test_a_step_may_differ_from_its_job_whatever_is_exported(cluster, user):
     cluster.submit(user, f"{TWO_TASKS} --export NONE {TRACED}", script).wait()
     assert written(user.traces()) == marks("inherited")
     assert written(user.traces("own")) == marks("own")
+
+
+@pytest.mark.soak
+def test_a_job_that_a_job_submits_with_the_option_has_its_own_folder(cluster, user):
+    script = f"""
+        mkdir next; cd next; mkdir data
+        sbatch --parsable -o log {TRACED} --wrap 'printf abc >data/next' >../next-job
+    """
+    cluster.submit(user, f"--nodes 1 {TRACED}", script).wait()
+    Job(cluster, user, user.shell("cat next-job").stdout).wait()
+    assert written(user.traces("next/out")) == {"next": 3}
+
+
+@pytest.mark.soak
+def test_a_step_with_no_recorded_task_gets_a_warning(cluster, user):
+    user.shell("install -m 111 /bin/true unreadable")
+    assert "no task of step" in user.call(f"srun {TRACED} ./unreadable").stderr
+    assert "no task of step" not in user.call(f"srun {TRACED} true").stderr
+
+
+@pytest.mark.soak
+def test_a_timeout_that_could_drain_a_node_is_ignored(cluster, user):
+    with cluster.with_plugin_setting("timeout=31"):
+        result = user.call(f"srun {TRACED} {mark('task')}")
+    assert 'ignoring "timeout=31"' in result.stderr
+    assert written(user.traces()) == marks("task", 1)
 
 
 @pytest.mark.soak
