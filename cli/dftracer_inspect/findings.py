@@ -207,6 +207,8 @@ def _starved_loader(trace: Trace, ranks: list[Row]) -> Iterator[Row]:
             "The loader spends its time outside I/O, as in decoding: add workers (num_workers, "
             "persistent_workers), or preprocess the data once, ahead of training."
         )
+    most = share(in_io, rank["wait_s"])
+    explains = "may explain all" if most == "100%" else f"explains at most {most}"
     others = f" {plural(len(starved) - 1, 'other rank')} waited too." if starved[1:] else ""
     yield _finding(
         "starved_loader",
@@ -214,8 +216,8 @@ def _starved_loader(trace: Trace, ranks: list[Row]) -> Iterator[Row]:
         worst["wait"],
         f"{worst['label']} waited for data for {seconds(worst['wait'])} of "
         f"{seconds(worst['time'])} ({share(worst['wait'], worst['time'])}) in the "
-        f"{plural(worst['steps'], 'step')} after its first. Unhidden I/O explains at most "
-        f"{share(in_io, rank['wait_s'])} of its waiting.{others}",
+        f"{plural(worst['steps'], 'step')} after its first. Unhidden I/O {explains} "
+        f"of its waiting.{others}",
         remedy,
         process=worst["label"],
         wait_s=worst["wait"],

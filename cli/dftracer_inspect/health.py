@@ -68,13 +68,13 @@ def assess(trace: Trace) -> Row:
             problems.append(f"{source.path}: {'; '.join(faults) or 'empty'}.")
     if unnamed := trace.value("SELECT count(*) FROM file_names WHERE unnamed"):
         problems.append(f"No FH record gives the name of {plural(unnamed, 'file')}.")
-    if clashing := trace.rows(
-        """SELECT DISTINCT name FROM file_keys JOIN file_notes ON text_key = path_note
-        WHERE clashes ORDER BY name"""
+    if clashes := trace.value(
+        """SELECT list(DISTINCT hidden.name || ' as ' || shown.name) FROM file_keys
+        JOIN file_notes hidden ON hidden.text_key = clashing_note
+        JOIN file_notes shown ON shown.text_key = path_note"""
     ):
         problems.append(
-            "A process gave other files the same hash, so their calls are shown under "
-            f"{_some([row['name'] for row in clashing])}."
+            f"Files share a hash within one trace, and are shown as one: {_some(sorted(clashes))}."
         )
     notes += _unseen(trace)
     if counts["bare"]:

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from .intervals import Columns, Ints
 from .trace import Row, Trace
 
-# As many as `bucket` in schema.sql has for a 64-bit amount.
+# Enough for any 64-bit amount.
 BUCKETS = 4368
 MAX_DENSE_KEYS = 1024
 RECORDED = ("op", "process", "file", "mount_id")
@@ -88,10 +88,11 @@ class _Dense:
 
 
 class Percentiles:
-    """Counts calls as they pass, for each breakdown with few keys.
+    """Histograms for each breakdown, and the percentiles that follow from them.
 
-    One with many is counted afterwards, for just the rows that are shown. Regions cannot be, as
-    only the sweep knows a call's region.
+    With few keys, arrays count the calls during the sweep. With many, a query counts them
+    afterwards, for the chosen keys alone. Many regions take a query for each batch, since only the
+    sweep knows a call's region.
     """
 
     def __init__(self, trace: Trace, keys: dict[str, int]) -> None:
@@ -165,4 +166,5 @@ def _calls_of(dimension: str) -> str:
 
 
 def _bucket(amount: Ints) -> Ints:
+    """The macro `bucket` of schema.sql."""
     return np.asarray(np.rint(100 * np.log(amount + 1.0)), np.int64)

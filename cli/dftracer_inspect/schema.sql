@@ -23,10 +23,15 @@ CREATE MACRO integer_arg(args, key) AS try_cast(args ->> key AS BIGINT);
 -- Hashes are kept as numbers: they are only join keys, and 1.x writes them as numbers anyway.
 CREATE MACRO key_of(text) AS CASE WHEN text IS NOT NULL THEN hash(text) END;
 
+-- Past 8 bytes, DuckDB's `hash` is often equal for similar texts, such as `layers.0.expert1` and
+-- `layers.9.expert4`. It serves for the hashes above only because they are random.
+CREATE MACRO digest(text) AS CASE WHEN strlen(text) <= 8 THEN hash(text) ELSE md5_number_lower(text) END;
+CREATE MACRO name_key_of(kind, cat, name) AS hash(kind, digest(cat), digest(name));
+
 CREATE MACRO note_of(args) AS
     json_transform(args, '{"name":"VARCHAR","value":"VARCHAR","fstype":"VARCHAR"}');
 
--- Histogram buckets, 1% wide.
+-- Histogram buckets, 1% wide. percentiles.py has the same formula.
 CREATE MACRO bucket(amount) AS (100 * ln(1 + amount))::SMALLINT;
 
 -- fread and fwrite return items, not bytes.
@@ -107,7 +112,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         OR common.via IS NOT NULL AND (contains(args, '"unfinished"') OR contains(args, '"result_uncertain"'))
         THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
-      FROM (SELECT *, hash(kind, coalesce(cat, ''), name) AS name_key FROM typed));
+      FROM (SELECT *, name_key_of(kind, coalesce(cat, ''), name) AS name_key FROM typed));
 
 -- Left to choose a compression, DuckDB tries them all, which takes half as long as parsing.
 -- These halve the table at no cost in time. A column that holds one value throughout takes no room.

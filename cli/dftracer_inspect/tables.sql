@@ -2,14 +2,16 @@
 
 -- Every process repeats the records of the files that it uses, so each is parsed only once.
 CREATE TABLE file_notes AS
-SELECT hash(tag, args) AS text_key, tag, note.*,
+SELECT digest(tag || args) AS text_key, tag, note.*,
+    CASE tag WHEN 'FH' THEN digest(note.name) END AS path_key,
     key_of(CASE tag WHEN 'FH' THEN note.value ELSE note.name END) AS file
 FROM (SELECT *, note_of(args) AS note
-      FROM (SELECT DISTINCT tag, args FROM metadata WHERE tag IN ('FH', 'FM')));
+      FROM (SELECT DISTINCT tag, args FROM metadata WHERE tag IN ('FH', 'FM')))
+WHERE note.name IS NOT NULL;
 
 -- One hash may name different files in different traces. Each segment then keeps its own meaning.
 CREATE TABLE ambiguous AS
-SELECT file FROM file_notes WHERE tag = 'FH' GROUP BY file HAVING min(hash(name)) <> max(hash(name));
+SELECT file FROM file_notes GROUP BY file HAVING min(path_key) <> max(path_key);
 CREATE MACRO file_key_of(hashed, segment) AS
     CASE WHEN hashed IN (FROM ambiguous) THEN hash(hashed, segment) ELSE hashed END;
 
@@ -17,15 +19,15 @@ CREATE MACRO file_key_of(hashed, segment) AS
 -- so nothing here is text.
 CREATE TABLE file_keys AS
 WITH noted AS NOT MATERIALIZED (
-    SELECT text_key, file, tag = 'FH' AS is_path, hash(name) AS name, file IN (FROM ambiguous) AS unsure
-    FROM file_notes
+    SELECT text_key, file, path_key, file IN (FROM ambiguous) AS unsure FROM file_notes
 ), keyed AS (
-    SELECT file AS key, text_key, is_path, name FROM noted WHERE NOT unsure UNION ALL
-    SELECT hash(file, segment), text_key, is_path, name
-    FROM metadata JOIN noted ON text_key = hash(tag, args) WHERE unsure
+    SELECT file AS key, text_key, path_key FROM noted WHERE NOT unsure UNION ALL
+    SELECT hash(file, segment), text_key, path_key
+    FROM metadata JOIN noted ON text_key = digest(tag || args) WHERE unsure
 ), named AS (
-    SELECT key, min(text_key) FILTER (is_path) AS path_note, min(text_key) FILTER (NOT is_path) AS mount_note,
-        min(name) FILTER (is_path) <> max(name) FILTER (is_path) AS clashes
+    SELECT key, arg_min(text_key, path_key) AS path_note,
+        min(text_key) FILTER (path_key IS NULL) AS mount_note,
+        CASE WHEN min(path_key) <> max(path_key) THEN arg_max(text_key, path_key) END AS clashing_note
     FROM keyed GROUP BY key
 )
 FROM (SELECT DISTINCT file_key_of(file, segment) AS key, file AS file_hash FROM raw

@@ -74,7 +74,7 @@ class Trace:
                 "memory_limit": f"{engine_memory}B",
                 "threads": self.threads,
                 "autoinstall_known_extensions": False,
-                # A checkpoint would only rewrite what the load has written.
+                # Unasked, a checkpoint would only rewrite what the load has written.
                 "checkpoint_threshold": "1000TB",
                 "enable_external_file_cache": False,
                 "force_compression": "uncompressed",
@@ -246,7 +246,7 @@ class Trace:
                 """CREATE OR REPLACE TEMP TABLE compared AS
                 WITH ends AS (
                     SELECT process, ts FROM raw JOIN parts USING (segment, host, pid, tid)
-                    WHERE name_key = hash('tracer'::kind, 'dftracer', 'end'))
+                    WHERE name_key = name_key_of('tracer'::kind, 'dftracer', 'end'))
                 SELECT *, (SELECT min(ts) FROM ends WHERE process = p.process AND ts >= cut) AS era
                 FROM (SELECT *, max(last) OVER (PARTITION BY segment, process) AS cut FROM parts) p
                 WHERE thread IN (SELECT unnest(?))""",
@@ -258,13 +258,15 @@ class Trace:
                         SELECT *, row_number() OVER (PARTITION BY thread, ts, identity, segment)
                             AS nth
                         FROM (SELECT raw.rowid AS place, segment, thread, ts,
-                                hash(id, name_key, dur, file, "offset", ret, args,
+                                hash(id, name_key, dur, file, "offset", ret, digest(args),
                                      CASE WHEN aggregated THEN era END) AS identity
                               FROM raw JOIN compared USING (segment, host, pid, tid)
                               WHERE kind <> 'metadata'))
                     QUALIFY row_number() OVER (
                         PARTITION BY thread, ts, identity, nth ORDER BY segment) > 1)"""
             )
+            # Until then, each deleted row takes memory.
+            self.db.execute("CHECKPOINT")
             self.progress.advance(1)
         self.duplicate_events = before - self.value(events)
 

@@ -198,11 +198,32 @@ def test_a_hash_with_several_meanings(tmp_path, sql, summary):
     save(4)
     save(5, "/c/one", "/c/two")
     (unnamed,), (shown,) = sql("SELECT file FROM events WHERE pid > 3 ORDER BY pid", tmp_path)
+    (hidden,) = {"/c/one", "/c/two"} - {shown}
     assert unnamed.startswith("(unnamed file")
     assert summary(tmp_path)["problems"] == [
         "No FH record gives the name of 1 file.",
-        f"A process gave other files the same hash, so their calls are shown under {shown}.",
+        f"Files share a hash within one trace, and are shown as one: {hidden} as {shown}.",
     ]
+
+
+def test_similar_names_stay_apart(tmp_path, sql, cli):
+    """Each of these families has members with one hash in DuckDB."""
+    process, expected = Process(), []
+    for n in range(2000):
+        name, path = f"layers.{n // 10}.expert{n % 10}", f"/data/{n // 100:02}/img_{n % 100:03}.npz"
+        process.note("FH", path, n)
+        process.note("FH", None, n)
+        process.add("read", "POSIX", 10 * n, 1, fhash=n, ret=1)
+        process.add(name, "app", 10 * n + 2, 1).add("step", name, 10 * n + 4, 1)
+        expected += [("POSIX", "read", path), ("app", name, None), (name, "step", None)]
+    process.save(tmp_path)
+    for pid, path in ((1, "/data/01/img_002.npz"), (2, "/data/08/img_007.npz")):
+        other = Process(pid)
+        other.note("FH", path, "shared")
+        other.add("read", "POSIX", 20_000 + pid, 1, fhash="shared", ret=1).save(tmp_path)
+        expected.append(("POSIX", "read", path))
+    assert sql("SELECT cat, name, file FROM events ORDER BY ts", tmp_path) == expected
+    cli("validate", tmp_path)
 
 
 def text_of(path):
