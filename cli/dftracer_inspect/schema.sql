@@ -23,9 +23,11 @@ CREATE MACRO integer_arg(args, key) AS try_cast(args ->> key AS BIGINT);
 -- Hashes are kept as numbers: they are only join keys, and 1.x writes them as numbers anyway.
 CREATE MACRO key_of(text) AS CASE WHEN text IS NOT NULL THEN hash(text) END;
 
--- Past 8 bytes, DuckDB's `hash` is often equal for similar texts, such as `layers.0.expert1` and
--- `layers.9.expert4`. It serves for the hashes above only because they are random.
-CREATE MACRO digest(text) AS CASE WHEN strlen(text) <= 8 THEN hash(text) ELSE md5_number_lower(text) END;
+-- DuckDB's `hash` carries a difference only to later bytes of its 8-byte word, so similar texts such
+-- as `layers.0.expert1` and `layers.9.expert4` often share one. Hashes as above are too random for
+-- that. For other text, one of three shifts puts each byte early in a word. MD5 is far slower.
+CREATE MACRO digest(text) AS CASE WHEN strlen(text) <= 8 THEN hash(text)
+    WHEN text IS NOT NULL THEN hash(text, '...' || text, '......' || text) END;
 CREATE MACRO name_key_of(kind, cat, name) AS hash(kind, digest(cat), digest(name));
 
 CREATE MACRO note_of(args) AS

@@ -34,7 +34,7 @@ FROM (SELECT DISTINCT file_key_of(file, segment) AS key, file AS file_hash FROM 
       WHERE kind = 'io' AND file IS NOT NULL)
 LEFT JOIN named USING (key);
 
-CREATE VIEW file_names AS
+CREATE TABLE file_names AS
 SELECT key, file_hash, coalesce(path.name, printf('(unnamed file %x)', key)) AS path,
     path.name IS NULL AS unnamed, mount.value AS mount, mount.fstype
 FROM file_keys LEFT JOIN file_notes path ON path.text_key = path_note

@@ -226,6 +226,15 @@ def test_similar_names_stay_apart(tmp_path, sql, cli):
     cli("validate", tmp_path)
 
 
+def test_texts_that_differ_in_any_two_places_have_different_digests(tmp_path, sql):
+    query = """WITH texts AS (
+            SELECT DISTINCT repeat('x', i) || chr(a::INT) || repeat('x', j - i - 1) || chr(b::INT)
+                || repeat('x', 25 - j) AS text
+            FROM range(26) t(i), range(26) u(j), range(48, 96) v(a), range(48, 96) w(b) WHERE i < j)
+        SELECT count(*), count(DISTINCT digest(text)) FROM texts"""
+    assert sql(query, reader().save(tmp_path)) == [(325 * 48 * 48,) * 2]
+
+
 def text_of(path):
     source = sources.Source(path, 0)
     return b"\n".join(piece.text for piece in sources.read_pieces(source, lambda _: None)), source
