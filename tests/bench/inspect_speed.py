@@ -45,15 +45,15 @@ def run_ours(inspect: Path, folder: Path, events: int) -> tuple[float, int, tupl
     return seconds, peak, (found["io_calls"], found["bytes_read"] + found["bytes_written"])
 
 
-def run_theirs(analyzer: Path, folder: Path) -> tuple[float, int, tuple[int, int]]:
+def run_theirs(analyzer: Path, folder: Path) -> tuple[float, tuple[int, int]]:
     # One worker with a thread a core: with more workers the analyzer loses events.
     settings = ["trace_path=traces", "analyzer/preset=posix", "cluster.host=127.0.0.1"]
     settings += ["cluster.n_workers=1", "analyzer.checkpoint=false"]
     settings += ["output=json", "output.file_path=theirs.json"]
-    seconds, peak, _ = measure("dfanalyzer", [analyzer, *settings], folder)
+    seconds, _, _ = measure("dfanalyzer", [analyzer, *settings], folder)
     views = json.loads((folder / "theirs.json").read_text())["views"]
     posix = next(iter(views.values()))["summary"]["layers"]["posix"]
-    return seconds, peak, (posix["count"], int(posix["size_bytes"]))
+    return seconds, (posix["count"], int(posix["size_bytes"]))
 
 
 def race(inspect: Path, analyzer: Path, folder: Path, events: int, rounds: int) -> None:
@@ -65,7 +65,7 @@ def race(inspect: Path, analyzer: Path, folder: Path, events: int, rounds: int) 
         place = folder / str(number)
         shutil.copytree(folder / "written", place / "traces", copy_function=os.link)
         ours, _, our_totals = run_ours(inspect, place, events)
-        theirs, _, their_totals = run_theirs(analyzer, place)
+        theirs, their_totals = run_theirs(analyzer, place)
         print(f"{theirs / ours:.1f} times as fast; calls and bytes {our_totals} and {their_totals}")
         if our_totals != their_totals:
             sys.exit("the totals differ")

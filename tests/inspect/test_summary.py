@@ -208,6 +208,7 @@ def test_the_slowest_step_names_its_worker_and_file(tmp_path, summary, cli):
     }
     assert [finding["kind"] for finding in found["findings"]] == ["starved_loader"]
     assert "held up by I/O" in found["findings"][0]["remedy"]
+    assert "Unhidden I/O may explain all of its waiting." in found["findings"][0]["evidence"]
     text = cli("summary", tmp_path).out
     assert "pid 12  /data/slow.npy" in text
     assert "10 steps: 34% waiting for data, 60% compute, 4% communication, 2% other." in text
