@@ -200,8 +200,12 @@ def read_pieces(source: Source, advance: Callable[[int], None]) -> Iterator[Piec
 
 def parse_line(line: bytes) -> dict[str, object] | None:
     """Reads one record leniently: DFTracer writes control characters and any encoding raw."""
+    line = line.strip(PADDING)
+    # Some 1.x traces end args with a comma.
+    if line.endswith(b",}}"):
+        line = line[:-3] + b"}}"
     try:
-        record = json.loads(line.strip(PADDING).decode(errors="replace"), strict=False)
+        record = json.loads(line.decode(errors="replace"), strict=False)
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None

@@ -44,6 +44,7 @@ FORMS = {
     ),
     "brackets": lambda p: b"[\n" + p.text() + b"]",
     "killed 1.x": lambda p: b"  " + p.text(),
+    "comma after the last arg": lambda p: b"[\n" + p.text().replace(b"}}\n", b",}}\n"),
     "chrome array": lambda p: ("[" + ",\n".join(p.lines()) + "]").encode(),
     "windows": lambda p: b"\xef\xbb\xbf" + p.text().replace(b"\n", b"\r\n\r\n"),
     "spaced": lambda p: "\n".join(map(json.dumps, p.records)).encode(),
