@@ -8,7 +8,7 @@
 
 #ifdef VARIANT_MODERN
 /* The verifier turns this call into a move, so a field costs one guarded load. Linux 6.2. */
-extern void *bpf_rdonly_cast(void *object, __u32 btf_id) __ksym;
+extern void *bpf_rdonly_cast(const void *object, __u32 btf_id) __ksym __weak;
 
 #define READ(type, pointer, field)                                                             \
     (((struct type *)bpf_rdonly_cast((void *)(pointer), bpf_core_type_id_kernel(struct type))) \

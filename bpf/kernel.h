@@ -239,6 +239,7 @@ struct cred {
     kuid_t uid, suid, euid;
     kgid_t gid, sgid, egid;
     struct {
+        char unused; /* clang 19 crashes on an empty one */
     } cap_permitted;
 };
 
@@ -306,6 +307,7 @@ struct task_struct {
 /* Linux 6.18 wrapped the mm's flags in a struct. */
 struct mm_struct___wrapped {
     struct {
+        char unused;
     } flags;
 };
 
