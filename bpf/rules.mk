@@ -1,22 +1,33 @@
-# Ubuntu's bpftool is a wrapper that wants the running kernel's package; any version will do.
-BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
+include bpf/libbpf.mk
+
 BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 BPF_VARIANTS := modern portable
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector
 bpf_defines = -D__TARGET_ARCH_$(1) $(if $(filter modern,$(2)),-DVARIANT_MODERN)
+OLDEST_CLANG := 14
 
-SKELETONS := $(BPF_VARIANTS:%=$(BUILD)/generated/tracer_%.skel.h)
+LINK_OBJECT := $(BUILD)/obj/bpf/link_object
+BPF_BYTES := $(BPF_VARIANTS:%=$(BUILD)/generated/tracer_%.inc)
 BPF_OBJECTS := $(foreach arch,x86 arm64,$(BPF_VARIANTS:%=$(BUILD)/obj/bpf/$(arch)/%.o))
 
-$(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: bpf/tracer.bpf.c
-	$(call say,BPF,$@)
-	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-shadow $(call bpf_defines,$(*D),$(*F)) \
-		$(shell pkg-config --cflags libbpf) -MD -MP -MT $@ -c $< -o $(@:.o=.debug.o)
-	$(Q)$(BPFTOOL) gen object $@ $(@:.o=.debug.o)
+$(LINK_OBJECT): bpf/link_object.c $(LIBBPF)
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< \
+		$(shell pkg-config --cflags --libs $(LIBBPF_PACKAGES)) -o $@
 
-$(BUILD)/generated/tracer_%.skel.h: $(BUILD)/obj/bpf/$(BPF_ARCH)/%.o
-	$(call say,SKEL,$@)
-	$(Q)$(BPFTOOL) gen skeleton $< name tracer_$* > $@
+$(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: bpf/tracer.bpf.c $(LINK_OBJECT)
+	$(call say,BPF,$@)
+	$(Q)version=$$(echo __clang_major__ | $(CLANG) -E -P -) && [ $$version -ge $(OLDEST_CLANG) ] || \
+		{ echo "dftracerd needs clang $(OLDEST_CLANG) or later, and $(CLANG) is $${version:-missing}." \
+		"CLANG=PROGRAM chooses another." >&2; exit 1; }
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-shadow $(call bpf_defines,$(*D),$(*F)) \
+		$(shell pkg-config --cflags $(LIBBPF_PACKAGES)) -MD -MP -MT $@ -c $< -o $(@:.o=.debug.o)
+	$(Q)$(LINK_OBJECT) $(@:.o=.debug.o) $@
+
+# An object's bytes as a C string.
+$(BUILD)/generated/tracer_%.inc: $(BUILD)/obj/bpf/$(BPF_ARCH)/%.o
+	$(call say,GEN,$@)
+	$(Q)od -An -v -tx1 $< | LC_ALL=C sed 's/ /\\x/g; s/.*/"&"/' >$@
 
 # Both architectures, so that neither rots.
 TEST_PROGRAMS += $(BPF_OBJECTS)

@@ -1,6 +1,6 @@
 # ISA-L compresses six times as fast as zlib. GZIP_LIBRARY=zlib builds without it.
-GZIP_LIBRARY ?= $(if $(shell pkg-config --exists libisal && echo yes),isal,zlib)
-DAEMON_PACKAGES := libbpf libelf yaml-0.1 libsystemd jansson $(GZIP_LIBRARY:isal=libisal)
+GZIP_LIBRARY ?= $(if $(shell pkg-config --exists libisal 2>/dev/null && echo yes),isal,zlib)
+DAEMON_PACKAGES := $(LIBBPF_PACKAGES) libelf yaml-0.1 libsystemd jansson $(GZIP_LIBRARY:isal=libisal)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 PROGRAM_FLAGS := -pthread -fPIE -fstack-protector-strong -ffunction-sections \
 	$(or $(SANITIZE_FLAGS),-flto=auto)
@@ -11,12 +11,12 @@ DAEMON_SOURCES := $(filter-out daemon/trace/gzip_%,$(wildcard daemon/*.c daemon/
 	daemon/trace/gzip_$(GZIP_LIBRARY).c $(PROTOCOL_SOURCES)
 program_objects = $(patsubst %.c,$(BUILD)/obj/programs/%.o,$(1))
 
-$(BUILD)/obj/programs/%.o: %.c
+$(BUILD)/obj/programs/%.o: %.c $(LIBBPF)
 	$(call say,CC,$@)
 	$(Q)$(COMPILE) $(PROGRAM_FLAGS) -DDFTRACER_BINDIR='"$(PREFIX)/bin"' \
 		$(shell pkg-config --cflags $(DAEMON_PACKAGES)) -c $< -o $@
 
-$(call program_objects,daemon/kernel/programs.c): $(SKELETONS)
+$(call program_objects,daemon/kernel/programs.c): $(BPF_BYTES)
 
 $(BUILD)/bin/dftracerd: $(call program_objects,$(DAEMON_SOURCES))
 	$(call say,LINK,$@)

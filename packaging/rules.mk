@@ -63,17 +63,21 @@ $(DIST): $(DIST_FILES)
 
 # The distribution chooses a package's flags and folders, not the make that asks for it.
 PACKAGE_BUILD := env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u VENVS -u PREFIX -u LIBDIR -u UNITDIR \
-	-u DESTDIR -u SANITIZE -u WERROR -u CFLAGS
+	-u DESTDIR -u SANITIZE -u WERROR -u CFLAGS -u LIBBPF_ARCHIVE
+
+DEB_STATIC_LIBBPF := DEB_BUILD_PROFILES=pkg.dftracerd.static-libbpf \
+	LIBBPF_ARCHIVE=$(abspath $(LIBBPF_ARCHIVE))
 
 deb: deps-build deps-deb
 	$(Q)$(MAKE) $(BUILD)/deb/.ready
 
-$(BUILD)/deb/.ready: $(DIST)
+$(BUILD)/deb/.ready: $(DIST) $(LIBBPF)
 	$(call say,DEB,$(PACKAGES))
 	$(Q)rm -rf $(@D)/* $(PACKAGES)/*.deb
 	$(Q)tar --extract --file $< --directory $(@D)
 	$(Q)cd $(@D)/$(DIST_NAME) && cp -r packaging/debian . && \
-		$(PACKAGE_BUILD) dpkg-buildpackage --build=binary --no-sign >../log 2>&1 || \
+		$(PACKAGE_BUILD) $(if $(LIBBPF_ARCHIVE),$(DEB_STATIC_LIBBPF)) \
+		dpkg-buildpackage --build=binary --no-sign >../log 2>&1 || \
 		{ tail -n 40 ../log; exit 1; }
 	$(Q)cp $(@D)/dftracerd_$(VERSION)_*.deb $(PACKAGES)
 	$(Q)touch $@
@@ -84,11 +88,13 @@ RPMBUILD_FLAGS ?= $(if $(wildcard /etc/debian_version),--nodeps)
 rpm: deps-build deps-rpm
 	$(Q)$(MAKE) $(BUILD)/rpm/.ready
 
-$(BUILD)/rpm/.ready: $(DIST)
+$(BUILD)/rpm/.ready: $(DIST) $(LIBBPF)
 	$(call say,RPM,$(PACKAGES))
 	$(Q)rm -rf $(@D)/* $(PACKAGES)/*.rpm
-	$(Q)$(PACKAGE_BUILD) rpmbuild -ta $< --define '_topdir $(abspath $(@D))' \
+	$(Q)install -D -m 644 -t $(@D)/SOURCES $< $(LIBBPF_ARCHIVE)
+	$(Q)$(PACKAGE_BUILD) rpmbuild -ta $(@D)/SOURCES/$(<F) --define '_topdir $(abspath $(@D))' \
 		--define '_dbpath $(abspath $(@D))/db' $(RPMBUILD_FLAGS) \
+		$(if $(LIBBPF_ARCHIVE),--define 'libbpf_archive $(notdir $(LIBBPF_ARCHIVE))') \
 		>$(@D)/log 2>&1 || { tail -n 40 $(@D)/log; exit 1; }
 	$(Q)cp $(@D)/RPMS/*/$(DIST_NAME)-*.rpm $(@D)/SRPMS/*.rpm $(PACKAGES)
 	$(Q)touch $@

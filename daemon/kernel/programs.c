@@ -6,8 +6,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
-#include <tracer_modern.skel.h>
-#include <tracer_portable.skel.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -15,12 +13,19 @@ struct kernel kernel;
 
 static int command_fd, files_fd;
 
+static const char modern_object[] __attribute__((aligned(8))) =
+#include <tracer_modern.inc>
+    ;
+static const char portable_object[] __attribute__((aligned(8))) =
+#include <tracer_portable.inc>
+    ;
+
 static const struct variant {
-    const char *name;
-    const void *(*bytes)(size_t *size);
+    const char *name, *bytes;
+    size_t size;
 } variants[] = {
-    {"modern", tracer_modern__elf_bytes},
-    {"portable", tracer_portable__elf_bytes},
+    {"modern", modern_object, sizeof(modern_object) - 1},
+    {"portable", portable_object, sizeof(portable_object) - 1},
 };
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -68,10 +73,8 @@ static int load_variant(const struct variant *variant, const struct load_setting
                         int rings_fd, bool with_optional)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "dftracer");
-    size_t size;
-    const void *bytes = variant->bytes(&size);
 
-    kernel.object = bpf_object__open_mem(bytes, size, &options);
+    kernel.object = bpf_object__open_mem(variant->bytes, variant->size, &options);
     if (!kernel.object)
         return -errno;
     choose_optional_programs(with_optional);

@@ -2,6 +2,7 @@
 %bcond_without isal
 # `--without slurm` leaves out the plugin.
 %bcond_without slurm
+# `--define 'libbpf_archive libbpf-VERSION.tar.gz'` links that libbpf statically.
 
 # Only a distribution with systemd's macros defines this.
 %{!?_unitdir:%global _unitdir /usr/lib/systemd/system}
@@ -12,24 +13,28 @@ Name:           dftracerd
 Version:        0.1.0
 Release:        1%{?dist}
 Summary:        eBPF file I/O tracer that writes DFTracer traces
-License:        MIT AND (MIT OR GPL-2.0-only)
+License:        MIT AND (MIT OR GPL-2.0-only)%{?libbpf_archive: AND (LGPL-2.1-only OR BSD-2-Clause)}
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
-BuildRequires:  bpftool
-BuildRequires:  clang
+BuildRequires:  clang >= 14
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  python3
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  uthash-devel
 BuildRequires:  pkgconfig(jansson)
-BuildRequires:  pkgconfig(libbpf) >= 1.1
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(yaml-0.1)
 BuildRequires:  pkgconfig(zlib)
+%if %{defined libbpf_archive}
+Source1:        %{libbpf_archive}
+Provides:       bundled(libbpf)
+%else
+BuildRequires:  pkgconfig(libbpf) >= 1.1
+%endif
 %if %{with isal}
 BuildRequires:  pkgconfig(libisal)
 %endif
@@ -51,10 +56,10 @@ and headers with which C and C++ programs mark regions.
 
 %build
 %set_build_flags
-%make_build %{make_settings}
+%make_build %{make_settings} %{?libbpf_archive:LIBBPF_ARCHIVE=%{SOURCE1}}
 
 %install
-%make_install %{make_settings}
+%make_install %{make_settings} %{?libbpf_archive:LIBBPF_ARCHIVE=%{SOURCE1}}
 install -d %{buildroot}%{_sysconfdir}
 mv %{buildroot}%{_datadir}/dftracer %{buildroot}%{_sysconfdir}/
 
@@ -70,7 +75,7 @@ mv %{buildroot}%{_datadir}/dftracer %{buildroot}%{_sysconfdir}/
 %{?systemd_postun_with_restart:%systemd_postun_with_restart dftracerd.service}
 
 %files
-%license LICENSE
+%license LICENSE %{?libbpf_archive:build/libbpf/source/LICENSE.BSD-2-Clause}
 %doc docs/*.md
 %dir %{_sysconfdir}/dftracer
 %config(noreplace) %{_sysconfdir}/dftracer/dftracerd.yaml

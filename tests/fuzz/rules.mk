@@ -7,12 +7,12 @@ FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c daemon/client/*.c),$(DAEMON
 	tests/fuzz/no_kernel.c
 TEST_PROGRAMS += $(FUZZERS)
 
-$(BUILD)/obj/fuzz/%.o: %.c
+$(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 	$(call say,CC,$@)
 	$(Q)$(CLANG) $(PROJECT_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP \
 		$(shell pkg-config --cflags $(DAEMON_PACKAGES)) -c $< -o $@
 
-$(call fuzz_objects,daemon/kernel/programs.c): $(SKELETONS)
+$(call fuzz_objects,daemon/kernel/programs.c): $(BPF_BYTES)
 
 # Each __wrap_NAME in the target's sources stands in for NAME.
 $(FUZZERS): $(BUILD)/tests/fuzz/%: $(call fuzz_objects,tests/fuzz/%.c $(FUZZED_SOURCES))
