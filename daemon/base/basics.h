@@ -69,7 +69,7 @@ static inline void close_from(int first)
 #if __GLIBC_PREREQ(2, 34)
     closefrom(first);
 #else /* RHEL 8 */
-    syscall(SYS_close_range, first, ~0u, 0);
+    syscall(__NR_close_range, first, ~0u, 0);
 #endif
 }
 

@@ -49,7 +49,7 @@ static int look_at_lockdown(const char *path, struct failure *failure)
 
 static int look_for_cgroups(const char *path, struct failure *failure)
 {
-    if (syscall(SYS_openat2, -1, NULL, NULL, 0) && errno == ENOSYS)
+    if (syscall(__NR_openat2, -1, NULL, NULL, 0) && errno == ENOSYS)
         return fail(failure, ENOSYS, "openat2(2): %m");
     return look_for_file(path, failure);
 }

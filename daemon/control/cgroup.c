@@ -43,7 +43,7 @@ static int open_in_root(void *argument)
 {
     const struct lookup *lookup = argument;
     struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    AUTO_CLOSE int fd = syscall(SYS_openat2, lookup->root, lookup->path, &how, sizeof(how));
+    AUTO_CLOSE int fd = syscall(__NR_openat2, lookup->root, lookup->path, &how, sizeof(how));
     struct statfs system;
 
     if (fd < 0 || fstatfs(fd, &system))

@@ -12,7 +12,7 @@
 static int open_within(int cgroup, const char *name, int flags)
 {
     struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
-    int fd = syscall(SYS_openat2, cgroup, name, &how, sizeof(how));
+    int fd = syscall(__NR_openat2, cgroup, name, &how, sizeof(how));
 
     return fd < 0 ? -errno : fd;
 }

@@ -69,7 +69,7 @@ __attribute__((noreturn)) static void become_helper(const struct helper *helper,
     const char *arguments[] = {ctl, "spank", given[0], given[1], given[2], NULL};
 
     dup2(output, STDOUT_FILENO);
-    syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, 0);
+    syscall(__NR_close_range, STDERR_FILENO + 1, ~0u, 0);
     if (!helper->groups ||
         (setgroups(helper->group_count, helper->groups) == 0 && setgid(helper->gid) == 0))
         execve(ctl, (char **)arguments, helper->environment);
