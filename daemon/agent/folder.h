@@ -16,6 +16,11 @@ struct folder {
     const char *extension;
 };
 
+static inline bool is_lack_of_room(int error)
+{
+    return error == ENOSPC || error == EDQUOT;
+}
+
 /* Makes `typed`, if need be, and opens it. */
 int folder_open(struct folder *folder);
 

@@ -101,12 +101,16 @@ static int write_chunk(const struct dft_message *request, struct dft_message *re
         if ((count =
                  TEMP_FAILURE_RETRY(read(AGENT_SOCKET_FD, bytes + received, size - received))) <= 0)
             return -EPIPE;
-    const char *stem = dft_message_get(request, "create");
-    struct addition addition = {bytes, size, number_in(request, "events"),
-                                dft_message_get(request, "close")};
+    struct addition addition = {
+        .stem = dft_message_get(request, "create"),
+        .bytes = bytes,
+        .size = size,
+        .events = number_in(request, "events"),
+        .last = dft_message_get(request, "close"),
+        .patient = dft_message_get(request, "patient"),
+    };
 
-    return (stem ? store_create(handle, stem, failure) : 0)
-               ?: store_append(handle, &addition, reply, failure);
+    return store_append(handle, &addition, reply, failure);
 }
 
 static bool serve_request(void)
@@ -117,6 +121,7 @@ static bool serve_request(void)
     if (receive(&request))
         return false;
     int result = dft_message_get(&request, "move")     ? spool_move_some(&reply, &failure)
+                 : dft_message_get(&request, "retry")  ? spool_retry(&reply)
                  : dft_message_get(&request, "finish") ? store_close(&failure)
                                                        : write_chunk(&request, &reply, &failure);
 

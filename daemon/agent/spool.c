@@ -16,7 +16,8 @@ struct spooled_file {
 };
 
 static struct folder spool = {.fd = -1}, *destination;
-static struct spooled_file *queue;
+static struct spooled_file *queue, *set_aside;
+static bool is_last_try;
 static uint64_t added, moved, kept;
 static int last_error;
 static char host[HOST_NAME_MAX + 1];
@@ -138,15 +139,15 @@ static int publish(const struct spooled_file *file, char name[NAME_MAX + 1])
     return 0;
 }
 
-static void retire_oldest(struct dft_message *reply)
+static struct spooled_file *take_oldest(struct dft_message *reply)
 {
     struct spooled_file *file = queue;
 
     close_fd(&source_fd);
     close_fd(&draft_fd);
     DL_DELETE(queue, file);
-    free(file);
     dft_message_addf(reply, "moved", "%lu", ++moved);
+    return file;
 }
 
 static int fail_to_move(struct failure *failure)
@@ -165,7 +166,7 @@ int spool_move_some(struct dft_message *reply, struct failure *failure)
     if (source_fd < 0 && (source_fd = openat(spool.fd, name, O_RDONLY | O_CLOEXEC)) < 0 &&
         errno == ENOENT) {
         dft_message_addf(reply, "lost", "%lu", queue->events);
-        retire_oldest(reply);
+        free(take_oldest(reply));
         return fail(failure, EIO, "%s/%s has been removed; choose a --spool that is not cleaned",
                     spool.path, name);
     }
@@ -174,15 +175,35 @@ int spool_move_some(struct dft_message *reply, struct failure *failure)
     if (result > 0)
         return 0;
     result = result ?: publish(queue, name);
+    struct spooled_file *file = take_oldest(reply);
+
+    if (result) {
+        unlinkat(destination->fd, draft_name, 0);
+        last_error = -result;
+    }
+    if (is_lack_of_room(-result) && !is_last_try) {
+        DL_APPEND(set_aside, file);
+        dft_message_add(reply, "no_room", "1");
+        return fail_to_move(failure);
+    }
     AUTO_FREE char *path = folder_path_of(result ? &spool : destination, name);
 
     dft_message_add(reply, "trace", path);
-    retire_oldest(reply);
-    if (!result)
-        return 0;
-    unlinkat(destination->fd, draft_name, 0);
-    last_error = -result;
-    return kept++ ? 0 : fail_to_move(failure);
+    free(file);
+    return !result || kept++ ? 0 : fail_to_move(failure);
+}
+
+int spool_retry(struct dft_message *reply)
+{
+    struct spooled_file *file;
+
+    DL_FOREACH (set_aside, file)
+        added++;
+    DL_CONCAT(queue, set_aside);
+    set_aside = NULL;
+    is_last_try = true;
+    dft_message_addf(reply, "spooled", "%lu", added);
+    return 0;
 }
 
 int spool_close(struct failure *failure)

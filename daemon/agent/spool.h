@@ -14,9 +14,15 @@ bool spool_is_empty(void);
 
 /*
  * Copies a few megabytes of the oldest file. Once that is dealt with, the reply has `moved`, how
- * many have been in all, and either `trace`, where it now lies, or `lost`, its events.
+ * many have been in all, and one of `trace`, where it now lies, `lost`, its events, and
+ * `no_room`, if it is set aside for spool_retry.
  */
 int spool_move_some(struct dft_message *reply, struct failure *failure);
+/*
+ * Queues again what was set aside, for its last try, and replies `spooled`. No sooner than the
+ * end, since each try fills the disk that the job may be writing to.
+ */
+int spool_retry(struct dft_message *reply);
 
 /* Removes the folder and the note, unless a trace is left. Fails if one is. */
 int spool_close(struct failure *failure);

@@ -80,11 +80,11 @@ static int fail_on(struct failure *failure, const char *name, int error)
 {
     return fail(failure, EIO, "cannot write %s/%s: %s; %s another %s", written_in->path, name,
                 error == ENOENT ? "it, or its folder, has been removed" : strerror(error),
-                error == ENOSPC || error == EDQUOT ? "free some room or choose" : "choose",
+                is_lack_of_room(error) ? "free some room or choose" : "choose",
                 is_spooling() ? "--spool" : "output");
 }
 
-int store_create(uint64_t handle, const char *stem, struct failure *failure)
+static int create(uint64_t handle, const char *stem, struct failure *failure)
 {
     char name[NAME_MAX + 1];
     unsigned suffix = 0;
@@ -95,7 +95,8 @@ int store_create(uint64_t handle, const char *stem, struct failure *failure)
 
     if (fd < 0) {
         folder_compose(written_in, stem, suffix, name);
-        return fail_on(failure, name, -fd);
+        fail_on(failure, name, -fd);
+        return fd;
     }
     struct stored_file *file = must(malloc(sizeof(*file) + strlen(stem) + 1));
 
@@ -108,20 +109,26 @@ int store_create(uint64_t handle, const char *stem, struct failure *failure)
 
 static int write_whole(struct stored_file *file, const struct addition *addition)
 {
-    struct stat status;
-
     for (size_t written = 0; written < addition->size;) {
         ssize_t count = pwrite(file->fd, addition->bytes + written, addition->size - written,
                                file->size + written);
 
-        if (count < 0) {
-            int error = errno;
-
-            /* What is left then ends on a whole member. */
-            return ftruncate(file->fd, file->size) && errno == ESTALE ? -ENOENT : -error;
-        }
+        if (count < 0)
+            return -errno;
         written += count;
     }
+    /* NFS and BeeGFS report a failed write at a close. Hearing of it later would leave a hole. */
+    return close(dup(file->fd)) ? -errno : 0;
+}
+
+static int write_or_undo(struct stored_file *file, const struct addition *addition)
+{
+    int result = write_whole(file, addition);
+    struct stat status;
+
+    /* What is left then ends on a whole member. */
+    if (result)
+        return ftruncate(file->fd, file->size) && errno == ESTALE ? -ENOENT : result;
     return fstat(file->fd, &status) == 0 && status.st_nlink == 0 ? -ENOENT : 0;
 }
 
@@ -133,10 +140,9 @@ static int write_to(struct stored_file *file, const char *name, const struct add
             return -errno;
         open_count++;
     }
-    int result = write_whole(file, addition);
+    int result = write_or_undo(file, addition);
 
     if (addition->last || result || open_count > KEPT_OPEN) {
-        /* NFS reports a failed write here. */
         if (close(take_fd(&file->fd)) && !result)
             result = -errno;
         open_count--;
@@ -154,19 +160,34 @@ static void retire(struct stored_file *file, bool exists, struct dft_message *re
     free(file);
 }
 
+/* Returns whether the error is one that the sender will wait out, and tells it so. */
+static bool waits_for_room(const struct addition *addition, int error, struct dft_message *reply)
+{
+    if (!addition->patient || !is_lack_of_room(error))
+        return false;
+    dft_message_add(reply, "no_room", "1");
+    return true;
+}
+
 int store_append(uint64_t handle, const struct addition *addition, struct dft_message *reply,
                  struct failure *failure)
 {
     char name[NAME_MAX + 1];
     struct stored_file *file;
+    int result = addition->stem ? create(handle, addition->stem, failure) : 0;
 
+    if (result) {
+        waits_for_room(addition, -result, reply);
+        return -EIO;
+    }
     TABLE_FIND(files, handle, file);
     if (!file)
         return fail(failure, EIO, "trace file %lu was never created", handle);
     folder_compose(written_in, file->stem, file->suffix, name);
-    int result = write_to(file, name, addition);
-
+    result = write_to(file, name, addition);
     if (result) {
+        if (waits_for_room(addition, -result, reply) && file->size)
+            return fail_on(failure, name, -result);
         if (result == -ENOENT)
             dft_message_addf(reply, "lost", "%lu", file->events);
         else if (!file->size)
@@ -190,6 +211,7 @@ int store_close(struct failure *failure)
 {
     AUTO_MESSAGE struct dft_message unheard = {};
 
+    spool_retry(&unheard);
     while (files || !spool_is_empty()) {
         if (files)
             retire(files, true, &unheard);

@@ -105,6 +105,8 @@ static const char *explain_loss(const json_t *summary)
 {
     if (json_array_size(json_object_get(summary, "problems")))
         return "events lost";
+    if (json_is_true(json_object_get(summary, "output_was_full")))
+        return "events lost (the traces mark where; the disk or the quota was full for a while)";
     if (json_is_true(json_object_get(summary, "output_fell_behind")))
         return "events lost (the traces mark where; the output folder was too slow, and --spool "
                "helps)";
@@ -129,7 +131,7 @@ static void print_caveats(const json_t *summary, bool after_command)
                   "times that this node's kernel skipped a hook, which may each have hidden a call "
                   "or a process (booting with preempt=lazy, voluntary or none helps)");
     warn_of_count(summary, "traces_left_out",
-                  "processes with no trace, since they ended while the output folder was stalled");
+                  "processes with no trace, since they ended while the output was stalled or full");
     if (*text_in(summary, "uncovered"))
         say("warning: this kernel lacks the hooks for %s, which is not recorded",
             text_in(summary, "uncovered"));

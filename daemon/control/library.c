@@ -340,7 +340,7 @@ int library_finalize(struct request *request)
                     "the trace is not complete: the output folder does not answer");
     /* With no dftracer-ctl to print a summary, the program that asked must be told. */
     if (LOAD(member.session->starter) == member.serial ||
-        LOAD(recording->ledger.unwritten) != unwritten)
+        LOAD(recording->ledger.unwritten) != unwritten || outbox_lacks_room(&recording->outbox))
         ledger_warn(&recording->ledger, request->reply);
     return 0;
 }

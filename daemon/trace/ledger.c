@@ -148,6 +148,17 @@ void ledger_add_problem(struct ledger *ledger, const char *message)
     json_array_append_new(ledger->problems, problem);
 }
 
+void ledger_withdraw_problem(struct ledger *ledger, const char *message)
+{
+    LOCKED(&ledger->mutex);
+    json_t *problem = json_name(message);
+
+    for (size_t i = json_array_size(ledger->problems); i--;)
+        if (json_equal(json_array_get(ledger->problems, i), problem))
+            json_array_remove(ledger->problems, i);
+    json_decref(problem);
+}
+
 void ledger_warn(struct ledger *ledger, struct dft_message *reply)
 {
     LOCKED(&ledger->mutex);
@@ -157,7 +168,9 @@ void ledger_warn(struct ledger *ledger, struct dft_message *reply)
     else if (LOAD(ledger->lost))
         dft_message_addf(reply, "warning", "%lu events were lost%s; the trace marks where",
                          LOAD(ledger->lost),
-                         LOAD(ledger->output_fell_behind) ? " to a slow output folder" : "");
+                         LOAD(ledger->output_was_full)      ? " to a full disk or quota"
+                         : LOAD(ledger->output_fell_behind) ? " to a slow output folder"
+                                                            : "");
 }
 
 void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
@@ -187,6 +200,7 @@ void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
     set_count(object, "traces_left_out", LOAD(ledger->traces_left_out));
     json_object_set_new(object, "output_fell_behind",
                         json_boolean(LOAD(ledger->output_fell_behind)));
+    json_object_set_new(object, "output_was_full", json_boolean(LOAD(ledger->output_was_full)));
     json_object_set_new(object, "files", files);
     json_object_set_new(object, "traces", json_deep_copy(ledger->traces));
     json_object_set_new(object, "problems", json_deep_copy(ledger->problems));

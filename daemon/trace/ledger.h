@@ -36,7 +36,7 @@ struct ledger {
     uint64_t unfinished;
     uint64_t left_at_privileged_exec;
     uint64_t traces_left_out;
-    bool output_fell_behind;
+    bool output_fell_behind, output_was_full;
 };
 
 static inline void activity_add(struct activity *sum, const struct activity *more)
@@ -66,6 +66,7 @@ void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
                      const struct activity *activity);
 void ledger_add_trace(struct ledger *ledger, const char *path);
 void ledger_add_problem(struct ledger *ledger, const char *message);
+void ledger_withdraw_problem(struct ledger *ledger, const char *message);
 
 /* Adds a `warning` for the first problem, or else for lost events, if there are any. */
 void ledger_warn(struct ledger *ledger, struct dft_message *reply);

@@ -4,12 +4,16 @@
 
 #define QUEUE_LIMIT (32 << 20)   /* past this, events are counted as lost instead of formatted */
 #define QUEUE_CEILING (48 << 20) /* past this, a process that ends gets no file to say so */
+#define HELD_LIMIT (2 << 20)     /* as QUEUE_LIMIT, for a file that waits for room */
+#define HELD_CEILING (16 << 20)  /* past this, a process that ends does not wait for a file */
+#define RETRY_NS NS_PER_SECOND
 #define TICK_NS (100 * NS_PER_MS)
 
 struct output_file {
     char *stem;
-    uint64_t handle; /* the agent's */
-    bool queued;     /* only its shard touches this */
+    uint64_t handle;  /* the agent's, once the file has content */
+    uint64_t held_in; /* the round in which it last found no room; 0 after a write */
+    bool queued;      /* only its shard touches this */
     bool failed;
 };
 
@@ -18,7 +22,7 @@ struct chunk {
     struct output_file *file;
     uint64_t ticket;
     uint64_t events;
-    bool last;
+    bool last, was_held;
     size_t size;
     char bytes[];
 };
@@ -29,8 +33,13 @@ struct output {
     struct agent agent;
     pthread_cond_t work;
     struct chunk *queue; /* its head stays until it is written */
-    size_t queued_bytes;
-    uint64_t asked_ns;       /* when the agent got its present task; 0 if it has none */
+    struct chunk *held;  /* found no room, and go back before the queue for the next round */
+    size_t queued_bytes, held_bytes; /* the first includes the second */
+    uint64_t round, retry_ns;
+    bool retry_asked, round_gained, is_last_round;
+    bool new_files_wait;               /* for the rest of this round */
+    char *held_problem, *stay_problem; /* in the ledger while chunks, or moves, wait for room */
+    uint64_t asked_ns;                 /* when the agent got its present task; 0 if it has none */
     uint64_t spooled, moved; /* closed files that have gone into the spool, and out of it */
     uint64_t due;            /* how many somebody waits to see moved */
     uint64_t turn_ticket;    /* chunks up to this are written before more is moved */
@@ -74,7 +83,9 @@ static bool await_progress(struct output *output, struct flush *flush)
 
 static bool flush_output(struct output *output, struct flush *flush)
 {
-    while (output->queue && output->queue->ticket <= flush->ticket)
+    output->retry_asked = output->held;
+    pthread_cond_signal(&output->work);
+    while (output->retry_asked || (output->queue && output->queue->ticket <= flush->ticket))
         if (!await_progress(output, flush))
             return false;
     uint64_t due = output->due = output->spooled;
@@ -132,6 +143,16 @@ size_t outbox_queued_bytes(struct outbox *outbox)
     return bytes;
 }
 
+bool outbox_lacks_room(struct outbox *outbox)
+{
+    LOCKED(&outbox->mutex);
+
+    for (struct output *output = outbox->outputs; output; output = output->next)
+        if (LOAD(output->held_problem) || LOAD(output->stay_problem))
+            return true;
+    return false;
+}
+
 static uint64_t number_in(const struct dft_message *reply, const char *key, uint64_t otherwise)
 {
     const char *text = dft_message_get(reply, key);
@@ -146,9 +167,21 @@ static void note_asked(struct output *output)
     output->asked_ns = now_ns();
 }
 
-/* Has the agent do one thing, and enters what came of it in the ledger. */
+static void withdraw_problem(struct output *output, char **problem)
+{
+    AUTO_FREE char *text = *problem;
+
+    if (text)
+        ledger_withdraw_problem(output->outbox->ledger, text);
+    STORE(*problem, NULL);
+}
+
+/*
+ * Has the agent do one thing, and enters what came of it in the ledger. -EAGAIN if it can be tried
+ * again when there is room; `problem` then says so, unless it is set already.
+ */
 static int ask(struct output *output, const struct dft_message *request, const void *bytes,
-               size_t size)
+               size_t size, char **problem)
 {
     struct ledger *ledger = output->outbox->ledger;
     AUTO_MESSAGE struct dft_message reply = {};
@@ -157,8 +190,15 @@ static int ask(struct output *output, const struct dft_message *request, const v
     note_asked(output);
     int result = agent_ask(&output->agent, request, bytes, size, &reply, &failure);
 
-    if (result && !LOAD(output->abandoned))
+    if (dft_message_get(&reply, "no_room")) {
+        result = -EAGAIN;
+        if (!*problem) {
+            STORE(*problem, format_string("%s (this will be tried again)", failure.text));
+            ledger_add_problem(ledger, *problem);
+        }
+    } else if (result && !LOAD(output->abandoned)) {
         ledger_add_problem(ledger, failure.text);
+    }
     if (dft_message_get(&reply, "trace"))
         ledger_add_trace(ledger, dft_message_get(&reply, "trace"));
     INCREASE(ledger->unwritten, number_in(&reply, "lost", 0));
@@ -175,24 +215,29 @@ static int order(struct output *output, const char *what)
     AUTO_MESSAGE struct dft_message request = {};
 
     dft_message_add(&request, what, "1");
-    return ask(output, &request, NULL, 0);
+    return ask(output, &request, NULL, 0, &output->stay_problem);
 }
 
 static int send_chunk(struct output *output, const struct chunk *chunk)
 {
     AUTO_MESSAGE struct dft_message request = {};
     struct output_file *file = chunk->file;
+    uint64_t handle = file->handle ?: ++output->last_handle;
 
-    if (!file->handle) {
-        file->handle = ++output->last_handle;
+    if (!file->handle)
         dft_message_add(&request, "create", file->stem ?: "");
-    }
-    dft_message_addf(&request, "file", "%lu", file->handle);
+    dft_message_addf(&request, "file", "%lu", handle);
     dft_message_addf(&request, "size", "%zu", chunk->size);
     dft_message_addf(&request, "events", "%lu", chunk->events);
     if (chunk->last)
         dft_message_add(&request, "close", "1");
-    return ask(output, &request, chunk->bytes, chunk->size);
+    if (!output->is_last_round)
+        dft_message_add(&request, "patient", "1");
+    int result = ask(output, &request, chunk->bytes, chunk->size, &output->held_problem);
+
+    if (!result)
+        file->handle = handle;
+    return result;
 }
 
 static void free_file(struct output_file *file)
@@ -201,53 +246,143 @@ static void free_file(struct output_file *file)
     free(file);
 }
 
-/* A file is given up at its first error: later lines would lack the names in the lost ones. */
-static void deliver(struct output *output, const struct chunk *chunk)
+/* One try a round for each file, and one for all new files: there may be thousands of those. */
+static int try_chunk(struct output *output, const struct chunk *chunk)
 {
-    struct ledger *ledger = output->outbox->ledger;
     struct output_file *file = chunk->file;
 
-    file->failed = file->failed || send_chunk(output, chunk);
-    if (file->failed)
-        INCREASE(ledger->unwritten, chunk->events);
-    else
-        INCREASE(ledger->trace_bytes, chunk->size);
-    if (chunk->last)
-        free_file(file);
+    if (file->held_in == output->round || (!file->handle && output->new_files_wait))
+        return -EAGAIN;
+    int result = send_chunk(output, chunk);
+
+    if (result == -EAGAIN) {
+        output->retry_ns = now_ns() + RETRY_NS;
+        output->new_files_wait |= !file->handle;
+    }
+    output->round_gained |= !result;
+    return result;
 }
 
 /*
- * Retires the chunk just written, if any, and waits for work: a chunk or, for NULL, a step of
- * moving out of the spool. These take turns, so that one process's long copy loses no other's
- * events. False once there can be no more.
+ * Later lines need the names in earlier ones, so no chunk is skipped: one that finds no room is
+ * held, which returns false, and any other error ends the file.
+ */
+static bool deliver(struct output *output, const struct chunk *chunk)
+{
+    struct ledger *ledger = output->outbox->ledger;
+    struct output_file *file = chunk->file;
+    int result = file->failed ? -EIO : try_chunk(output, chunk);
+    bool left_out = result == -EAGAIN && chunk->last && !file->held_in && !file->handle &&
+                    output->held_bytes > HELD_CEILING;
+
+    STORE(file->held_in, result == -EAGAIN ? output->round : 0);
+    if (result == -EAGAIN && !left_out)
+        return false;
+    file->failed = result;
+    if (result)
+        INCREASE(ledger->unwritten, chunk->events);
+    else
+        INCREASE(ledger->trace_bytes, chunk->size);
+    if (left_out) {
+        INCREASE(ledger->traces_left_out, 1);
+        STORE(ledger->output_was_full, true);
+    }
+    if (chunk->last)
+        free_file(file);
+    return true;
+}
+
+static size_t size_of(const struct chunk *chunk)
+{
+    return sizeof(*chunk) + chunk->size;
+}
+
+static void hold(struct output *output, struct chunk *chunk)
+{
+    DL_APPEND(output->held, chunk);
+    if (!chunk->was_held && INCREASE(output->held_bytes, size_of(chunk)) > HELD_LIMIT)
+        STORE(output->outbox->ledger->output_was_full, true);
+    chunk->was_held = true;
+    output->due = output->spooled; /* moving closed files out makes room in a spool */
+}
+
+static void settle(struct output *output, struct chunk *chunk, bool delivered)
+{
+    LOCKED(&output->outbox->mutex);
+
+    DL_DELETE(output->queue, chunk);
+    if (!delivered) {
+        hold(output, chunk);
+        return;
+    }
+    INCREASE(output->queued_bytes, -size_of(chunk));
+    if (chunk->was_held && !INCREASE(output->held_bytes, -size_of(chunk)))
+        withdraw_problem(output, &output->held_problem);
+    free(chunk);
+}
+
+/* At the end, rounds go on while they gain something. In the last, what finds no room is lost. */
+static void begin_round(struct output *output, bool at_end)
+{
+    output->is_last_round = at_end && !output->round_gained;
+    output->round++;
+    output->retry_asked = output->round_gained = output->new_files_wait = false;
+    DL_CONCAT(output->held, output->queue);
+    output->queue = output->held;
+    output->held = NULL;
+}
+
+/*
+ * Waits for work: a chunk or, for NULL, a step of moving out of the spool. These take turns, so
+ * that one process's long copy loses no other's events. False once there can be no more.
  */
 static bool await_work(struct output *output, struct chunk **chunk)
 {
     struct outbox *outbox = output->outbox;
     LOCKED(&outbox->mutex);
 
-    if (*chunk) {
-        DL_DELETE(output->queue, *chunk);
-        INCREASE(output->queued_bytes, -(sizeof(**chunk) + (*chunk)->size));
-        free(*chunk);
-    } else {
+    if (!*chunk)
         output->turn_ticket = outbox->last_ticket;
-    }
     pthread_cond_broadcast(&outbox->progressed);
-    while (!output->queue && output->moved >= output->due && output->references)
-        pthread_cond_wait(&output->work, &outbox->mutex);
-    if (!output->queue && !output->references)
-        output->due = output->spooled;
-    bool must_move = output->moved < output->due;
+    for (;;) {
+        bool drained = !output->queue && !output->references;
+        uint64_t now = now_ns();
 
-    *chunk = output->queue;
-    if (*chunk && must_move && (*chunk)->ticket > output->turn_ticket)
-        *chunk = NULL;
-    return *chunk || must_move;
+        if (drained)
+            output->due = output->spooled;
+        bool must_move = output->moved < output->due, at_end = drained && !must_move;
+
+        if (output->held && (at_end || output->retry_asked || now >= output->retry_ns))
+            begin_round(output, at_end);
+        *chunk = output->queue;
+        if (*chunk && must_move && (*chunk)->ticket > output->turn_ticket)
+            *chunk = NULL;
+        if (*chunk || must_move || at_end)
+            return *chunk || must_move;
+        if (output->held)
+            wait_at_most(&output->work, &outbox->mutex, output->retry_ns - now);
+        else
+            pthread_cond_wait(&output->work, &outbox->mutex);
+    }
+}
+
+static void work_off(struct output *output)
+{
+    for (struct chunk *chunk = NULL; await_work(output, &chunk);) {
+        if (chunk)
+            settle(output, chunk, deliver(output, chunk));
+        else
+            output->round_gained |= !order(output, "move");
+    }
 }
 
 static void close_spool(struct output *output)
 {
+    if (output->stay_problem) {
+        withdraw_problem(output, &output->stay_problem);
+        order(output, "retry");
+        work_off(output);
+    }
     if (order(output, "finish") != -EPIPE)
         return;
     AUTO_FREE char *problem = format_string(
@@ -271,12 +406,7 @@ static void *run_output(void *argument)
 {
     struct output *output = argument;
 
-    for (struct chunk *chunk = NULL; await_work(output, &chunk);) {
-        if (chunk)
-            deliver(output, chunk);
-        else
-            order(output, "move");
-    }
+    work_off(output);
     if (output->spools)
         close_spool(output);
     agent_end(&output->agent);
@@ -293,11 +423,12 @@ int output_open(struct outbox *outbox, struct agent *agent, bool compress, struc
     *opened = (struct output){
         .outbox = outbox,
         .agent = *agent,
-        .work = PTHREAD_COND_INITIALIZER,
+        .round = 1,
         .references = 1,
         .compress = compress,
         .spools = agent->spool,
     };
+    condition_init(&opened->work);
     int result = start_thread("dft-output", run_output, opened);
 
     if (result) {
@@ -338,6 +469,11 @@ bool output_is_backed_up(const struct output *output)
     return LOAD(output->queued_bytes) > QUEUE_LIMIT;
 }
 
+bool output_file_is_backed_up(const struct output *output, const struct output_file *file)
+{
+    return file && LOAD(file->held_in) && LOAD(output->held_bytes) > HELD_LIMIT;
+}
+
 struct output_file *output_file_new(const char *stem)
 {
     struct output_file *file = NEW(struct output_file);
@@ -371,7 +507,7 @@ void output_write(struct output *output, struct output_file *file, const char *t
 
     chunk->ticket = ++output->outbox->last_ticket;
     DL_APPEND(output->queue, chunk);
-    if (INCREASE(output->queued_bytes, sizeof(*chunk) + size) > QUEUE_LIMIT)
+    if (INCREASE(output->queued_bytes, size_of(chunk)) > QUEUE_LIMIT)
         STORE(ledger->output_fell_behind, true);
     pthread_cond_signal(&output->work);
 }

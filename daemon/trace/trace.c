@@ -311,6 +311,12 @@ static void send_text(struct trace *trace, bool last)
     trace->size = 0;
 }
 
+bool trace_is_backed_up(const struct trace *trace)
+{
+    return output_is_backed_up(trace->output) ||
+           output_file_is_backed_up(trace->output, trace->file);
+}
+
 bool trace_is_full(const struct trace *trace)
 {
     return trace->size >= MEMBER_SIZE;

@@ -97,6 +97,8 @@ void trace_write_metadata(struct trace *trace, const char *key, const char *valu
 void trace_write_notice(struct trace *trace, const char *name, uint32_t tid, uint64_t start_ns,
                         uint64_t end_ns, uint64_t count);
 
+/* While it is, events are counted as lost instead of written, and no name is written. */
+bool trace_is_backed_up(const struct trace *trace);
 bool trace_is_full(const struct trace *trace);
 /* Bounds memory: if the names have grown many, forgets them, to be written again at next use. */
 bool trace_forget_names(struct trace *trace);

@@ -6,7 +6,7 @@ void calls_write_named(struct process *process, struct call_event *event, char *
 {
     struct trace *trace = process_trace(process);
 
-    for (int i = 0; i < 2 && !output_is_backed_up(trace->output); i++)
+    for (int i = 0; i < 2 && !trace_is_backed_up(trace); i++)
         event->files[i] = paths[i] ? trace_name_file(trace, paths[i], strlen(paths[i])) : NULL;
     if (event->files[0] || event->files[1])
         call_event_write(process, event);
@@ -68,7 +68,7 @@ void calls_handle_tally(struct process *process, const struct tally *tally,
     if (verdict == VERDICT_FILTERED)
         return;
     if (verdict == VERDICT_DATA && event.row && process->recording->style.interval_ns &&
-        !output_is_backed_up(process_trace(process)->output))
+        !trace_is_backed_up(process_trace(process)))
         call_event_write_side(process, &event, 0);
     else
         process_drop_events(process, sums->calls, tally->first_ns, now_ns());
@@ -122,7 +122,7 @@ static void write_on_targets(struct process *process, struct call_event *event,
         return;
     struct trace *trace = process_trace(process);
 
-    for (int i = 0; i < 2 && !output_is_backed_up(trace->output); i++)
+    for (int i = 0; i < 2 && !trace_is_backed_up(trace); i++)
         if (verdicts[i] >= VERDICT_FILTERED)
             event->files[i] = naming_write(trace, &names[i]);
     if (record->text_size)

@@ -204,7 +204,7 @@ __attribute__((noinline)) static bool learn_file(struct process *process, uint64
     if (naming_judge(process->recording, &name) == VERDICT_FILTERED)
         return true;
     /* Names are bounded by events, so a stalled output stops both. */
-    if (output_is_backed_up(process_trace(process)->output)) {
+    if (trace_is_backed_up(process_trace(process))) {
         known->id = 0;
         return false;
     }

@@ -187,7 +187,7 @@ void process_mark_gap(struct process *process, const struct gap_record *record)
     process->kernel_lost_marked += count;
     if (count == unmarked)
         STORE(process->entry->loss_start_ns, 0);
-    if (count && output_is_backed_up(process_trace(process)->output))
+    if (count && trace_is_backed_up(process_trace(process)))
         process_drop_events(process, count, record->start_ns, record->end_ns);
     else if (count)
         write_loss(process, record->tid, record->start_ns, record->end_ns, count);
@@ -216,14 +216,14 @@ void process_mark_quiet_gap(struct process *process, uint64_t time_ns)
                time_ns - process->kernel_lost_seen_ns > GAP_QUIET_NS) {
         adopt_kernel_loss(process, process->kernel_lost_seen_ns);
     }
-    if (process->gap.count && !output_is_backed_up(process_trace(process)->output))
+    if (process->gap.count && !trace_is_backed_up(process_trace(process)))
         mark_own_gap(process);
 }
 
 bool process_admits(struct process *process, struct trace *trace, uint64_t start_ns,
                     uint64_t end_ns)
 {
-    if (output_is_backed_up(trace->output)) {
+    if (trace_is_backed_up(trace)) {
         process_drop_event(process, start_ns, end_ns);
         return false;
     }

@@ -1,13 +1,17 @@
 """What a daemon holds, and what a summary says."""
 
+import contextlib
 import ctypes
+import itertools
 import os
 import platform
 import re
+import shutil
 import struct
 import subprocess
 from pathlib import Path
 
+import pytest
 from service.harness import children_of, read_or_empty
 from support.tracer import wait_until
 
@@ -93,6 +97,23 @@ def assert_rightly_named(traces, folder):
     for trace in traces:
         for event in trace.named("pwrite"):
             assert event["path"] == f"{folder}/{event['args']['offset']}"
+
+
+@contextlib.contextmanager
+def filled(folder, inodes=False):
+    """Leaves a small file system with no free block, or with no free inode."""
+    ballast = folder / "ballast"
+    ballast.mkdir()
+    with pytest.raises(OSError, match="No space left"):
+        for number in itertools.count():
+            (ballast / str(number)).write_bytes(b"" if inodes else bytes(1 << 20))
+    yield
+    shutil.rmtree(ballast)
+
+
+def problems(user):
+    (recording,) = user.recordings()
+    return "\n".join(recording["problems"])
 
 
 def mount_tmpfs(path, options):

@@ -5,8 +5,20 @@ import shutil
 import pytest
 from service.harness import BOB, writes
 from support.tracer import wait_until
+from support.traces import load_traces
 
-from .harness import holdings, memory, mount_tmpfs, recorded_load, totals, wait_for_holdings
+from .harness import (
+    filled,
+    holdings,
+    memory,
+    mount_tmpfs,
+    problems,
+    recorded_load,
+    totals,
+    wait_for_holdings,
+)
+
+NO_SPACE = "No space left on device"
 
 
 def has_content(folder):
@@ -25,6 +37,83 @@ def test_a_full_disk_leaves_only_readable_files_and_an_exact_count(alice, servic
     assert recorded and totals(summary) == (recorded, issued - recorded)
     assert "No space left on device; free some room" in summary
     assert f"recording {recording}: cannot write {alice.out}/" in service.log()
+
+
+@pytest.mark.parametrize("began", [True, False], ids=["midway", "header"])
+def test_a_trace_goes_on_after_a_full_disk_with_the_gap_marked(alice, began):
+    mount_tmpfs(alice.out, "size=32m")
+    puppet, recording = alice.recorded_puppet("--no-compress")
+    if began:
+        puppet.do("write", 5, "data/before")
+        wait_until(lambda: has_content(alice.out))
+    issued = 7 * began + 2 * 12
+    with filled(alice.out):
+        while not alice.recordings()[0]["lost_events"]:
+            puppet.do("write", 5000, "data/during")
+            issued += 5002
+        puppet.do("write", 10, "data/named-in-the-gap")
+        assert NO_SPACE in problems(alice)
+    wait_until(lambda: not problems(alice))
+    puppet.do("write", 10, "data/named-in-the-gap")
+    summary = alice.ctl("stop", recording).stderr
+    trace = alice.trace()
+    (gap,) = (notice for notice in trace.notices if notice["name"] == "lost")
+    assert totals(summary) == (len(trace.events), trace.lost)
+    assert len(trace.events) + trace.lost == issued
+    assert writes(trace)["named-in-the-gap"] == 10
+    assert trace.events[-13]["ts"] <= gap["ts"] <= trace.events[-12]["ts"]
+    assert "the quota was full for a while" in summary and "error" not in summary
+
+
+@pytest.mark.parametrize("inodes", [False, True], ids=["blocks", "inodes"])
+def test_processes_that_come_and_go_on_a_full_disk_get_their_files_later(alice, inodes):
+    mount_tmpfs(alice.out, "size=1m,nr_inodes=20")
+    puppet, recording = alice.recorded_puppet()
+    with filled(alice.out, inodes):
+        for number in range(5):
+            puppet.do("reap", puppet.do("fork", 0, f"data/{number}"))
+        wait_until(lambda: NO_SPACE in problems(alice))
+    summary = alice.ctl("stop", recording).stderr
+    assert sorted(name for trace in alice.traces() for name in writes(trace)) == list("01234")
+    assert totals(summary)[1] == 0 and "warning" not in summary
+
+
+def test_a_file_that_cannot_be_created_holds_up_no_other(alice):
+    mount_tmpfs(alice.out, "nr_inodes=9")
+    puppet, recording = alice.recorded_puppet("--no-compress")
+    puppet.do("write", 1, "data/f")
+    wait_until(lambda: has_content(alice.out))
+    with filled(alice.out, inodes=True):
+        puppet.do("reap", puppet.do("fork", 0, "data/child"))
+        wait_until(lambda: NO_SPACE in problems(alice))
+        puppet.do("write", 20_000, "data/f")
+        summary = alice.refused("stop", recording)
+    assert writes(alice.trace()) == {"f": 20_001} and totals(summary)[1] == 4
+
+
+def test_a_quota_that_shows_only_at_close_leaves_no_hole(alice, gated):
+    puppet, recording = alice.recorded_puppet("-o", gated.path / "t")
+    puppet.do("write", 1, "data/before")
+    wait_until(lambda: has_content(gated.backing))
+    (gated.backing / ".quota").touch()
+    puppet.do("write", 2, "data/during")
+    wait_until(lambda: "Disk quota exceeded" in problems(alice))
+    (gated.backing / ".quota").unlink()
+    puppet.do("write", 3, "data/after")
+    alice.ctl("stop", recording)
+    (trace,) = load_traces(gated.backing)
+    assert writes(trace) == {"before": 1, "during": 2, "after": 3}
+
+
+def test_finalize_on_a_full_disk_returns_and_says_so(alice):
+    mount_tmpfs(alice.out, "size=1m")
+    steps = ("init", "", "", "region", "r", "fini", "pause")
+    with filled(alice.out):
+        run = alice.begin_ctl("run", "-oout/t", "-ddata", alice.programs / "puppet-static", *steps)
+        assert run.stdout.readline().startswith("paused")
+        assert NO_SPACE in run.stderr.readline()
+    assert "error" not in run.communicate("\n")[1]
+    assert [region["name"] for region in alice.trace().regions] == ["r"]
 
 
 def test_a_removed_folder_is_reported_and_all_that_was_in_it_is_lost(alice, bob):

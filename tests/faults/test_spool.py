@@ -12,7 +12,7 @@ from service.harness import ALICE, TEAM, children_of, writes
 from support.tracer import wait_until
 from support.traces import Trace, load_traces
 
-from .harness import holdings, mount_tmpfs, totals, wait_for_holdings
+from .harness import filled, holdings, mount_tmpfs, problems, totals, wait_for_holdings
 
 NOTES = "dftracer-spool-*.txt"
 
@@ -144,6 +144,41 @@ def test_a_full_spool_is_reported_and_what_fitted_is_moved(alice, folder):
     assert "No space left on device; free some room or choose another --spool" in summary
     (trace,) = alice.traces(complete=False)
     assert totals(summary) == (len(trace.events), 20002 - len(trace.events))
+
+
+def test_a_trace_goes_on_when_the_spool_has_room_again(alice, folder):
+    spool = mount_tmpfs(folder / "spool", "size=1m")
+    puppet, recording = alice.recorded_puppet("--spool", spool)
+    with filled(spool):
+        puppet.do("write", 3, "data/during")
+        wait_until(lambda: "No space left on device" in problems(alice))
+    puppet.do("write", 4, "data/after")
+    alice.ctl("stop", recording)
+    assert writes(alice.trace()) == {"during": 3, "after": 4} and names(spool) == []
+
+
+def test_a_full_spool_makes_room_by_moving_finished_traces(alice, folder):
+    spool = mount_tmpfs(folder / "spool", "size=16k")
+    puppet, recording = alice.recorded_puppet("--spool", spool)
+    for number in range(12):
+        puppet.do("reap", puppet.do("fork", 0, f"data/{number}"))
+    summary = alice.ctl("stop", recording).stderr
+    assert sum(len(writes(trace)) for trace in alice.traces()) == 12 and totals(summary)[1] == 0
+
+
+def test_a_move_that_found_no_room_is_tried_again_at_the_end(alice, spool):
+    mount_tmpfs(alice.out, "size=1m")
+    steps = ("pause", "init", "", "", "region", "r", "fini", "pause")
+    program = alice.programs / "puppet-static"
+    run = alice.begin_ctl("run", "-oout/t", "-ddata", "--spool", spool, program, *steps)
+    run.stdout.readline()
+    with filled(alice.out):
+        print(file=run.stdin, flush=True)
+        run.stdout.readline()
+        assert "cannot move traces" in run.stderr.readline() and alice.traces() == []
+    assert "error" not in run.communicate("\n")[1]
+    assert [region["name"] for region in alice.trace().regions] == ["r"]
+    assert (len(names(alice.out)), names(spool)) == (1, [])
 
 
 def test_the_writer_moves_the_files_when_the_daemon_is_killed(serve, user, spool):

@@ -1,19 +1,29 @@
 /*
  * gatefs BACKING GATE MOUNT: mirrors a folder, and hangs while someone holds GATE's flock.
- * If GATE is not empty, opening and stat still work. Writing is slow while BACKING has a file
- * `.slow`.
+ * If GATE is not empty, opening and stat still work. Files in BACKING switch on other faults:
+ *   .slow       writing is slow
+ *   .quota      a write is dropped, and the next close says so, as on NFS
+ *   .no-root    root may open a file, but not read it
+ *   .uncached   read() leaves nothing in the page cache
  */
 #define FUSE_USE_VERSION 31
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 static int backing;
 static const char *gate;
+static bool dropped_write;
+
+static bool has_fault(const char *name)
+{
+    return faccessat(backing, name, F_OK, 0) == 0;
+}
 
 /* Says on stdout when it has to wait. Returns the path within the backing folder. */
 static const char *pass_gate(const char *path)
@@ -51,7 +61,7 @@ static int on_create(const char *path, mode_t mode, struct fuse_file_info *file)
     int fd = openat(backing, pass_gate_to_look(path), file->flags, mode);
 
     file->fh = fd;
-    file->direct_io = (file->flags & O_ACCMODE) != O_RDONLY;
+    file->direct_io = (file->flags & O_ACCMODE) != O_RDONLY || has_fault(".uncached");
     return fd < 0 ? -errno : 0;
 }
 
@@ -64,6 +74,8 @@ static int on_read(const char *path, char *bytes, size_t size, off_t at,
                    struct fuse_file_info *file)
 {
     pass_gate(path);
+    if (has_fault(".no-root") && fuse_get_context()->uid == 0)
+        return -EACCES;
     return outcome(pread(file->fh, bytes, size, at));
 }
 
@@ -71,8 +83,12 @@ static int on_write(const char *path, const char *bytes, size_t size, off_t at,
                     struct fuse_file_info *file)
 {
     pass_gate(path);
-    if (faccessat(backing, ".slow", F_OK, 0) == 0)
+    if (has_fault(".slow"))
         usleep(2 * size);
+    if (has_fault(".quota")) {
+        dropped_write = true;
+        return size;
+    }
     return outcome(pwrite(file->fh, bytes, size, at));
 }
 
@@ -80,7 +96,13 @@ static int on_flush(const char *path, struct fuse_file_info *file)
 {
     (void)file;
     pass_gate(path ?: "/removed");
-    return 0;
+    return __atomic_exchange_n(&dropped_write, false, __ATOMIC_ACQ_REL) ? -EDQUOT : 0;
+}
+
+static int on_truncate(const char *path, off_t size, struct fuse_file_info *file)
+{
+    (void)path;
+    return file ? outcome(ftruncate(file->fh, size)) : -ENOSYS;
 }
 
 static int on_release(const char *path, struct fuse_file_info *file)
@@ -118,6 +140,7 @@ int main(int argc, char **argv)
         .read = on_read,
         .write = on_write,
         .flush = on_flush,
+        .truncate = on_truncate,
         .release = on_release,
         .unlink = on_unlink,
         .rename = on_rename,
