@@ -1,0 +1,40 @@
+# The source archive, built in bare Debian roots. `make test-debian-N` runs the README's first command
+# in release N, and `make soak-debian-N` both. A root stays in $(ROOTS), with its log, if it fails.
+
+ROOTS := $(BUILD)/roots
+DEBIAN_RELEASES := 12 13
+CODENAME_11 := bullseye
+CODENAME_12 := bookworm
+CODENAME_13 := trixie
+
+ROOT_NEEDS := $(DIST) $(VENVS)/pytest/.ready
+in_roots = $(call pytest,pytest,$@,--timeout 7200 'tests/builds/$(1)')
+
+DEBIAN_TESTS := $(DEBIAN_RELEASES:%=test-debian-%)
+DEBIAN_SOAKS := $(DEBIAN_RELEASES:%=soak-debian-%)
+SOAKS += $(DEBIAN_SOAKS) soak-clang soak-libbpf
+.PHONY: $(DEBIAN_TESTS) $(DEBIAN_SOAKS) soak-clang soak-libbpf
+
+$(DEBIAN_TESTS): test-debian-%: deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-$*.tar
+	$(Q)$(call in_roots,test_readme.py::test_make_demo[$*])
+
+$(DEBIAN_SOAKS): soak-debian-%: deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-$*.tar
+	$(Q)$(call in_roots,test_readme.py::test_make_demo_and_make_test[$*])
+
+soak-clang: deps-build deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-13.tar
+	$(Q)$(call in_roots,test_clang.py)
+
+soak-libbpf: deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-11.tar $(ROOTS)/libbpf-13.tar.gz
+	$(Q)$(call in_roots,test_old_system.py)
+
+$(ROOTS)/debian-%.tar: tests/builds/make-root.sh
+	$(call say,ROOT,$@)
+	$(Q)$< $(CODENAME_$*) $@
+
+$(ROOTS)/libbpf-%.tar.gz: tests/builds/fetch-libbpf.sh
+	$(call say,FETCH,$@)
+	$(Q)$< $(CODENAME_$*) $@
