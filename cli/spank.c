@@ -110,6 +110,7 @@ static int start_step(const char *typed, const char *typed_in, struct failure *f
     dft_message_add(&options.request, "job", job);
     dft_message_add(&options.request, "step", step);
     dft_message_add(&options.request, "childless", "1");
+    dft_message_add(&options.request, "forgiving", "1"); /* the step runs whatever the answer */
     AUTO_CLOSE int connection = daemon_ask_service(&options.request, &reply, DFT_FOREVER, failure);
 
     if (connection < 0)

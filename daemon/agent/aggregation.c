@@ -5,11 +5,15 @@
 #include "daemon/base/yaml_file.h"
 #include "daemon/kernel/syscalls.h"
 #include "locations.h"
+#include "mistakes.h"
 
+#define KEPT_WHOLE "the calls that it could concern are kept whole"
+#define NONE_SUMMED "no call is summed"
 #define INTERVAL_MIN_NS NS_PER_MS
 #define INTERVAL_MAX_NS (86400 * NS_PER_SECOND)
 
 struct rule_file {
+    const struct dft_message *request;
     struct dft_message *settings;
     int count;
 };
@@ -20,6 +24,16 @@ static bool is_no_call(const char *name)
         if (strcasecmp(name, syscall_rows[i].name) == 0)
             return false;
     return true;
+}
+
+/* What is right for DFTracer and beyond us is never refused. */
+static int do_without(int result, const struct failure *failure, const char *instead,
+                      const struct dft_message *request, struct dft_message *settings)
+{
+    if (result != -ENOTSUP)
+        return forgive(result, failure, instead, request, settings);
+    dft_message_addf(settings, "warning", "%s (%s)", failure->text, instead);
+    return 0;
 }
 
 static int take_rule(void *context, const char *key, const char *value, const char *place,
@@ -35,10 +49,14 @@ static int take_rule(void *context, const char *key, const char *value, const ch
     if (!value[strspn(value, " \t")])
         return 0;
     if (++file->count > RULES_MAX)
-        return fail(failure, EINVAL, "%s: more than %d rules; join some with OR", place, RULES_MAX);
-    if (rule_add(&rule, value, &mistake))
-        return fail(failure, EINVAL, "%s: %s", place, mistake.text);
-    dft_message_add(file->settings, key, value);
+        return fail(failure, ENOTSUP, "%s: more than %d rules; join some with OR", place,
+                    RULES_MAX);
+    int result = rule_add(&rule, value, &mistake);
+
+    dft_message_addf(file->settings, key, "%.*s", RULE_LENGTH_MAX + 1, value);
+    if (result)
+        return do_without(fail(failure, -result, "%s: %s", place, mistake.text), failure,
+                          KEPT_WHOLE, file->request, file->settings);
     const char *stranger = rule_find_name(rule, is_no_call);
 
     if (stranger)
@@ -63,7 +81,7 @@ static int add_rules(const struct dft_message *request, const struct aggregation
                          typed->file);
     if (!typed->file || !selective)
         return 0;
-    struct rule_file file = {settings, 0};
+    struct rule_file file = {request, settings, 0};
     int result = expand_home(request, typed->file, &path, failure)
                      ?: yaml_file_read(path, take_rule, &file, failure);
 
@@ -72,19 +90,28 @@ static int add_rules(const struct dft_message *request, const struct aggregation
     return result;
 }
 
-static int add_interval(const struct aggregation_choices *typed, struct dft_message *settings,
-                        struct failure *failure)
+static int read_interval(const struct aggregation_choices *typed, uint64_t *ns,
+                         struct failure *failure)
 {
     AUTO_FREE char *in_ms = format_string("%sms", typed->interval_ms);
-    uint64_t ns;
 
-    if (parse_duration(typed->aggregate ?: in_ms, &ns) || ns < INTERVAL_MIN_NS ||
-        ns > INTERVAL_MAX_NS)
+    if (parse_duration(typed->aggregate ?: in_ms, ns) || *ns < INTERVAL_MIN_NS ||
+        *ns > INTERVAL_MAX_NS)
         return fail(failure, EINVAL, "%s is \"%s\"; use an interval from 1ms to 24h, such as %s",
                     typed->aggregate ? "--aggregate (DFTRACER_AGGREGATE)"
                                      : "DFTRACER_TRACE_INTERVAL_MS (features.interval)",
                     typed->aggregate ?: typed->interval_ms, typed->aggregate ? "10s" : "1000");
-    dft_message_addf(settings, "interval_ns", "%lu", ns);
+    return 0;
+}
+
+static int read_min_duration(const char *typed, uint64_t *ns, struct failure *failure)
+{
+    /* A bare number would be seconds, where most people mean microseconds. */
+    if (typed && (parse_duration(typed, ns) || !*ns || !typed[strspn(typed, "0123456789.")]))
+        return fail(failure, EINVAL,
+                    "--min-duration (DFTRACER_MIN_DURATION) is \"%s\"; use a time with its unit, "
+                    "such as 500us",
+                    typed);
     return 0;
 }
 
@@ -100,17 +127,17 @@ static int warn_if_unused(const struct aggregation_choices *typed, struct dft_me
 int aggregation_resolve(const struct dft_message *request, const struct aggregation_choices *typed,
                         struct dft_message *settings, struct failure *failure)
 {
-    uint64_t ns = 0;
+    uint64_t min_duration_ns = 0, interval_ns = 0;
 
     if (!typed->aggregate && !typed->min_duration && !typed->enabled)
         return warn_if_unused(typed, settings);
-    /* A bare number would be seconds, where most people mean microseconds. */
-    if (typed->min_duration && (parse_duration(typed->min_duration, &ns) || !ns ||
-                                !typed->min_duration[strspn(typed->min_duration, "0123456789.")]))
-        return fail(failure, EINVAL,
-                    "--min-duration (DFTRACER_MIN_DURATION) is \"%s\"; use a time with its unit, "
-                    "such as 500us",
-                    typed->min_duration);
-    dft_message_addf(settings, "min_duration_ns", "%lu", ns);
-    return add_interval(typed, settings, failure) ?: add_rules(request, typed, settings, failure);
+    int result = read_min_duration(typed->min_duration, &min_duration_ns, failure)
+                     ?: read_interval(typed, &interval_ns, failure)
+                     ?: add_rules(request, typed, settings, failure);
+
+    if (result)
+        return do_without(result, failure, NONE_SUMMED, request, settings);
+    dft_message_addf(settings, "min_duration_ns", "%lu", min_duration_ns);
+    dft_message_addf(settings, "interval_ns", "%lu", interval_ns);
+    return 0;
 }

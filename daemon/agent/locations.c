@@ -1,8 +1,11 @@
 #include "locations.h"
 
 #include "daemon/base/path.h"
+#include "mistakes.h"
 
 #include <limits.h>
+
+#define BASE_MAX 160 /* leaves room in a file name for APP, PID, a suffix and the extension */
 
 const char *request_variable(const struct dft_message *request, const char *name)
 {
@@ -87,6 +90,21 @@ int locate_folder(const struct dft_message *request, const char *typed, struct f
     return 0;
 }
 
+static int fit_base(const struct dft_message *request, char *base, struct dft_message *settings,
+                    struct failure *failure)
+{
+    int most = dft_message_get(settings, "exact") ? NAME_MAX - 16 : BASE_MAX;
+
+    if (strlen(base) <= (size_t)most)
+        return 0;
+    int result = fail(failure, EINVAL, "the output's name is over %d bytes; shorten it", most);
+
+    while (most && (base[most] & 0xc0) == 0x80) /* not within a character */
+        most--;
+    base[most] = '\0';
+    return forgive(result, failure, "it is cut", request, settings);
+}
+
 int locate_output(const struct dft_message *request, const char *prefix,
                   struct dft_message *settings, struct failure *failure)
 {
@@ -111,6 +129,8 @@ int locate_output(const struct dft_message *request, const char *prefix,
     }
     if (names_trace_file(base))
         base[strlen(base) - strlen(ends_with(base, ".gz") ? ".pfw.gz" : ".pfw")] = '\0';
+    if ((result = fit_base(request, base, settings, failure)))
+        return result;
     normalise(&folder, absolute);
     dft_message_add(settings, "folder", folder.text);
     dft_message_add(settings, "base", is_folder || !*base ? "trace" : base);

@@ -4,6 +4,9 @@
 #include "daemon/base/values.h"
 #include "daemon/base/yaml_file.h"
 #include "locations.h"
+#include "mistakes.h"
+
+#define IGNORED "it is ignored"
 
 enum type {
     BOOL,
@@ -69,9 +72,10 @@ static const struct setting {
     {NULL, NULL, "internal.write_buffer_size", UNUSED},
 };
 
-enum source { NOT_GIVEN, FROM_YAML, FROM_ENVIRONMENT, FROM_FLAG };
+enum source { NOT_GIVEN, FROM_OLD_YAML, FROM_YAML, FROM_ENVIRONMENT, FROM_FLAG };
 
 struct choices {
+    const struct dft_message *request;
     struct dft_message *settings;
     struct {
         enum source source;
@@ -104,7 +108,12 @@ static void add_list(struct dft_message *items, const char *list)
             dft_message_add(items, "item", item);
 }
 
-/* Sources come weakest first. An empty value counts as not given. */
+static int ignore(int result, const struct choices *choices, const struct failure *failure)
+{
+    return forgive(result, failure, IGNORED, choices->request, choices->settings);
+}
+
+/* An empty value counts as not given. */
 static int choose(struct choices *choices, size_t key, enum source source, const char *text,
                   const char *origin, struct failure *failure)
 {
@@ -112,12 +121,23 @@ static int choose(struct choices *choices, size_t key, enum source source, const
     AUTO_FREE char *copy = copy_string(text);
     const char *value = trim(copy);
     enum type type = table[key].type;
-    bool on;
+    bool on = false, in_yaml = source <= FROM_YAML;
 
-    if (type == UNUSED || !value[type == LIST ? strspn(value, ": ") : 0])
+    if (type == UNUSED || !value[type == LIST ? strspn(value, ": ") : 0] ||
+        source < choices->of[key].source)
         return 0;
-    if (choices->of[key].source == source && type != LIST && source == FROM_YAML)
-        return fail(failure, EINVAL, "%s has more than one value; keep one", origin);
+    if (choices->of[key].source == source && type != LIST && in_yaml)
+        return forgive(fail(failure, EINVAL, "%s has more than one value; keep one", origin),
+                       failure, "the first is used", choices->request, choices->settings);
+    if ((type == BOOL || type == NEGATED_BOOL) && parse_bool(value, &on)) {
+        int result =
+            fail(failure, EINVAL, "%s is \"%s\"; use 1 or 0 (true, yes, on; false, no, off)",
+                 origin, value);
+
+        /* Where tracing is off, nobody hears a warning. */
+        return key == ENABLE && !is_on(choices, ENABLE, false) ? result
+                                                               : ignore(result, choices, failure);
+    }
     if (choices->of[key].source != source || type != LIST)
         dft_message_free(items);
     choices->of[key].source = source;
@@ -127,12 +147,8 @@ static int choose(struct choices *choices, size_t key, enum source source, const
         dft_message_add(items, "item", text); /* colons, spaces and all */
     else if (type == LIST)
         add_list(items, value);
-    else if (parse_bool(value, &on) == 0)
-        dft_message_add(items, "item",
-                        on != (type == NEGATED_BOOL && source != FROM_YAML) ? "1" : "0");
     else
-        return fail(failure, EINVAL, "%s is \"%s\"; use 1 or 0 (true, yes, on; false, no, off)",
-                    origin, value);
+        dft_message_add(items, "item", on != (type == NEGATED_BOOL && !in_yaml) ? "1" : "0");
     return 0;
 }
 
@@ -149,7 +165,7 @@ static int choose_from_yaml(void *context, const char *key, const char *value, c
                          "%s has a $, but variables are not expanded there", origin);
     for (size_t i = 0; i < ARRAY_SIZE(table); i++)
         if (equals(modern ?: key, table[i].yaml))
-            return choose(choices, i, FROM_YAML, value, origin, failure);
+            return choose(choices, i, modern ? FROM_OLD_YAML : FROM_YAML, value, origin, failure);
     dft_message_addf(choices->settings, "warning", "%s is not a setting, and was ignored", origin);
     return 0;
 }
@@ -159,11 +175,12 @@ static int read_yaml(const struct dft_message *request, struct choices *choices,
 {
     AUTO_FREE char *copy = copy_string(request_variable(request, "DFTRACER_CONFIGURATION") ?: "");
     AUTO_FREE char *path = NULL;
+    struct dft_message *warnings = dft_message_get(request, "forgiving") ? choices->settings : NULL;
 
     if (!*trim(copy))
         return 0;
     return expand_home(request, trim(copy), &path, failure)
-               ?: yaml_file_read(path, choose_from_yaml, choices, failure);
+               ?: yaml_file_read_with_warnings(path, choose_from_yaml, choices, warnings, failure);
 }
 
 static int gather(const struct dft_message *request, struct choices *choices,
@@ -211,9 +228,12 @@ static int add_layers(const struct dft_message *request, const struct choices *c
                 dft_message_add(choices->settings, "faults", "1");
             else if (strcasecmp(layer, "stdio") == 0)
                 stdio = true;
-            else if (*layer)
-                return fail(failure, EINVAL,
-                            "there is no layer \"%s\" to add; use stdio, faults or both", layer);
+            else if (*layer &&
+                     ignore(fail(failure, EINVAL,
+                                 "there is no layer \"%s\" to add; use stdio, faults or both",
+                                 layer),
+                            choices, failure))
+                return -EINVAL;
         }
     }
     if (stdio && dft_message_get(request, "childless"))
@@ -261,16 +281,23 @@ static int add_output(const struct dft_message *request, const struct choices *c
 static int add_data_dirs(const struct dft_message *request, const struct choices *choices,
                          struct failure *failure)
 {
+    const struct dft_message *items = &choices->of[DATA_DIR].items;
     int result = 0, count = 0;
 
-    dft_message_foreach (item, &choices->of[DATA_DIR].items, "item") {
-        if (++count > DATA_DIRS_MAX)
-            return fail(failure, EINVAL, "more than %d data dirs; name a folder above them",
-                        DATA_DIRS_MAX);
+    dft_message_foreach (item, items, "item")
+        count++;
+    if (count > DATA_DIRS_MAX) {
+        dft_message_add(choices->settings, "all", "1");
+        return forgive(fail(failure, EINVAL, "more than %d data dirs; name a folder above them",
+                            DATA_DIRS_MAX),
+                       failure, "all files are recorded", request, choices->settings);
+    }
+    dft_message_foreach (item, items, "item") {
         if (strcasecmp(item, "all") == 0)
             dft_message_add(choices->settings, "all", "1");
-        else
-            result = result ?: locate_data_dir(request, item, choices->settings, failure);
+        else if (!result)
+            result = ignore(locate_data_dir(request, item, choices->settings, failure), choices,
+                            failure);
     }
     return result;
 }
@@ -278,7 +305,7 @@ static int add_data_dirs(const struct dft_message *request, const struct choices
 int settings_resolve(const struct dft_message *request, struct dft_message *settings,
                      struct failure *failure)
 {
-    CLEANUP(free_choices) struct choices choices = {.settings = settings};
+    CLEANUP(free_choices) struct choices choices = {.request = request, .settings = settings};
     int result = gather(request, &choices, failure);
 
     if (result)
@@ -294,6 +321,8 @@ int settings_resolve(const struct dft_message *request, struct dft_message *sett
     dft_message_addf(settings, "tids", "%d", is_on(&choices, TIDS, true));
     dft_message_addf(settings, "core_affinity", "%d", is_on(&choices, CORE_AFFINITY, false));
     result = add_time_metric(chosen(&choices, TIME_METRIC, "US"), settings, failure);
+    if (result)
+        result = ignore(result, &choices, failure) ?: add_time_metric("US", settings, failure);
     result = result ?: add_layers(request, &choices, failure);
     result = result ?: add_aggregation(request, &choices, failure);
     result = result ?: add_output(request, &choices, failure);

@@ -11,6 +11,7 @@
  *   fallback_log   INIT's log, used if nothing else names an output
  *   data_dirs      INIT's data dirs, which add to the others
  *   if_enabled     go idle unless DFTRACER_ENABLE or the YAML file turn tracing on
+ *   forgiving      the job runs whatever the answer; see mistakes.h
  *   no_output      go idle in any case
  *
  * `settings` gets:

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #define KEPT_OPEN 512 /* further files are opened for each write */
-#define BASE_MAX 160  /* leaves room in a file name for APP, PID, a suffix and the extension */
 
 struct stored_file {
     uint64_t handle;
@@ -64,8 +63,6 @@ int store_open(const struct dft_message *request, struct dft_message *settings,
     output.path = copy_string(dft_message_get(settings, "folder"));
     output.base = copy_string(dft_message_get(settings, "base"));
     output.extension = equals(dft_message_get(settings, "compress"), "1") ? ".pfw.gz" : ".pfw";
-    if (strlen(output.base) > (dft_message_get(settings, "exact") ? NAME_MAX - 16 : BASE_MAX))
-        return fail(failure, EINVAL, "the output's name is over %d bytes; shorten it", BASE_MAX);
     /* A process may be in a container, or another user's, where the recording's spool is not. */
     if (!spool && *sibling && access(dirname(sibling), W_OK) == 0)
         spool = sibling;

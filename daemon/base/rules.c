@@ -5,9 +5,11 @@
 #include <math.h>
 
 #define DEPTH_MAX 32
+#define SPACE " \t\r\n"
+#define TAG RULE_FIELDS
 
 /* A comparison is the set of outcomes that it accepts. */
-enum test { LESS = 1, EQUAL = 2, GREATER = 4, LIKE = 8, NOT, AND, OR };
+enum test { LESS = 1, EQUAL = 2, GREATER = 4, LIKE = 8, NOT, AND, OR, UNDECIDED };
 
 struct rule {
     enum test test;
@@ -19,8 +21,9 @@ struct rule {
 
 struct parser {
     const char *at;
-    const char *expected; /* set at the first mistake */
-    int depth;
+    const char *expected;  /* set at the first mistake */
+    const char *undecided; /* why a comparison is */
+    int depth, brackets;
 };
 
 static const char *const field_names[RULE_FIELDS] = {"cat", "name", "app", "rank", "ts", "dur"};
@@ -56,7 +59,7 @@ static bool take(struct parser *parser, const char *word)
 {
     size_t length = strlen(word);
 
-    parser->at += strspn(parser->at, " \t\r\n");
+    parser->at += strspn(parser->at, SPACE);
     if (parser->expected || strncasecmp(parser->at, word, length) ||
         (isalpha((unsigned char)*word) && isalnum((unsigned char)parser->at[length])))
         return false;
@@ -70,11 +73,43 @@ static struct rule *refuse(struct parser *parser, const char *expected)
     return NULL;
 }
 
-static struct rule *parse_value(struct parser *parser, enum rule_field field, enum test test)
+static struct rule *leave_undecided(struct parser *parser, struct rule *rule, const char *why)
+{
+    rule_free(&rule);
+    parser->undecided = parser->undecided ?: why;
+    return join(UNDECIDED, NULL, NULL);
+}
+
+static bool is_joint(const char *text)
+{
+    size_t length = strcspn(text, SPACE "(");
+
+    return (length == 3 && !strncasecmp(text, "AND", 3)) ||
+           (length == 2 && !strncasecmp(text, "OR", 2));
+}
+
+/* As in DFTracer, a value without quotes may have spaces in it. */
+static size_t bare_length(const char *text, const char *stops)
+{
+    size_t length = 0;
+
+    for (size_t at = 0; text[at] && !strchr(stops, text[at]); at++) {
+        if (!strchr(SPACE, text[at]))
+            length = at + 1;
+        else if (is_joint(text + at + 1))
+            break;
+    }
+    return length;
+}
+
+/* `stops` end a value that has no quotes. */
+static struct rule *parse_value(struct parser *parser, enum rule_field field, enum test test,
+                                const char *stops)
 {
     const char *quote = take(parser, "'") ? "'" : take(parser, "\"") ? "\"" : NULL;
-    size_t length = strcspn(parser->at, quote ?: " \t\r\n,(){}'\"");
+    size_t length = quote ? strcspn(parser->at, quote) : bare_length(parser->at, stops);
     struct rule *rule = join(test, NULL, NULL);
+    bool numeric = field >= RULE_RANK && field != TAG;
     char *end;
 
     rule->field = field;
@@ -82,27 +117,35 @@ static struct rule *parse_value(struct parser *parser, enum rule_field field, en
     rule->number = strtod(rule->text, &end);
     for (char *wild = rule->text; test == LIKE && (wild = strchr(wild, '%'));)
         *wild = '*';
-    if (field >= RULE_RANK && (*end || !length || !isfinite(rule->number)))
+    if (numeric && (end == rule->text || !isfinite(rule->number) || strpbrk(end, SPACE)))
         refuse(parser, "a number");
     else if (quote ? !parser->at[length] : !length)
         refuse(parser, quote ? "a closing quote" : "a value");
     else
         parser->at += length + (quote != NULL);
-    return rule;
+    if (field == TAG)
+        return leave_undecided(parser, rule, "calls have no tags here");
+    /* DFTracer drops the rest, so that 1ms is one microsecond. */
+    return numeric && *end ? leave_undecided(parser, rule, "a number in it has a suffix") : rule;
 }
 
 static struct rule *parse_set(struct parser *parser, enum rule_field field)
 {
-    const char *closing = take(parser, "{") ? "}" : take(parser, "(") ? ")" : NULL;
+    const char *stops = take(parser, "{") ? ",}" : take(parser, "(") ? ",)" : NULL;
     struct rule *rule = NULL;
 
-    if (!closing)
+    if (!stops)
         return refuse(parser, "a set, such as {open, close}");
-    do
-        rule = join(OR, parse_value(parser, field, EQUAL), rule);
-    while (take(parser, ","));
-    if (!take(parser, closing))
-        refuse(parser, "a comma or the end of the set");
+    for (bool separated = true; !parser->expected && !take(parser, stops + 1);) {
+        if (take(parser, ",")) {
+            separated = true;
+        } else if (separated && *parser->at) {
+            rule = join(OR, parse_value(parser, field, EQUAL, stops), rule);
+            separated = false;
+        } else {
+            refuse(parser, "a comma or the end of the set");
+        }
+    }
     return rule;
 }
 
@@ -112,13 +155,19 @@ static struct rule *parse_comparison(struct parser *parser)
 
     while (field < RULE_FIELDS && !take(parser, field_names[field]))
         field++;
-    if (field == RULE_FIELDS)
-        return refuse(parser, "cat, name, app, rank, ts or dur");
+    if (field == TAG) {
+        if (!take(parser, "tags") || *parser->at != '.')
+            return refuse(parser, "cat, name, app, rank, ts, dur or tags.NAME");
+        while (*parser->at && !strchr("=!<>", *parser->at) && strncasecmp(parser->at, " IN ", 4) &&
+               strncasecmp(parser->at, " LIKE ", 6))
+            parser->at++;
+    }
     if (take(parser, "IN"))
         return parse_set(parser, field);
     for (size_t i = 0; i < ARRAY_SIZE(comparisons); i++)
-        if ((comparisons[i].test != LIKE || field < RULE_RANK) && take(parser, comparisons[i].sign))
-            return parse_value(parser, field, comparisons[i].test);
+        if ((comparisons[i].test != LIKE || field < RULE_RANK || field == TAG) &&
+            take(parser, comparisons[i].sign))
+            return parse_value(parser, field, comparisons[i].test, parser->brackets ? ")" : "");
     return refuse(parser, "a comparison");
 }
 
@@ -134,7 +183,9 @@ static struct rule *parse(struct parser *parser, enum test joint)
     } else if (joint == AND) {
         rule = parse(parser, OR);
     } else if (take(parser, "(")) {
+        parser->brackets++;
         rule = parse(parser, AND);
+        parser->brackets--;
         if (!take(parser, ")"))
             refuse(parser, "a closing bracket");
     } else {
@@ -148,20 +199,22 @@ static struct rule *parse(struct parser *parser, enum test joint)
 int rule_add(struct rule **rule, const char *text, struct failure *failure)
 {
     struct parser parser = {.at = text};
+    struct rule *added = NULL;
 
-    if (strlen(text) > RULE_LENGTH_MAX)
-        return fail(failure, EINVAL, "a rule is over %d bytes; split it", RULE_LENGTH_MAX);
-    struct rule *added = parse(&parser, AND);
-
-    if (*parser.at)
-        refuse(&parser, "AND, OR or the end");
-    if (!parser.expected) {
-        *rule = join(OR, added, *rule);
-        return 0;
+    if (strlen(text) > RULE_LENGTH_MAX) {
+        added = leave_undecided(&parser, NULL, "it is too long");
+    } else {
+        added = parse(&parser, AND);
+        if (*parser.at)
+            refuse(&parser, "AND, OR or the end");
     }
-    rule_free(&added);
-    return fail(failure, EINVAL, "the rule \"%s\" needs %s at character %td", text, parser.expected,
-                parser.at - text + 1);
+    *rule = join(OR, parser.expected ? leave_undecided(&parser, added, NULL) : added, *rule);
+    if (parser.expected)
+        return fail(failure, EINVAL, "the rule \"%.200s\" needs %s at character %td", text,
+                    parser.expected, parser.at - text + 1);
+    return parser.undecided ? fail(failure, ENOTSUP, "the rule \"%.200s\" cannot be evaluated: %s",
+                                   text, parser.undecided)
+                            : 0;
 }
 
 static bool compares(const struct rule *rule, const struct rule_subject *subject)
@@ -182,20 +235,34 @@ static bool compares(const struct rule *rule, const struct rule_subject *subject
     return rule->test & (order < 0 ? LESS : order ? GREATER : EQUAL);
 }
 
-bool rule_holds(const struct rule *rule, const struct rule_subject *subject)
+static bool evaluate(const struct rule *rule, const struct rule_subject *subject, bool undecided)
 {
     if (!rule)
         return false;
     switch (rule->test) {
+    case UNDECIDED:
+        return undecided;
     case NOT:
-        return !rule_holds(rule->left, subject);
+        return !evaluate(rule->left, subject, !undecided);
     case AND:
-        return rule_holds(rule->left, subject) && rule_holds(rule->right, subject);
+        return evaluate(rule->left, subject, undecided) &&
+               evaluate(rule->right, subject, undecided);
     case OR:
-        return rule_holds(rule->left, subject) || rule_holds(rule->right, subject);
+        return evaluate(rule->left, subject, undecided) ||
+               evaluate(rule->right, subject, undecided);
     default:
         return compares(rule, subject);
     }
+}
+
+bool rule_holds(const struct rule *rule, const struct rule_subject *subject)
+{
+    return evaluate(rule, subject, false);
+}
+
+bool rule_may_hold(const struct rule *rule, const struct rule_subject *subject)
+{
+    return evaluate(rule, subject, true);
 }
 
 bool rule_reads(const struct rule *rule, enum rule_field field)

@@ -16,12 +16,16 @@ struct rule_subject {
     double number[RULE_FIELDS];
 };
 
-/* Makes `*rule`, which may be NULL, hold also where `text` does. */
+/*
+ * Makes `*rule`, which may be NULL, hold also where `text` does. What cannot be evaluated is added
+ * as undecided, and `failure` says why: -ENOTSUP if it means something to DFTracer, else -EINVAL.
+ */
 int rule_add(struct rule **rule, const char *text, struct failure *failure);
 void rule_free(struct rule **rule);
 
-/* A NULL rule never holds. */
+/* A NULL rule never holds. These two differ where the answer depends on something undecided. */
 bool rule_holds(const struct rule *rule, const struct rule_subject *subject);
+bool rule_may_hold(const struct rule *rule, const struct rule_subject *subject);
 bool rule_reads(const struct rule *rule, enum rule_field field);
 /* The first name that the rule compares a call's with and that passes the test, or NULL. */
 const char *rule_find_name(const struct rule *rule, bool (*test)(const char *name));

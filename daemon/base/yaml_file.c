@@ -12,6 +12,7 @@ struct reader {
     yaml_document_t document;
     yaml_visitor *visit;
     void *context;
+    struct dft_message *warnings;
     struct failure *failure;
     int nodes;
 };
@@ -44,11 +45,21 @@ static int read_mapping(struct reader *reader, yaml_node_t *node, const char *pa
 
         for (char *letter = key; *letter; letter++)
             *letter = *letter == '-' ? '_' : tolower((unsigned char)*letter);
-        for (yaml_node_pair_t *earlier = first; earlier < pair; earlier++)
-            if (strcasecmp(key_of(reader, earlier), key_of(reader, pair)) == 0)
-                return fail(reader->failure, EINVAL, "%s: %s is given twice; keep one",
-                            reader->path, key);
-        result = read_node(reader, pair->value, key, depth + 1);
+        yaml_node_pair_t *earliest = first;
+
+        while (strcasecmp(key_of(reader, earliest), key_of(reader, pair)))
+            earliest++;
+        if (earliest == pair) {
+            result = read_node(reader, pair->value, key, depth + 1);
+            continue;
+        }
+        result =
+            fail(reader->failure, EINVAL, "%s: %s is given twice; keep one", reader->path, key);
+        if (reader->warnings && ++reader->nodes <= NODES_MAX) {
+            dft_message_addf(reader->warnings, "warning", "%s (the first is used)",
+                             reader->failure->text);
+            result = 0;
+        }
     }
     return result;
 }
@@ -102,7 +113,14 @@ static bool is_too_deep(const unsigned char *bytes, size_t size)
 
 int yaml_file_read(const char *path, yaml_visitor *visit, void *context, struct failure *failure)
 {
-    struct reader reader = {.path = path, .visit = visit, .context = context, .failure = failure};
+    return yaml_file_read_with_warnings(path, visit, context, NULL, failure);
+}
+
+int yaml_file_read_with_warnings(const char *path, yaml_visitor *visit, void *context,
+                                 struct dft_message *warnings, struct failure *failure)
+{
+    struct reader reader = {
+        .path = path, .visit = visit, .context = context, .warnings = warnings, .failure = failure};
     AUTO_FREE unsigned char *bytes = must(malloc(FILE_SIZE_MAX + 1));
     AUTO_FCLOSE FILE *stream = fopen(path, "re");
     size_t size = stream ? fread(bytes, 1, FILE_SIZE_MAX + 1, stream) : 0;

@@ -8,4 +8,7 @@
 typedef int yaml_visitor(void *context, const char *key, const char *value, const char *place,
                          struct failure *failure);
 
+/* Keeps the first of a key that is given twice, with a `warning` in `warnings`, unless NULL. */
+int yaml_file_read_with_warnings(const char *path, yaml_visitor *visit, void *context,
+                                 struct dft_message *warnings, struct failure *failure);
 int yaml_file_read(const char *path, yaml_visitor *visit, void *context, struct failure *failure);

@@ -77,10 +77,11 @@ static void answer_recorded(struct request *request, struct member *member, bool
                                                 &caller->user, &failure)
                              : 0;
 
-        if (result)
+        /* With no uprobe the library sets its own semaphore. The warning is for older ones. */
+        if (result) {
             dft_message_add(request->reply, "warning", failure.text);
-        if (result == -EPERM) /* its mount is not to be trusted with a uprobe */
             dft_message_add(request->reply, "arm", "1");
+        }
         if (everywhere)
             probe_set_attach(probes, caller->proc, member->serial, OTHER_ADDRESSES, &caller->user,
                              &failure);
@@ -105,6 +106,20 @@ int library_hello(struct request *request)
     return 0;
 }
 
+/* As one, since the library prints one line; and last, since with `arm` it skips the first. */
+static void warn_of_settings(struct request *request, const struct resolved *resolved)
+{
+    char line[sizeof(request->failure->text)] = "";
+
+    dft_message_foreach (warning, &resolved->settings, "warning") {
+        size_t length = strlen(line);
+
+        snprintf(line + length, sizeof(line) - length, "%s%s", length ? ". " : "", warning);
+    }
+    if (*line)
+        dft_message_add(request->reply, "warning", line);
+}
+
 static int open_output(struct request *request, struct session *session, struct resolved *resolved,
                        struct output **output)
 {
@@ -123,6 +138,7 @@ static int resolve_for_recording(struct request *request, bool if_enabled,
     AUTO_MESSAGE struct dft_message extra = {};
     const char *log = field(request, "log");
 
+    dft_message_add(&extra, "forgiving", "1");
     if (if_enabled)
         dft_message_add(&extra, "if_enabled", "1");
     if (log)
@@ -145,19 +161,19 @@ static void widen_filter(struct recording *recording, const struct dft_message *
 }
 
 /* A linked program is recorded from load, but the settings that count are those at its INIT. */
-static int reconfigure(struct request *request, struct session *session, bool *disabled)
+static int reconfigure(struct request *request, struct session *session, struct resolved *resolved,
+                       bool *disabled)
 {
-    CLEANUP(resolved_free) struct resolved resolved = NOT_RESOLVED;
     struct output *output;
-    int result = resolve_for_recording(request, true, &resolved);
+    int result = resolve_for_recording(request, true, resolved);
 
-    *disabled = !result && dft_message_get(&resolved.settings, "idle");
-    if (result || *disabled || (result = open_output(request, session, &resolved, &output)))
+    *disabled = !result && dft_message_get(&resolved->settings, "idle");
+    if (result || *disabled || (result = open_output(request, session, resolved, &output)))
         return result;
-    if (!equals(dft_message_get(&resolved.settings, "io"), "1"))
+    if (!equals(dft_message_get(&resolved->settings, "io"), "1"))
         STORE(session->io, false);
     recording_set_output(session->recording, output);
-    widen_filter(session->recording, &resolved.settings, true);
+    widen_filter(session->recording, &resolved->settings, true);
     return 0;
 }
 
@@ -183,6 +199,7 @@ static int apply_arguments(struct request *request, struct member *member, const
     const struct dft_message *settings = &resolved.settings;
     struct redirection to = {.regions_only = regions_only};
 
+    dft_message_add(&extra, "forgiving", "1");
     dft_message_add(&extra, log ? "log" : "no_output", log ?: "1");
     if (member->session->spool)
         dft_message_add(&extra, "recording_spool", member->session->spool);
@@ -217,6 +234,7 @@ static void follow_main_output(struct process *process, void *argument)
 
 static int join(struct request *request, struct member *member)
 {
+    CLEANUP(resolved_free) struct resolved resolved = NOT_RESOLVED;
     struct session *session = member->session;
     uint8_t before = layers_of(member);
     const char *log = field(request, "log");
@@ -227,7 +245,7 @@ static int join(struct request *request, struct member *member)
         !(before & LAYER_IO)) {
         bool disabled;
 
-        result = reconfigure(request, session, &disabled);
+        result = reconfigure(request, session, &resolved, &disabled);
         if (disabled) {
             STORE(session->starter_has_called_init, false); /* a later INIT is judged afresh */
             shards_visit_process(member->serial, set_layers, &(uint8_t){0});
@@ -248,6 +266,7 @@ static int join(struct request *request, struct member *member)
     if (layers != before)
         shards_visit_process(member->serial, set_layers, &layers);
     answer_recorded(request, member, (layers ^ before) & LAYER_REGIONS);
+    warn_of_settings(request, &resolved);
     return 0;
 }
 
@@ -287,8 +306,8 @@ static int begin_recording(struct request *request)
     }
     shards_visit_process(serial, set_layers, &layers);
     session_run(session);
-    resolved_add_warnings(&resolved, request->reply);
     answer_recorded(request, &member, true);
+    warn_of_settings(request, &resolved);
     return 0;
 }
 

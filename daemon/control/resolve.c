@@ -15,11 +15,11 @@ static void copy_fields(struct dft_message *to, const struct dft_message *from,
 int resolve_settings(const struct request *request, const struct dft_message *extra,
                      struct resolved *resolved)
 {
-    static const char *const clients[] = {"cwd",       "env",          "output", "data_dir",
-                                          "data_dirs", "compress",     "layers", "childless",
-                                          "aggregate", "min_duration", "spool",  NULL};
-    static const char *const ours[] = {"log",       "fallback_log",    "if_enabled",
-                                       "no_output", "recording_spool", NULL};
+    static const char *const clients[] = {
+        "cwd",       "env",       "output",       "data_dir", "data_dirs", "compress", "layers",
+        "childless", "aggregate", "min_duration", "spool",    "forgiving", NULL};
+    static const char *const ours[] = {
+        "log", "fallback_log", "if_enabled", "no_output", "recording_spool", "forgiving", NULL};
     AUTO_MESSAGE struct dft_message fields = {};
     const struct caller *caller = request->caller;
     struct proc_status status; /* the umask may have changed since they connected */

@@ -37,7 +37,7 @@ void summing_destroy(struct summing *summing)
 static bool rules_take(const struct summing *summing, const struct rule_subject *subject)
 {
     return (!summing->inclusion || rule_holds(summing->inclusion, subject)) &&
-           !rule_holds(summing->exclusion, subject);
+           !rule_may_hold(summing->exclusion, subject);
 }
 
 bool summing_takes(const struct summing *summing, const struct trace_style *style,

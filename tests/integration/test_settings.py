@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.tracer import CTL, DAEMON
+from support.tracer import BUILD, CTL, DAEMON
 from support.traces import load_traces
 
 TOUCH = ["touch", "a/f", "b/f", "c/f"]
@@ -75,6 +75,7 @@ YAML = "enable: true\ntracer:\n  log_file: y/t\n  data_dirs: a\n  compression: f
             ("y/t*.pfw", "a"),
         ),
         ({"yaml": "tracer:\n  data_dirs: [~/a/, '', c]\n  log_file:\n"}, ("trace*.pfw.gz", "ac")),
+        ({"yaml": YAML + "profiler:\n  log_file: old/t\n"}, ("y/t*.pfw", "a")),
         ({"yaml": "# nothing\n"}, ("trace*.pfw.gz", "abc")),
     ],
 )
@@ -167,6 +168,79 @@ def test_what_is_ignored_gets_a_warning(tracer):
         "s.yaml line 4: tracer.log_flie is not a setting" in warnings[0]
         and "the rules in rules.yaml are not used" in warnings[1]
     )
+
+
+SELECTIVE = {"ENABLE_AGGREGATION": "1", "AGGREGATION_TYPE": "SELECTIVE", "AGGREGATION_FILE": "f"}
+CONFIGURED = {"CONFIGURATION": "f"}
+COPY = ("dd", "if=data/in", "of=data/out", "status=none")
+ALL_WHOLE = {"read", "write"}
+
+
+def copy_preloaded(tracer, variables, text):
+    """As with DFTracer. Returns what was said."""
+    (tracer.folder / "f").write_text(text)
+    (tracer.data / "in").write_text("abc")
+    variables = {"ENABLE": "1", "LOG_FILE": "out/t", "DATA_DIR": "data", **variables}
+    env = {f"DFTRACER_{key}": value for key, value in variables.items()}
+    env["LD_PRELOAD"] = str(BUILD / "lib/libdftracer_preload.so")
+    return tracer.call(*COPY, env=env).stderr
+
+
+def kept_whole(trace):
+    assert {line["name"] for line in trace.events + trace.sums} >= ALL_WHOLE
+    return {event["name"] for event in trace.named(*ALL_WHOLE)}
+
+
+@pytest.mark.parametrize(
+    ("rules", "whole", "words"),
+    [
+        ("inclusion: [dur < 1e9]\nexclusion: [tags.step == 1]", ALL_WHOLE, "have no tags"),
+        ("exclusion: [name == read AND tags.step == 1]", {"read"}, "have no tags"),
+        ("inclusion: [NOT tags.step == 1, name == read]", {"write"}, "have no tags"),
+        ("inclusion: [dur < 1000s]", ALL_WHOLE, "has a suffix"),
+        (f"exclusion: ['name IN {{{'open, ' * 200}}}']", ALL_WHOLE, "too long"),
+        (f"inclusion: [{'dur < 1e9, ' * 65}]", ALL_WHOLE, "more than 64 rules"),
+    ],
+    ids=["tag", "tag and name", "not tag", "suffix", "long", "many"],
+)
+@pytest.mark.parametrize("preloaded", [True, False])
+def test_a_rule_that_cannot_be_evaluated_keeps_calls_whole(tracer, preloaded, rules, whole, words):
+    if preloaded:
+        said = copy_preloaded(tracer, SELECTIVE, rules)
+    else:
+        (tracer.folder / "f").write_text(rules)
+        (tracer.data / "in").write_text("abc")
+        env = {f"DFTRACER_{key}": value for key, value in SELECTIVE.items()}
+        said = tracer.run(*COPY, flags=["-qoout/t", "-ddata"], env=env).stderr
+    (line,) = said.splitlines()
+    assert "f line " in line and words in line and kept_whole(tracer.trace()) == whole
+
+
+@pytest.mark.parametrize(
+    ("variables", "text", "words"),
+    [
+        (SELECTIVE, "inclusion: [size > 1]", "needs cat, name"),
+        (SELECTIVE, "exclusion: [everything]", "are kept whole"),
+        (SELECTIVE, "inclusion: [dur < 1e9]\nexclusions: [dur > 1]", "(no call is summed)"),
+        (SELECTIVE | {"AGGREGATION_FILE": "absent"}, "", "absent: No such file"),
+        (SELECTIVE | {"AGGREGATION_TYPE": "some"}, "", "FULL or SELECTIVE"),
+        (SELECTIVE | {"TRACE_INTERVAL_MS": "1s"}, "", "TRACE_INTERVAL_MS"),
+        ({"ENABLE_AGGREGATION": "2"}, "", "ENABLE_AGGREGATION"),
+        ({"TIME_METRIC": "hours", "DISABLE_IO": "never"}, "", "(it is ignored). DFTRACER_TIME_"),
+        ({"DATA_DIR": "data:~someone/data"}, "", "cannot expand"),
+        ({"DATA_DIR": ":".join(map(str, range(300)))}, "", "all files are recorded"),
+        ({"LOG_FILE": "out/x" + "\u00e9" * 90}, "", "(it is cut)"),
+        ({"LAYERS": "nvtx"}, "", 'no layer "nvtx"'),
+        (CONFIGURED, "features: {io: {enable: true, enable: false}}", "the first is used"),
+        (CONFIGURED | {"ENABLE": "2"}, "enable: true", "DFTRACER_ENABLE"),
+        (CONFIGURED, "features: {papi: {enable: true}}", "is not a setting"),
+    ],
+)
+def test_a_mistake_does_not_cost_a_program_its_trace(tracer, variables, text, words):
+    (line,) = copy_preloaded(tracer, variables, text).splitlines()
+    trace = tracer.trace()
+    assert words in line and kept_whole(trace) == ALL_WHOLE
+    assert trace.metadata()["time_metric"] == "US" and trace.path.name.isprintable()
 
 
 def refusal(result, tracer):

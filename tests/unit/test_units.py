@@ -114,10 +114,49 @@ def test_rules_hold_where_python_says():
     assert judge_rules(rule for rule, _ in pairs) == expected
 
 
+def test_a_rule_on_a_tag_is_decided_only_where_the_tag_does_not_matter():
+    generator, rules, expected = random.Random(6), [], []
+    tags = [
+        "tags.step == 1",
+        "tags.a b IN {x, 'y'}",
+        "tags.f LIKE '*.h5'",
+        "tags.n>=2",
+        "dur < 1ms",
+    ]
+    calls = [{"name": name, "dur": dur} for name in ("read", "pread", "open") for dur in range(10)]
+    for _ in range(300):
+        rule, python = generator.choice(tags), "tag"
+        for _ in range(generator.randrange(4)):
+            other, python_other = random_rule(generator, 2)
+            joint, sign = generator.choice(["and", "or"]), generator.choice(["", "not"])
+            rule = f"{sign} (({rule}) {joint} ({other}))"
+            python = f"{sign} (({python}) {joint} ({python_other}))"
+        code = compile(python.strip(), "", "eval")
+        rules.append(rule)
+        outcomes = (sum(eval(code, {"tag": tag}, call) for tag in (0, 1)) for call in calls)
+        expected.append("".join("0?1"[outcome] for outcome in outcomes))
+    assert judge_rules(rules) == expected
+
+
+def test_the_forms_that_dftracer_takes():
+    only_read, none, undecided = "1" * 10 + "0" * 20, "0" * 30, "?" * 30
+    forms = {
+        "app == my app OR name == read": only_read,
+        "app != a(1) AND name == read": only_read,
+        "app == it's OR (name == read)": only_read,
+        "name IN {read,}": only_read,
+        "name IN {a b, read}": only_read,
+        "name IN {}": none,
+        "name == read AND tags.step == 1": "?" * 10 + "0" * 20,
+        "dur < 1" + " OR dur < 1" * 99: undecided,
+    }
+    assert dict(zip(forms, judge_rules(forms), strict=True)) == forms
+
+
 def test_a_broken_rule_is_an_error():
     broken = ["dur", "dur < x", "size > 1", "name == 'a", "(dur < 1", "dur < 1 dur", "dur LIKE 1"]
-    broken += ["name IN {a", "NOT " * 99 + "dur < 1", "dur < nan", "dur < 1" + " OR dur < 1" * 99]
+    broken += ["name IN {a", "NOT " * 99 + "dur < 1", "dur < nan", "tags == 1", "tags.a"]
     assert set(judge_rules(broken)) == {"error"}
-    words = [*b"dur name NOT AND OR IN LIKE ( ) { } , ' < == 1 a".split()]
+    words = [*b"dur name tags.a NOT AND OR IN LIKE ( ) { } , ' < == 1 a".split()]
     noise = [text.decode() or " " for text in random_texts([*words, *[b" "] * 8], seed=5)]
     assert len(judge_rules(noise)) == len(noise)
