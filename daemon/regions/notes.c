@@ -5,6 +5,7 @@
 #define NT_STAPSDT 3
 #define PROVIDER "dftracer"
 #define NOTES_SIZE_MAX (1 << 20)
+#define COPIED_BY_UPROBE 16
 
 #ifdef __x86_64__
 #define MACHINE EM_X86_64
@@ -39,7 +40,8 @@ static uint64_t file_offset(Elf *elf, uint64_t address, unsigned flag)
 static bool read_site(Elf *elf, int fd, const char *description, size_t size, const char *name,
                       struct probe_site *site)
 {
-    unsigned char instruction[sizeof(nop)];
+    /* All that the kernel will copy: Lustre gives it only pages that are cached, as this does. */
+    unsigned char instruction[COPIED_BY_UPROBE];
     struct usdt_note note;
 
     if (size < sizeof(note) + sizeof(PROVIDER) + strlen(name) + 1 ||
@@ -50,7 +52,7 @@ static bool read_site(Elf *elf, int fd, const char *description, size_t size, co
     site->offset = file_offset(elf, note.address, PF_X);
     site->semaphore = file_offset(elf, note.semaphore, PF_W);
     return site->offset && site->semaphore &&
-           pread(fd, instruction, sizeof(nop), site->offset) == sizeof(nop) &&
+           pread(fd, instruction, sizeof(instruction), site->offset) >= (ssize_t)sizeof(nop) &&
            !memcmp(instruction, nop, sizeof(nop));
 }
 
@@ -84,15 +86,18 @@ __attribute__((constructor)) static void init_libelf(void)
     elf_version(EV_CURRENT);
 }
 
-size_t notes_find_probes(int fd, bool traps, struct probe_site sites[PROBE_SITES_MAX])
+int notes_find_probes(int fd, bool traps, struct probe_site sites[PROBE_SITES_MAX])
 {
     Elf64_Ehdr head;
     GElf_Shdr header;
     size_t count = 0;
+    ssize_t size = pread(fd, &head, sizeof(head), 0);
 
+    if (size < 0)
+        return -errno;
     /* Extended counts would let a sparse file ask libelf for any amount of memory. */
-    if (pread(fd, &head, sizeof(head), 0) != sizeof(head) || head.e_ident[EI_CLASS] != ELFCLASS64 ||
-        head.e_machine != MACHINE || !head.e_shnum || head.e_phnum == PN_XNUM)
+    if (size != sizeof(head) || head.e_ident[EI_CLASS] != ELFCLASS64 || head.e_machine != MACHINE ||
+        !head.e_shnum || head.e_phnum == PN_XNUM)
         return 0;
     CLEANUP(end_elf) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     size_t budget = NOTES_SIZE_MAX;

@@ -12,6 +12,7 @@ struct probe_site {
 
 /*
  * Returns how many sound sites it found: a nop in code, with a semaphore in writable data. Without
- * `traps` it prefers `arm`, which is never reached, and so only sets the semaphore.
+ * `traps` it prefers `arm`, which is never reached, and so only sets the semaphore. A negative
+ * errno if the file cannot be read.
  */
-size_t notes_find_probes(int fd, bool traps, struct probe_site sites[PROBE_SITES_MAX]);
+int notes_find_probes(int fd, bool traps, struct probe_site sites[PROBE_SITES_MAX]);

@@ -127,8 +127,10 @@ static int examine(void *argument)
 
     if (fd < 0)
         return -errno;
-    examination->count = notes_find_probes(fd, examination->traps, examination->sites);
-    return 0;
+    int count = notes_find_probes(fd, examination->traps, examination->sites);
+
+    examination->count = count > 0 ? count : 0;
+    return count < 0 ? count : 0;
 }
 
 /* No lock is held meanwhile: the file system may be slow, and it is one user's. */
@@ -160,9 +162,10 @@ static int attach_sites(const struct examination *examination, struct attachment
     return 0;
 }
 
-/* Leaves `attachment` NULL if the file has no probe. */
+/* Leaves `attachment` NULL if the file has no probe. If it has one in vain, -ECANCELED. */
 static int attach_mapping(const struct probe_set *set, int proc, const struct mapping *mapping,
-                          const struct credentials *user, struct attachment **attachment)
+                          const struct credentials *user, struct attachment **attachment,
+                          struct failure *failure)
 {
     struct examination examination = {.traps = mapping->traps};
     char name[64];
@@ -174,14 +177,23 @@ static int attach_mapping(const struct probe_set *set, int proc, const struct ma
     if (handle < 0)
         return -errno;
     snprintf(examination.path, sizeof(examination.path), "/proc/self/fd/%d", handle);
-    int result = examine(&examination) ? act_as(user, examine, &examination) : 0;
+    int result = act_as(user, examine, &examination) ? examine(&examination) : 0;
 
     if (result || !examination.count ||
         (*attachment = hold_attachment(&examination.file, mapping->traps, NULL)))
         return result;
     if (!set->trusts_user_mounts && user_may_stall(handle, proc))
-        return -EMEDIUMTYPE;
-    return attach_sites(&examination, attachment);
+        return fail(failure, ECANCELED,
+                    "regions are not recorded: libdftracer lies on FUSE, or on an overlay that "
+                    "a user mounted; load it from elsewhere, or have the service's "
+                    "probe_user_mounts set");
+    if ((result = attach_sites(&examination, attachment)))
+        return fail(
+            failure, ECANCELED,
+            "regions are not recorded: cannot attach to libdftracer's probe: %s; "
+            "copy the library to a local disk, or start the program under `dftracer-ctl run`",
+            strerror(-result));
+    return 0;
 }
 
 /* Makes the process the file's known user. Returns whether the set has dealt with it as needed. */
@@ -242,6 +254,7 @@ int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t
     uint64_t address = where == OTHER_ADDRESSES ? ANY_ADDRESS : where;
     AUTO_FCLOSE FILE *maps = proc_fopen(proc, "maps");
     struct mapping mapping;
+    int outcome = 0;
 
     while (next_mapping(maps, &mapping)) {
         struct attachment *attachment = NULL;
@@ -252,20 +265,18 @@ int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t
                 : !mapping.executable || claim_known(set, &mapping, process, where == ANY_ADDRESS))
             continue;
         mapping.traps = !address;
-        int result = attach_mapping(set, proc, &mapping, user, &attachment);
+        int result = attach_mapping(set, proc, &mapping, user, &attachment, failure);
 
-        if (result == -EMEDIUMTYPE)
-            return fail(failure, EPERM,
-                        "regions are not recorded: libdftracer lies on FUSE, or on an overlay that "
-                        "a user mounted; load it from elsewhere, or have the service's "
-                        "probe_user_mounts set");
+        if (result == -ECANCELED && address)
+            return result;
+        outcome = result == -ECANCELED ? result : outcome;
         if (address && !result && !attachment)
             return fail(failure, ENOEXEC,
                         "regions are not recorded: the file that holds libdftracer "
                         "has no probe note; do not strip its .note.stapsdt section");
         if (address && result)
             return fail(failure, EIO,
-                        "regions are not recorded: cannot attach to libdftracer's probe: %s",
+                        "regions are not recorded: cannot read the file that holds libdftracer: %s",
                         strerror(-result));
         if (!result && !remember(set, &mapping, process, attachment)) {
             drop_attachment(attachment);
@@ -279,7 +290,7 @@ int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t
     }
     return address ? fail(failure, ENOEXEC,
                           "regions are not recorded: no file is mapped at the probe's address")
-                   : 0;
+                   : outcome;
 }
 
 static bool is_alive(uint32_t serial)

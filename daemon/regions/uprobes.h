@@ -24,7 +24,7 @@ void probe_set_init(struct probe_set *set, uint32_t recording, bool trusts_user_
  * Makes live the probes in the file that a process maps at `address`, or in all of its code.
  * A library that greets us gives an address, and then offers its records to the syscall hook.
  * Any other does not know that it is recorded, and gets a probe that traps.
- * Root may be unable to read the file, so it is tried as `user` too.
+ * The file is read as `user`, since a network file system may refuse root, and else as root.
  */
 int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t address,
                      const struct credentials *user, struct failure *failure);
