@@ -219,6 +219,15 @@ def test_the_daemon_is_confined(guest):
     assert "Read-only" in guest.call(f"touch /proc/{daemon}/root/etc/x", status=1).stderr
 
 
+def test_a_file_system_may_open_a_connection_in_the_services_cgroup(guest):
+    """BeeGFS does, from the kernel, in whichever process needs one."""
+    code = "import socket as s; t = s.create_server(('127.0.0.1', 0)); "
+    code += "s.create_connection(t.getsockname(), 30); print(t.accept()[1][0])"
+    guest.call("systemctl start dftracerd")
+    join = f"echo $BASHPID >/sys/fs/cgroup{guest.service_property('ControlGroup')}/cgroup.procs"
+    assert guest.output(f'({join}; exec python3 -IS -c "{code}")') == "127.0.0.1"
+
+
 def test_purging_the_package_ends_recordings_and_leaves_nothing(guest, user):
     worker = user.worker()
     user.start(f"--pid {worker.pid}")
