@@ -114,6 +114,7 @@ def test_we_see_what_strace_sees_in_the_same_run(each_tracer, program):
             event["args"]["ret"],
         )
         for trace in each_tracer.traces()
+        if trace.app != "strace"  # which does not see its own look at the file of an ioctl
         for event in trace.file_events
     )
     assert ours.total() > 200
