@@ -19,6 +19,30 @@ static size_t sequence_length(const unsigned char *text, size_t available)
     return length;
 }
 
+/*
+ * What a terminal obeys, what reorders or breaks a line, and what is invisible. The joiners U+200C
+ * and U+200D stay, since Persian and Indic words need them. dftracer-inspect has the same list.
+ */
+static const struct {
+    uint32_t first, last;
+} unsafe[] = {
+    {0x80, 0x9f},     {0xad, 0xad},     {0x61c, 0x61c},     {0x180e, 0x180e},
+    {0x200b, 0x200b}, {0x200e, 0x200f}, {0x2028, 0x202e},   {0x2060, 0x206f},
+    {0xfeff, 0xfeff}, {0xfff9, 0xfffb}, {0xe0000, 0xe007f},
+};
+
+static bool is_unsafe(const unsigned char *sequence, size_t length)
+{
+    uint32_t code = sequence[0] & (0x7f >> length);
+
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | (sequence[i] & 0x3f);
+    for (size_t i = 0; i < ARRAY_SIZE(unsafe); i++)
+        if (code >= unsafe[i].first && code <= unsafe[i].last)
+            return true;
+    return false;
+}
+
 static char *put_byte(char *out, const char *prefix, unsigned char byte)
 {
     out = stpcpy(out, prefix);
@@ -44,7 +68,7 @@ static inline char *escape(char *out, const char *text, size_t length, enum medi
             continue;
         }
         size_t size = sequence_length(in, end - in);
-        bool reserved = medium == FOR_TERMINAL ? size == 2 && in[0] == 0xc2 && in[1] < 0xa0
+        bool reserved = medium == FOR_TERMINAL ? size && is_unsafe(in, size)
                                                : size == 3 && memcmp(in, REPLACEMENT, 3) == 0;
 
         if (size && !reserved) {

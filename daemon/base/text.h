@@ -13,5 +13,5 @@
 char *put_json_text(char *out, const char *text, size_t length); /* returns the end; no quotes */
 char *valid_utf8(const char *text);
 
-/* Control characters and invalid bytes as \xNN. */
+/* The bytes of controls, of marks that reorder or hide text, and of invalid UTF-8, as \xNN. */
 char *printable(const char *text);

@@ -10,8 +10,8 @@ from support.tracer import CTL, DAEMON, wait_until
 
 from .harness import ALICE, frame, receive
 
-NASTY = "a\x1b]0;owned\x07\x9b2Jé\udcff"
-NASTY_SHOWN = "a\\x1b]0;owned\\x07\\xc2\\x9b2Jé\\xff"
+NASTY = "a\x1b]0;owned\x07\x9b2J\u202eé\udcff"
+NASTY_SHOWN = "a\\x1b]0;owned\\x07\\xc2\\x9b2J\\xe2\\x80\\xaeé\\xff"
 
 
 def test_status_has_exact_totals(alice):

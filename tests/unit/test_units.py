@@ -3,11 +3,12 @@
 import json
 import os
 import random
+import runpy
 import subprocess
 import unicodedata
 
 import pytest
-from support.tracer import BUILD
+from support.tracer import BUILD, ROOT
 from support.traces import decode_name
 
 UNITS = BUILD / "tests" / "unit"
@@ -64,6 +65,20 @@ def test_nothing_printable_can_drive_a_terminal():
         assert not any(unicodedata.category(letter) == "Cc" for letter in text)
         if raw.isascii() and raw.decode().isprintable():
             assert text == raw.decode()
+
+
+def test_marks_that_reorder_or_hide_text_are_shown_and_letters_stay():
+    letters = [chr(code) for code in (*range(1, 0xD800), *range(0xE000, 0x20000), 0xE0041)]
+    converted = convert("printable", [letter.encode() for letter in letters])
+    shown = {raw.decode(): decode_name(text) for raw, text in converted}
+    escaped = {letter for letter in letters if shown[letter] != letter}
+    assert shown["\u202e"] == r"\xe2\x80\xae"
+    printable = runpy.run_path(str(ROOT / "cli/dftracer_inspect/units.py"))["printable"]
+    assert escaped == {letter for letter in letters if printable(letter) != letter}
+    reordering = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI", "B"}
+    assert escaped >= {each for each in letters if unicodedata.bidirectional(each) in reordering}
+    assert escaped >= set("\u061c\u200b\u200e\u200f\u2028\ufeff\U000e0041")
+    assert not any(letter.isprintable() for letter in escaped)
 
 
 def test_paths_normalise_as_pythons_do():
