@@ -31,8 +31,10 @@ soak-libbpf: deps-roots
 	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-11.tar $(ROOTS)/libbpf-13.tar.gz
 	$(Q)$(call in_roots,test_old_system.py)
 
+# Private, since a root holds setuid programs and this machine's proxy settings.
 $(ROOTS)/debian-%.tar: tests/builds/make-root.sh
 	$(call say,ROOT,$@)
+	$(Q)chmod 700 $(@D)
 	$(Q)$< $(CODENAME_$*) $@
 
 $(ROOTS)/libbpf-%.tar.gz: tests/builds/fetch-libbpf.sh
