@@ -3,6 +3,8 @@ include bpf/libbpf.mk
 BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 BPF_VARIANTS := modern portable
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector
+# libbpf's BPF_CORE_READ nests its variable, and fills it through its address even when it is const.
+BPF_WARNINGS = $(WARNINGS) -Wno-shadow -Wno-unknown-warning-option -Wno-default-const-init-var-unsafe
 bpf_defines = -D__TARGET_ARCH_$(1) $(if $(filter modern,$(2)),-DVARIANT_MODERN)
 OLDEST_CLANG := 14
 
@@ -20,7 +22,7 @@ $(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: bpf/tracer.bpf.c $(LINK_OBJECT)
 	$(Q)version=$$(echo __clang_major__ | $(CLANG) -E -P -) && [ $$version -ge $(OLDEST_CLANG) ] || \
 		{ echo "dftracerd needs clang $(OLDEST_CLANG) or later, and $(CLANG) is $${version:-missing}." \
 		"CLANG=PROGRAM chooses another." >&2; exit 1; }
-	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-shadow $(call bpf_defines,$(*D),$(*F)) \
+	$(Q)$(CLANG) $(BPF_FLAGS) $(BPF_WARNINGS) $(call bpf_defines,$(*D),$(*F)) \
 		$(shell pkg-config --cflags $(LIBBPF_PACKAGES)) -MD -MP -MT $@ -c $< -o $(@:.o=.debug.o)
 	$(Q)$(LINK_OBJECT) $(@:.o=.debug.o) $@
 
