@@ -30,21 +30,13 @@ static char *own_cgroup(void)
     return found;
 }
 
-static char *own_job_cgroup(const char *job)
+static char *own_job_cgroup(void)
 {
     char *folder = own_cgroup();
 
-    if (!folder)
-        return NULL;
-    *strstr(folder, STEP_MARK) = '\0';
-    const char *name = strrchr(folder, '/') + 1;
-
-    /* From release 26.05, the name need not hold the job's id. */
-    if (starts_with(name, "job_") ? equals(name + strlen("job_"), job)
-                                  : equals(getenv("SLURM_JOB_ID"), job))
-        return folder;
-    free(folder);
-    return NULL;
+    if (folder)
+        *strstr(folder, STEP_MARK) = '\0';
+    return folder;
 }
 
 int job_find_cgroup(const char *job, char **folder, bool *inside, struct failure *failure)
@@ -55,21 +47,27 @@ int job_find_cgroup(const char *job, char **folder, bool *inside, struct failure
         "memory/slurm*/uid_*",
     };
     CLEANUP(globfree) glob_t found = {};
+    AUTO_FREE char *own = own_job_cgroup(), *name = format_string("/job_%s", job);
 
-    if ((*inside = (*folder = own_job_cgroup(job))))
-        return 0;
-    for (size_t i = 0; i < ARRAY_SIZE(parents) && !found.gl_pathc; i++) {
+    *inside = own && ends_with(own, name);
+    for (size_t i = 0; i < ARRAY_SIZE(parents) && !*inside && !found.gl_pathc; i++) {
         AUTO_FREE char *pattern = format_string(MOUNT "/%s/job_%s", parents[i], job);
 
         glob(pattern, GLOB_ONLYDIR, NULL, &found);
     }
-    if (found.gl_pathc != 1)
+    /*
+     * From release 26.05, the name need not hold the job's id. And each part of a heterogeneous
+     * job has a cgroup under its own id, while its tasks are told the first part's.
+     */
+    *inside |= own && equals(getenv("SLURM_JOB_ID"), job) &&
+               (found.gl_pathc != 1 || !starts_with(strrchr(own, '/'), "/job_"));
+    if (!*inside && found.gl_pathc != 1)
         return fail(failure, ENOENT,
                     "%s; run this on the job's nodes, after `srun --overlap --jobid %s`",
                     found.gl_pathc ? "several Slurm nodes on this host run that job"
                                    : "that job has no Slurm cgroup on this node",
                     job);
-    *folder = copy_string(found.gl_pathv[0]);
+    *folder = copy_string(*inside ? own : found.gl_pathv[0]);
     return 0;
 }
 

@@ -2,9 +2,10 @@
 
 #define NAME_LENGTH_MAX 15
 
+/* Slurm's steps are a number, batch, extern or interactive. A heterogeneous one's parts add +N. */
 static bool is_name(const char *text)
 {
-    size_t length = strspn(text, "0123456789abcdefghijklmnopqrstuvwxyz");
+    size_t length = strspn(text, "0123456789abcdefghijklmnopqrstuvwxyz+");
 
     return length && length <= NAME_LENGTH_MAX && !text[length];
 }
@@ -16,7 +17,8 @@ int job_describe(const struct request *request, char **description)
 
     if (!is_name(job) || (step && !is_name(step)))
         return fail(request->failure, EINVAL,
-                    "a job or a step is named by 1 to %d digits or small letters", NAME_LENGTH_MAX);
+                    "a job or a step is named by 1 to %d digits, small letters or +",
+                    NAME_LENGTH_MAX);
     *description = format_string("job %s%s%s", job, step ? " step " : "", step ?: "");
     return 0;
 }

@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -45,6 +46,7 @@ static int timeout_ms = TIMEOUT_MAX_SECONDS * 1000;
 static char *options; /* NULL: not asked for */
 static struct step *step;
 static uint32_t tasks_ended;
+static struct stat node_root;
 
 static int64_t now_ms(void)
 {
@@ -119,7 +121,16 @@ static int run_helper(struct helper *helper)
     return result ?: WEXITSTATUS(status) == EXIT_CANNOT_RUN ? -ENOEXEC : WEXITSTATUS(status);
 }
 
-/* On the job's stderr. The helper explains its own failures. */
+/* Pyxis does that to a task in its own slurm_spank_task_init. */
+static bool was_put_in_container(void)
+{
+    struct stat root;
+
+    return stat("/", &root) == 0 &&
+           (root.st_dev != node_root.st_dev || root.st_ino != node_root.st_ino);
+}
+
+/* On the job's stderr. The helper explains its own failures, as far as it can see their cause. */
 static void warn(int result, const char *consequence)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -128,6 +139,12 @@ static void warn(int result, const char *consequence)
     if (result == -ETIMEDOUT)
         dprintf(STDERR_FILENO, "dftracer: warning: %s on %s: no answer from dftracerd in %d s\n",
                 consequence, host, timeout_ms / 1000);
+    else if (result && was_put_in_container())
+        dprintf(STDERR_FILENO,
+                "dftracer: warning: %s on %s: another plugin, such as pyxis, has put it in a "
+                "container first; ask your administrator to list spank_dftracer.so before that "
+                "plugin in plugstack.conf\n",
+                consequence, host);
     else if (result < 0)
         dprintf(STDERR_FILENO, "dftracer: warning: %s on %s: cannot run %s\n", consequence, host,
                 ctl);
@@ -212,6 +229,7 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
     void *shared =
         mmap(NULL, sizeof(*step), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
+    stat("/", &node_root);
     step = shared == MAP_FAILED ? NULL : shared;
     return 0;
 }

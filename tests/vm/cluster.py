@@ -1,5 +1,7 @@
 """Slurm in the guest, as start-slurm.sh lays it out, and the jobs that tests submit to it."""
 
+import base64
+import gzip
 import shlex
 from contextlib import contextmanager
 
@@ -48,6 +50,15 @@ class Cluster:
     def with_plugin_setting(self, setting):
         return self.changed(
             f"sed -i.kept '/^optional/s|$| {setting}|' {PLUGSTACK}",
+            f"mv {PLUGSTACK}.kept {PLUGSTACK}",
+        )
+
+    def with_other_plugin(self, library, first):
+        packed = base64.b64encode(gzip.compress(library.read_bytes())).decode()
+        line = f"{'1i' if first else '$a'} required /usr/local/lib/other.so"
+        return self.changed(
+            f"base64 -d <<<{packed} | gunzip >/usr/local/lib/other.so; "
+            f"sed -i.kept '{line}' {PLUGSTACK}",
             f"mv {PLUGSTACK}.kept {PLUGSTACK}",
         )
 

@@ -1,5 +1,6 @@
 """Real Slurm and MPI on two nodes: the plugin, `--job`, and `run` under a launcher."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -179,6 +180,58 @@ def test_run_under_srun(cluster, user):
     assert [identity[1:] for identity in identities(traces, "sh")] == [
         (n, NODES[n // 2]) for n in range(4)
     ]
+
+
+def test_every_part_of_a_heterogeneous_step_is_recorded(cluster, user):
+    step = f"srun --nodes 1 --ntasks 1 {mark('a')} : --nodes 1 --ntasks 1 {mark('b')}"
+    job = cluster.submit(user, f"{TWO_TASKS} {TRACED}", step)
+    job.wait()
+    log = job.log()
+    assert written(user.traces()) == {"a-0": 3, "b-1": 3} and "warning" not in log, log
+    assert f"step {job.id}.0+0 on " in log and f"step {job.id}.0+1 on " in log
+
+
+@pytest.mark.soak
+def test_start_finds_each_part_of_a_heterogeneous_job_by_the_id_that_it_is_told(cluster, user):
+    task = (
+        "sh -ec 'dftracer-ctl start --job $SLURM_JOB_ID -o out/t -d data;"
+        "printf abc >data/task-$SLURM_PROCID; dftracer-ctl stop --job $SLURM_JOB_ID'"
+    )
+    # One host has the cgroups of both nodes, so the first part's is hidden from the second.
+    hide = "mount -t tmpfs none /sys/fs/cgroup/system.slice/*guest*.scope"
+    with cluster.changed(
+        f"nsenter -m -t $(systemctl show -P MainPID node-second) sh -ec '{hide}'",
+        "nsenter -m -t $(systemctl show -P MainPID node-second) "
+        "sh -c 'umount /sys/fs/cgroup/system.slice/*guest*.scope'",
+    ):
+        user.call(f"srun --nodelist guest {task} : --nodelist second {task}")
+    assert written(user.traces()) == marks("task")
+
+
+@pytest.fixture(scope="module")
+def container_plugin(tmp_path_factory):
+    library = tmp_path_factory.mktemp("plugin") / "container.so"
+    source = Path(__file__).with_name("container_plugin.c")
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
+    return library
+
+
+IN_CONTAINER = f"srun {TRACED} sh -c 'id -u; printf abc >data/task'"
+
+
+def test_a_step_in_a_container_is_recorded_if_our_plugin_is_first(cluster, user, container_plugin):
+    with cluster.with_other_plugin(container_plugin, first=False):
+        result = user.call(IN_CONTAINER)
+    assert result.stdout == "0" and "warning" not in result.stderr
+    assert written(user.traces()) == {"task": 3}
+
+
+def test_a_step_in_a_container_is_told_if_our_plugin_is_last(cluster, user, container_plugin):
+    with cluster.with_other_plugin(container_plugin, first=True):
+        result = user.call(IN_CONTAINER)
+    (line,) = result.stderr.splitlines()
+    assert "has put it in a container first" in line and "plugstack.conf" in line
+    assert result.stdout == "0" and user.shell("cat data/task").stdout == "abc"
 
 
 def test_a_mistake_is_refused_at_submission(cluster, user):
