@@ -360,7 +360,11 @@ static void finalize_files(bool keep_recording)
         if (!error) {
             const char *complaint = dft_message_get(&reply.message, "error")
                                         ?: dft_message_get(&reply.message, "warning");
+            static atomic_bool has_complained;
 
+            /* A warning about a setting must not have used up the line for a damaged trace. */
+            if (complaint && !atomic_exchange(&has_complained, true))
+                atomic_store(&copies.process->warned, 0);
             if (complaint)
                 warn_once("%s", complaint);
             if (dft_has_flag(&reply.message, "leaving"))

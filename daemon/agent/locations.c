@@ -151,6 +151,8 @@ int locate_data_dir(const struct dft_message *request, const char *typed,
     resolve(&resolved, absolute);
     dft_message_add(settings, "data_dir", given.text);
     dft_message_add(settings, "spelling", resolved.text);
+    if (access(absolute, F_OK) == 0)
+        dft_message_add(settings, "data_exists", "1");
     /* A job script that says $PWD/data goes through the symlinks that the shell came by. */
     if (make_absolute(request, typed, shell_cwd, &from_shell, failure) == 0 && from_shell) {
         resolve(&other, from_shell);

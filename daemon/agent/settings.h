@@ -21,6 +21,7 @@
  *   spool                                       where they wait until complete, as typed
  *   all                                         if every file is data
  *   data_dir, each followed by its `spelling`s  the absolute paths that stand for it
+ *   data_exists                                 if some data dir is there already
  *   faults, preload                             if those layers are on; `preload` is stdio
  *   interval_ns, min_duration_ns                if calls are summed
  *   inclusion, exclusion                        each a rule for which are

@@ -349,6 +349,7 @@ int library_finalize(struct request *request)
         return 0;
     struct recording *recording = member.session->recording;
     uint64_t unwritten = LOAD(recording->ledger.unwritten);
+    bool traced_io = layers_of(&member) & LAYER_IO;
 
     if (LOAD(member.session->starter) && !is_set(request, "keep"))
         shards_visit_process(member.serial, set_layers, &(uint8_t){0});
@@ -361,5 +362,13 @@ int library_finalize(struct request *request)
     if (LOAD(member.session->starter) == member.serial ||
         LOAD(recording->ledger.unwritten) != unwritten || outbox_lacks_room(&recording->outbox))
         ledger_warn(&recording->ledger, request->reply);
+    const char *misspelt = filter_misspelt_dir(&recording->filter);
+
+    /* DFTracer takes the start of a name too, such as /data/train_ */
+    if (misspelt && traced_io && LOAD(member.session->starter) == member.serial)
+        dft_message_addf(request->reply, "warning",
+                         "no I/O was recorded: the data dir %.500s does not exist; name a whole "
+                         "folder or file",
+                         misspelt);
     return 0;
 }

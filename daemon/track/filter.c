@@ -104,6 +104,8 @@ void filter_add(struct filter *filter, const struct dft_message *settings, bool 
     }
     if (dft_message_get(settings, "all"))
         STORE(filter->all, true);
+    if (dft_message_get(settings, "data_exists"))
+        STORE(filter->data_existed, true);
     if (first)
         STORE(filter->all_but_system, !filter->count);
     INCREASE(filter->generation, 1);
@@ -153,6 +155,18 @@ bool filter_equates(const struct filter *filter, const char *path, const char *k
             return true;
     }
     return equals(path, kernel_path);
+}
+
+const char *filter_misspelt_dir(const struct filter *filter)
+{
+    size_t count = LOAD(filter->count);
+
+    if (!count || LOAD(filter->all) || LOAD(filter->all_but_system) || LOAD(filter->data_existed))
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (LOAD(filter->dirs[i].matched))
+            return NULL;
+    return filter->dirs[0].spellings[0];
 }
 
 json_t *filter_unmatched(const struct filter *filter)

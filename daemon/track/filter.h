@@ -16,6 +16,7 @@ struct filter {
     uint32_t generation;
     bool all;
     bool all_but_system;
+    bool data_existed; /* some data dir was there when it was added */
     size_t count;
     struct data_dir dirs[DATA_DIRS_MAX];
 };
@@ -32,3 +33,5 @@ bool filter_passes(struct filter *filter, const char *path, const char *kernel_p
 bool filter_equates(const struct filter *filter, const char *path, const char *kernel_path);
 
 json_t *filter_unmatched(const struct filter *filter);
+/* The first data dir, if nothing has passed and no data dir was there; else NULL. */
+const char *filter_misspelt_dir(const struct filter *filter);

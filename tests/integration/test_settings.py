@@ -176,14 +176,14 @@ COPY = ("dd", "if=data/in", "of=data/out", "status=none")
 ALL_WHOLE = {"read", "write"}
 
 
-def copy_preloaded(tracer, variables, text):
+def copy_preloaded(tracer, variables, text, command=COPY):
     """As with DFTracer. Returns what was said."""
     (tracer.folder / "f").write_text(text)
     (tracer.data / "in").write_text("abc")
     variables = {"ENABLE": "1", "LOG_FILE": "out/t", "DATA_DIR": "data", **variables}
     env = {f"DFTRACER_{key}": value for key, value in variables.items()}
     env["LD_PRELOAD"] = str(BUILD / "lib/libdftracer_preload.so")
-    return tracer.call(*COPY, env=env).stderr
+    return tracer.call(*command, env=env).stderr
 
 
 def kept_whole(trace):
@@ -241,6 +241,20 @@ def test_a_mistake_does_not_cost_a_program_its_trace(tracer, variables, text, wo
     trace = tracer.trace()
     assert words in line and kept_whole(trace) == ALL_WHOLE
     assert trace.metadata()["time_metric"] == "US" and trace.path.name.isprintable()
+
+
+def test_a_program_is_told_of_a_data_dir_that_is_only_the_start_of_a_name(tracer):
+    def said(**variables):
+        command = ("bash", "-c", "echo > data/out")  # dd closes its stderr before we could speak
+        return copy_preloaded(tracer, variables, "", command).splitlines()
+
+    _, last = said(DATA_DIR="data/o", TIME_METRIC="hours")
+    assert f"the data dir {tracer.data}/o does not exist" in last
+    (tracer.folder / "unused").mkdir()
+    assert said(DATA_DIR="unused:absent") == []
+    (tracer.data / "out").unlink()
+    assert said(DATA_DIR="data/out") == []
+    assert len(tracer.trace().named("write")) == 1
 
 
 def refusal(result, tracer):
