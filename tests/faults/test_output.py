@@ -1,5 +1,6 @@
 """An output folder that fails. tests/service has one that hangs, and tests/vm one over quota."""
 
+import random
 import shutil
 
 import pytest
@@ -76,6 +77,28 @@ def test_processes_that_come_and_go_on_a_full_disk_get_their_files_later(alice, 
     summary = alice.ctl("stop", recording).stderr
     assert sorted(name for trace in alice.traces() for name in writes(trace)) == list("01234")
     assert totals(summary)[1] == 0 and "warning" not in summary
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("spooled", [False, True])
+def test_a_disk_that_fills_again_and_again_leaves_whole_traces(alice, folder, spooled):
+    generator, issued = random.Random(1), 0
+    disk = mount_tmpfs(folder / "spool" if spooled else alice.out, "size=128m,nr_inodes=200")
+    puppet, recording = alice.recorded_puppet("--no-compress", *["--spool", disk] * spooled)
+    for turn in range(30):
+        with filled(disk, generator.random() < 0.3):
+            for step in range(generator.randrange(1, 4)):
+                count = generator.choice([1, 100, 12_000])
+                puppet.do("write", count, f"data/{turn}-{step}")
+                puppet.do("reap", puppet.do("fork", 0, f"data/child-{turn}-{step}"))
+                issued += count + 2 + 5
+                alice.status()
+        if generator.random() < 0.3:
+            wait_until(lambda: not problems(alice))
+    recorded, lost = totals(alice.ctl("stop", recording).stderr)
+    traces = alice.traces()
+    assert sum(len(trace.events) for trace in traces) == recorded
+    assert sum(trace.lost for trace in traces) == lost == issued - recorded > 0
 
 
 def test_a_file_that_cannot_be_created_holds_up_no_other(alice):
