@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import sys
@@ -14,9 +13,9 @@ from pathlib import Path
 
 import duckdb
 
-from . import InspectError, health, terminal
+from . import InspectError, health, limits, spreadsheet, terminal
+from .inputs import SUFFIXES, find_inputs
 from .progress import Progress
-from .sources import SUFFIXES, find_sources
 from .summary import summarize
 from .tables import Table
 from .timeline import write_timeline
@@ -32,7 +31,7 @@ def run(options: Namespace) -> int:
         return _import_etdump(options)
     try:
         if options.command in WRITERS:
-            inputs = [source.path for source in find_sources(options.paths)]
+            inputs = [source.path for source in find_inputs(options.paths).sources]
             if options.output.name.lower().endswith(SUFFIXES):
                 raise InspectError(f"{options.output}: that name is for traces; choose another")
             with _replacing(options.output, inputs) as scratch, _open(options) as trace:
@@ -45,6 +44,10 @@ def run(options: Namespace) -> int:
             return PRINTERS[options.command](trace, options)
     except duckdb.OutOfMemoryException as error:
         cause = str(error).splitlines()[0]
+        # Unless a limit lowered DuckDB's own, or an allocation failed, the limit is not the cause.
+        lowered = limits.memory_within_limits(options.memory) < options.memory
+        if (lowered or "bad allocation" in cause) and (limit := limits.name_memory_limits()):
+            raise InspectError(f"{cause}: {limit}") from error
         raise InspectError(f"{cause}. Raise --memory, or make room in $TMPDIR") from error
     except duckdb.Error as error:
         raise InspectError(" ".join(str(error).split("\n\n")[0].split())) from error
@@ -145,14 +148,13 @@ def _print_answer(trace: Trace, options: Namespace) -> int:
     rows = cursor.fetchmany(SQL_TABLE_ROWS + 1)
     trace.progress.clear()
     if options.json or options.csv:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        # A file or pipe gets the exact text; a terminal would obey its control characters.
+        # A file or pipe gets control characters as they are; a terminal would obey them.
         shown = printable if sys.stdout.isatty() else str
         if options.csv:
-            writer.writerow(map(shown, columns))
+            spreadsheet.write_rows(sys.stdout, [map(shown, columns)])
         while rows:
             if options.csv:
-                writer.writerows([cell and shown(cell) for cell in row] for row in rows)
+                spreadsheet.write_rows(sys.stdout, ([c and shown(c) for c in row] for row in rows))
             else:
                 print("\n".join(json.dumps(json.loads(row[0], parse_constant=str)) for row in rows))
             rows = cursor.fetchmany(ROWS_PER_FETCH)

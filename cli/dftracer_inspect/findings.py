@@ -144,7 +144,8 @@ def _metadata_storm(trace: Trace, sweep: Sweep) -> Iterator[Row]:
         (int(sweep.name_count[row["name_id"]]), row["name"])
         for row in trace.rows(
             """SELECT name_id, name FROM names
-            WHERE op = 'metadata' AND NOT regexp_matches(name, 'seek|tell|close|fcntl')"""
+            WHERE op = 'metadata'
+                AND NOT regexp_matches(name, 'seek|tell|close|fcntl|etpos|rewind')"""
         )
     ]
     lookups = sum(count for count, _ in names)

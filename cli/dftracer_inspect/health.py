@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from .trace import Row, Trace
-from .units import plural, seconds
+from .units import plural, seconds, some
 
-NAMED = 5
 LARGE_CLOCK_ERROR_US = 100_000
 
 
@@ -36,13 +35,22 @@ def assess(trace: Trace) -> Row:
     if counts["lost_events"]:
         problems.append(
             f"Up to {counts['lost_events']:,} events were lost in recording, "
-            f"by {_some(counts['losers'])}. The figures are too low."
+            f"by {some(counts['losers'])}. The figures are too low."
         )
     if counts["unsupported_events"]:
         problems.append(f"{counts['unsupported_events']:,} 32-bit system calls were not decoded.")
-    if skipped := trace.value(
-        "SELECT max(integer_arg(args, 'skipped_hooks')) FROM lifecycle WHERE name = 'end'"
-    ):
+    # Each `end` repeats the running counts of the whole recording.
+    running = trace.row(
+        """SELECT greatest(max(integer_arg(args, 'skipped_hooks')), 0) AS skipped_hooks,
+            greatest(max(integer_arg(args, 'left_out_processes')), 0) AS left_out_processes
+        FROM lifecycle WHERE name = 'end'"""
+    )
+    if left_out := running["left_out_processes"]:
+        problems.append(
+            f"The recording left out {plural(left_out, 'process')}, at a limit on recorded "
+            "processes. The figures are too low."
+        )
+    if skipped := running["skipped_hooks"]:
         problems.append(
             f"A kernel skipped the tracer's hooks {plural(skipped, 'time')}, "
             "so calls or processes may be missing."
@@ -51,7 +59,7 @@ def assess(trace: Trace) -> Row:
         problems.append(f"{counts['missing_events']:,} recorded events are not in these files.")
     if counts["unfinished"]:
         problems.append(
-            f"No end record, so cut short or still running: {_some(counts['unfinished'])}."
+            f"No end record, so cut short or still running: {some(counts['unfinished'])}."
         )
     for source in trace.sources:
         faults = []
@@ -74,12 +82,12 @@ def assess(trace: Trace) -> Row:
         JOIN file_notes shown ON shown.text_key = path_note"""
     ):
         problems.append(
-            f"Files share a hash within one trace, and are shown as one: {_some(sorted(clashes))}."
+            f"Files share a hash within one trace, and are shown as one: {some(sorted(clashes))}."
         )
-    notes += _unseen(trace)
+    notes += trace.inputs.describe_skipped() + _unseen(trace) + _doubtful(trace)
     if counts["bare"]:
         notes.append(
-            f"No files or sizes were recorded for {_some(counts['bare'])}: "
+            f"No files or sizes were recorded for {some(counts['bare'])}: "
             "DFTracer needs DFTRACER_INC_METADATA=1."
         )
     if trace.duplicate_events:
@@ -96,10 +104,16 @@ def assess(trace: Trace) -> Row:
         "summed_events": counts["summed"],
         "lost_events": counts["lost_events"],
         "unsupported_events": counts["unsupported_events"],
+        "left_out_processes": left_out,
         "missing_events": counts["missing_events"],
         "skipped_lines": sum(source.skipped_lines for source in trace.sources),
         "duplicate_events": trace.duplicate_events,
         "trace_files": len(trace.sources),
+        "skipped_inputs": [
+            {"path": str(path), "reason": reason}
+            for reason, paths in trace.inputs.skipped.items()
+            for path in paths
+        ],
         "problems": problems,
         "notes": notes,
     }
@@ -113,12 +127,45 @@ def _clocks(trace: Trace) -> list[str]:
     )
     faults = []
     if adrift := [row["host"] for row in hosts if row["synced"] is False]:
-        faults.append(f"The clock of {_some(adrift)} was not synchronised.")
+        faults.append(f"The clock of {some(adrift)} was not synchronised.")
     if loose := [row for row in hosts if (row["error"] or 0) > LARGE_CLOCK_ERROR_US]:
         names, worst = [row["host"] for row in loose], max(row["error"] for row in loose)
-        faults.append(f"The clock of {_some(names)} may be off by up to {seconds(worst / 1e6)}.")
+        faults.append(f"The clock of {some(names)} may be off by up to {seconds(worst / 1e6)}.")
     effect = "Order and overlap across hosts may be wrong; figures of one host are not affected."
     return [" ".join([*faults, effect])] if faults and len(hosts) > 1 else []
+
+
+def _doubtful(trace: Trace) -> list[str]:
+    """Says which records count although they may not belong, or count in part only."""
+    notes = []
+    if uncertain := trace.value(
+        """SELECT sum(calls) FROM (SELECT args, calls FROM raw
+            WHERE kind = 'io' AND contains(args, '"filter_uncertain"'))
+        WHERE (args ->> 'filter_uncertain') IN ('1', 'true')"""
+    ):
+        notes.append(
+            f"The figures include {plural(uncertain, 'event')} that may lie outside the data dirs. "
+            "The name by which the program opened the file was lost, so the kernel's path is shown."
+        )
+    if trace.value("SELECT EXISTS (FROM processes WHERE NOT from_daemon)") and (
+        unsized := trace.rows(
+            """SELECT name, sum(calls) AS calls FROM records JOIN names USING (name_id)
+            WHERE records.op IN ('read', 'write') AND size IS NULL
+                AND process IN (SELECT process FROM processes WHERE NOT from_daemon)
+                AND (ret IS NOT NULL OR file IS NOT NULL OR aggregated)
+            GROUP BY name ORDER BY name"""
+        )
+    ):
+        calls = sum(row["calls"] for row in unsized)
+        notes.append(
+            f"The trace does not say how many bytes {plural(calls, 'call')} "
+            f"moved ({some([row['name'] for row in unsized])}), so the bytes are too low."
+        )
+    if counters := trace.value(
+        "SELECT list(DISTINCT name ORDER BY name) FROM names WHERE kind = 'counter'"
+    ):
+        notes.append(f"Counters are in the timeline, but in no figure: {some(counters)}.")
+    return notes
 
 
 def _unseen(trace: Trace) -> list[str]:
@@ -154,12 +201,7 @@ def _unseen(trace: Trace) -> list[str]:
         WHERE uncovered <> '' GROUP BY uncovered ORDER BY uncovered"""
     ):
         notes.append(
-            f"The kernel of {_some(row['hosts'])} has no hook for {row['uncovered']}: "
+            f"The kernel of {some(row['hosts'])} has no hook for {row['uncovered']}: "
             "any such I/O is missing."
         )
     return notes
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more

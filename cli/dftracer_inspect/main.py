@@ -11,8 +11,9 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from . import InspectError, how_to_install
+from . import InspectError, how_to_install, limits
 from .units import printable
 
 MIN_MEMORY = 1 << 30
@@ -65,8 +66,14 @@ def _listed(convert: Callable[[str], object]) -> Callable[[str], list[object]]:
     return lambda text: [convert(word.strip()) for word in text.split(",")]
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may quote a file name that the shell expanded."""
+        super().error(printable(message))
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="dftracer-inspect",
         description="Explains where a job's time went, from its DFTracer traces.",
         epilog="Start with: dftracer-inspect summary FOLDER",
@@ -187,6 +194,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
+        if limits.too_little_to_start():
+            raise MemoryError
         from .commands import run
 
         status = run(options)
@@ -200,11 +209,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (KeyboardInterrupt, RuntimeError):
+        named = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = limits.explain(error) or named
+    except (KeyboardInterrupt, RuntimeError, MemoryError, ImportError, SystemError) as error:
         # DuckDB turns an interrupt during a query into a RuntimeError.
-        if not received:
+        if received:
+            return 128 + received[0]
+        if not (explanation := limits.explain(error)):
             raise
-        return 128 + received[0]
+        message = explanation
     print(f"dftracer-inspect: {printable(message)}", file=sys.stderr)
     return 1

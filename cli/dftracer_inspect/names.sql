@@ -33,8 +33,11 @@ WITH seen AS (
 SELECT located.*,
     dense_rank() OVER (ORDER BY host_name, located.pid)::INTEGER - 1 AS process,
     dense_rank() OVER (ORDER BY host_name, located.pid, tid)::INTEGER - 1 AS thread,
-    coalesce(own.scale, CASE WHEN first > 1e17 THEN 1 END, anywhere.scale, 1000)::BIGINT AS scale
+    coalesce(own.scale, shared.scale, CASE WHEN first > 1e17 THEN 1 END, anywhere.scale, 1000)::BIGINT AS scale
 FROM located
 LEFT JOIN (SELECT segment, pid, max(scale) AS scale FROM units GROUP BY ALL) own USING (segment, pid)
+-- A record without a pid speaks for its whole segment.
+LEFT JOIN (SELECT segment, max(scale) AS scale FROM units WHERE pid IS NULL GROUP BY ALL) shared
+    ON shared.segment = located.segment
 LEFT JOIN (SELECT host, pid, min(scale) AS scale FROM units GROUP BY ALL) anywhere
     ON anywhere.host = located.host AND anywhere.pid = located.pid;

@@ -27,8 +27,9 @@ class Progress:
         self._stage, self._done, self._total = name, 0, total
         if self._enabled and not self._ticker:
             self._stop.clear()
-            self._ticker = threading.Thread(target=self._tick, daemon=True)
-            self._ticker.start()
+            ticker = threading.Thread(target=self._tick, daemon=True)
+            ticker.start()
+            self._ticker = ticker
 
     def advance(self, amount: int) -> None:
         self._done += amount

@@ -6,15 +6,16 @@ CREATE TYPE op AS ENUM ('read', 'write', 'metadata', 'sync', 'other', 'fault');
 CREATE TYPE layer AS ENUM ('syscall', 'io_uring', 'aio', 'mmap', 'stdio');
 
 CREATE MACRO op_of(name) AS (CASE
-    WHEN regexp_matches(name, '^(__)?(p?readv?(64)?(v|v2|2)?|fread|fgets|f?getc|getw|getline|getdelim)(_chk|_unlocked)?$')
+    WHEN regexp_matches(name, '^(__)?(p?readv?(64)?(v|v2|2)?|fread|fgets|f?getc|getchar|getw|getline|getdelim)(_unlocked)?(_chk)?$')
+        OR regexp_matches(name, '^(__isoc(99|23)_)?v?f?scanf$')
         THEN 'read'
-    WHEN regexp_matches(name, '^(p?writev?(64)?(v|v2|2)?|fwrite|fputs|f?putc|putw|v?fprintf|sendfile(64)?|copy_file_range)(_unlocked)?$')
+    WHEN regexp_matches(name, '^(__)?(p?writev?(64)?(v|v2|2)?|fwrite|f?puts|f?putc|putchar|putw|v?f?printf|sendfile(64)?|copy_file_range)(_unlocked|_chk)?$')
         THEN 'write'
     WHEN regexp_matches(name, 'sync|^fflush$') THEN 'sync'
     -- Calls that touch no file. The time that a parent spends in waitpid is not I/O.
     WHEN regexp_matches(name, '^(v?fork|clone3?|exec.*|_?exit.*|wait.*|kill|pipe2?|sysconf|umask|munmap|madvise|mprotect|m(un)?lock(all)?|(__)?getcwd.*)$')
         THEN NULL
-    WHEN regexp_matches(name, 'open|close|creat|stat|seek|tell|access|link|dir|rename|remove|chmod|chown|utime|truncate|fcntl|xattr|realpath|mknod|mkfifo')
+    WHEN regexp_matches(name, 'open|close|creat|stat|seek|tell|access|link|dir|rename|remove|chmod|chown|utime|truncate|fcntl|xattr|realpath|mknod|mkfifo|[gs]etpos|rewind|tmpfile')
         THEN 'metadata'
     ELSE 'other' END)::op;
 
@@ -36,10 +37,32 @@ CREATE MACRO note_of(args) AS
 -- Histogram buckets, 1% wide. percentiles.py has the same formula.
 CREATE MACRO bucket(amount) AS (100 * ln(1 + amount))::SMALLINT;
 
--- fread and fwrite return items, not bytes.
-CREATE MACRO item_bytes(args, ret, calls) AS
-    coalesce(integer_arg(args, 'ret_sum'), ret * calls)
-    * coalesce(integer_arg(args, 'size'), integer_arg(args, 'size_max'), 1);
+-- An arg over all the calls of a record. A sum gives a value that never varied without `_sum`.
+CREATE MACRO total_arg(args, key, calls) AS
+    coalesce(integer_arg(args, key || '_sum'), try(integer_arg(args, key) * calls));
+
+-- We give `bytes`. With DFTracer they follow from what each function returns, if it recorded that.
+CREATE MACRO stdio_bytes_of(name, args, ret, calls) AS coalesce(total_arg(args, 'bytes', calls), CASE
+    WHEN regexp_matches(name, 'fread|fwrite') THEN try(total_arg(args, 'ret', calls)
+        * coalesce(integer_arg(args, 'size'), integer_arg(args, 'size_max'), 1))
+    WHEN regexp_matches(name, 'getc|putc') THEN calls * (coalesce(ret, 0) >= 0)::INTEGER
+    WHEN name IN ('getw', 'putw') THEN try(4 * calls * (ret IS DISTINCT FROM -1)::INTEGER)
+    WHEN contains(name, 'gets') THEN total_arg(args, 'ret_len', calls)
+    WHEN contains(name, 'puts') THEN try(total_arg(args, 'str_len', calls) + calls * (name = 'puts')::INTEGER)
+    WHEN NOT contains(name, 'scanf') THEN total_arg(args, 'ret', calls) END);
+
+-- DFTracer up to 1.0.5 names the host and the file in each event; its first release says `filename`.
+-- Such a name gets a hash here, and inline.sql makes the record that later releases write for it.
+CREATE MACRO inline_file(args, interface) AS
+    CASE WHEN interface IS NOT NULL THEN coalesce(args ->> 'fname', args ->> 'filename') END;
+CREATE MACRO inline_hash(name) AS digest(name)::VARCHAR;
+
+-- `dftracer_view --counters` has its own words for a sum.
+CREATE MACRO usual_sum(args) AS CASE WHEN (args ->> 'sum_dur') IS NULL THEN args
+  ELSE json_merge_patch(args, to_json({
+    dft_cnt: args -> 'count', count: NULL, dur_sum: args -> 'sum_dur', dur_min: args -> 'min_dur',
+    dur_max: args -> 'max_dur', ret_sum: args -> 'sum_ret', ret_min: args -> 'min_ret',
+    ret_max: args -> 'max_ret', bytes_sum: args -> 'sum_bytes'})) END;
 
 -- The names met so far. Later rows hold only the key.
 CREATE TABLE spellings (name_key UBIGINT, kind kind, cat VARCHAR, name VARCHAR);
@@ -51,13 +74,18 @@ CREATE MACRO read_lines(paths, keep_args) AS TABLE
 WITH lines AS (
     SELECT *, file_index::INTEGER AS piece,
         json_transform(args, '{"hhash":"VARCHAR","fhash":"VARCHAR","ret":"BIGINT",
-                               "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT"}') AS common,
-        CASE WHEN ph = 'X' OR ph = '1' THEN 'event'::phase
+                               "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT",
+                               "filter_uncertain":"BOOLEAN"}') AS common,
+        CASE WHEN (ph = 'X' OR ph = '1') AND id IS NOT NULL THEN 'event'::phase
+            -- dftracer_aggregator can write its sums as events.
+            WHEN ph IN ('X', '1') THEN
+                CASE WHEN (args ->> 'dft_cnt') IS NULL THEN 'event'::phase ELSE 'sum'::phase END
             WHEN ph IN ('M', '4') THEN 'metadata'::phase
             -- We and DFTracer 2.0 mark sums as counters.
             WHEN ph IN ('A', '3') OR ph = 'C' AND coalesce(
                 args ->> 'dur_sum', args ->> 'dft_cnt', args ->> 'dur') IS NOT NULL THEN 'sum'::phase
-            WHEN ph IN ('C', '2') THEN 'counter'::phase END AS phase,
+            WHEN ph IN ('C', '2') THEN CASE WHEN (args ->> 'sum_dur') IS NULL
+                THEN 'counter'::phase ELSE 'sum'::phase END END AS phase,
         CASE WHEN cat = 'POSIX' OR cat = 'posix' THEN 'syscall'::layer
             WHEN cat IN ('STDIO', 'stdio') THEN 'stdio'::layer
             WHEN cat = 'MMAP' AND name IN ('major_fault', 'minor_fault') THEN 'mmap'::layer
@@ -66,27 +94,36 @@ WITH lines AS (
         hive_partitioning = false,
         columns = {id: 'BIGINT', name: 'VARCHAR', cat: 'VARCHAR', pid: 'BIGINT', tid: 'BIGINT',
                    ts: 'BIGINT', dur: 'BIGINT', ph: 'VARCHAR', args: 'JSON', line: 'BIGINT'})
+), alike AS (
+    SELECT * REPLACE (CASE WHEN phase = 'sum'::phase THEN usual_sum(args) ELSE args END AS args)
+    FROM lines
 ), typed AS (
     SELECT *, phase = 'sum'::phase AS aggregated,
         CASE phase WHEN 'event'::phase THEN dur WHEN 'sum'::phase
             THEN coalesce(integer_arg(args, 'dur_sum'),
                           integer_arg(args, 'dur') * coalesce(integer_arg(args, 'dft_cnt'), 1), 0)
             ELSE 0 END AS duration,
-        CASE WHEN name IS NULL OR phase IS NULL OR pid IS NULL THEN NULL
+        CASE WHEN name IS NULL OR phase IS NULL THEN NULL
             WHEN phase = 'metadata'::phase THEN 'metadata'::kind
-            WHEN ts IS NULL OR duration IS NULL OR ts < 0 OR duration < 0 THEN NULL
+            WHEN pid IS NULL OR ts IS NULL OR duration IS NULL OR ts < 0 OR duration < 0 THEN NULL
             WHEN phase = 'counter'::phase THEN 'counter'::kind
             WHEN interface IS NOT NULL THEN 'io'::kind
             WHEN cat IS DISTINCT FROM 'dftracer' THEN 'region'::kind
             -- A program may choose this category for its regions, too.
             WHEN name IN ('start', 'end') OR (args ->> 'level') IS NULL THEN 'tracer'::kind
             ELSE 'region'::kind END AS kind
-    FROM lines
+    FROM alike
 )
 SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key,
     CASE WHEN NOT known THEN to_json([coalesce(cat, ''), name]) END AS spelling,
-    coalesce(key_of(common.hhash), 0) AS host, pid, coalesce(tid, pid) AS tid, ts, duration AS dur,
-    key_of(common.fhash) AS file, CASE WHEN NOT aggregated THEN common."offset" END AS "offset",
+    CASE WHEN common.hhash IS NOT NULL THEN hash(common.hhash)
+        ELSE coalesce(key_of(inline_hash(args ->> 'hostname')), 0) END AS host,
+    pid, coalesce(tid, pid) AS tid, ts, duration AS dur,
+    CASE WHEN common.fhash IS NOT NULL THEN hash(common.fhash)
+        WHEN common.hhash IS NULL THEN key_of(inline_hash(inline_file(args, interface))) END AS file,
+    CASE WHEN common.hhash IS NULL THEN nullif(
+        to_json([args ->> 'hostname', inline_file(args, interface)]), '[null,null]') END AS inline_names,
+    CASE WHEN NOT aggregated THEN common."offset" END AS "offset",
     CASE WHEN aggregated
         THEN coalesce(integer_arg(args, 'storage_bytes_sum'), common.storage_bytes)
         ELSE common.storage_bytes END AS storage_bytes,
@@ -100,17 +137,10 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
     CASE WHEN aggregated THEN coalesce(integer_arg(args, 'ret_sum'), common.ret * summed,
             CASE WHEN (args ->> 'errno') IS NOT NULL THEN -1 END)
         ELSE common.ret END AS ret,
-    CASE WHEN interface = 'stdio'::layer THEN CASE
-        WHEN integer_arg(args, 'bytes') IS NOT NULL THEN
-            integer_arg(args, 'bytes') * coalesce(summed, 1)
-        WHEN integer_arg(args, 'bytes_sum') IS NOT NULL THEN integer_arg(args, 'bytes_sum')
-        WHEN regexp_matches(name, 'fread|fwrite')
-            THEN item_bytes(args, common.ret, coalesce(summed, 1))
-        WHEN regexp_matches(name, 'getc|putc')
-            THEN coalesce(summed, 1) * (coalesce(common.ret, 0) >= 0)::INTEGER
-        ELSE coalesce(integer_arg(args, 'ret_len'), integer_arg(args, 'str_len'), common.ret)
-        END END AS stdio_bytes,
-    CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind
+    CASE WHEN interface = 'stdio'::layer
+        THEN stdio_bytes_of(name, args, common.ret, coalesce(summed, 1)) END AS stdio_bytes,
+    CASE WHEN interface = 'stdio'::layer THEN contains(args, '"bytes') END AS our_stdio,
+    CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind OR common.filter_uncertain
         OR common.via IS NOT NULL AND (contains(args, '"unfinished"') OR contains(args, '"result_uncertain"'))
         THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
@@ -125,9 +155,12 @@ CREATE TABLE raw (
     ts BIGINT USING COMPRESSION bitpacking, dur BIGINT USING COMPRESSION bitpacking,
     file UBIGINT USING COMPRESSION rle, layer layer, "offset" BIGINT USING COMPRESSION bitpacking,
     ret BIGINT USING COMPRESSION bitpacking, summed BIGINT,
-    stdio_bytes BIGINT, storage_bytes BIGINT, args JSON,
+    stdio_bytes BIGINT, our_stdio BOOLEAN, storage_bytes BIGINT, inline_names JSON, args JSON,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
+
+CREATE TABLE inline_notes (segment INTEGER, tag VARCHAR, args JSON);
 
 CREATE VIEW metadata AS
 SELECT segment, host, pid, tid, spellings.name AS tag, args
-FROM raw JOIN spellings USING (name_key) WHERE raw.kind = 'metadata';
+FROM raw JOIN spellings USING (name_key) WHERE raw.kind = 'metadata'
+UNION ALL BY NAME FROM inline_notes;

@@ -1,9 +1,9 @@
-"""Finds trace files and cuts them into pieces of whole lines, whatever state they are in."""
+"""Cuts trace files into pieces of whole lines, whatever state they are in."""
 
 from __future__ import annotations
 
 import json
-import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +12,8 @@ from typing import BinaryIO, cast
 import numpy as np
 from isal import isal_zlib
 
-from . import InspectError
-
 GzipError = cast("type[Exception]", isal_zlib.error)  # its stub calls it an instance
 
-SUFFIXES = (".pfw", ".pfw.gz")
 GZIP_MAGIC = b"\x1f\x8b\x08"
 GZIP_FRAMING = 31
 READ_BYTES = 1 << 16
@@ -25,6 +22,19 @@ PIECE_BYTES = 4 << 20
 MAX_LINE_BYTES = 4 << 20
 # What may surround a record: DFTracer's brackets, Chrome's commas, a BOM, and a crash's zeros.
 PADDING = b"[], \t\r\n\0\xef\xbb\xbf"
+# A CR that ends a line by itself. DFTracer writes one raw where a name holds it.
+LONE_CR = re.compile(rb"\r(?:(?<=[][}]\r)(?!\n)|(?=[][{]))")
+# DFTracer 1.0.15 and 2.0.0 put a `q` after the pid of some metadata records.
+STRAY_Q = re.compile(rb'("pid":[0-9]+)q(?=,"tid":[0-9]+,"ph":"M")')
+# How files begin that hold no lines of UTF-8, and what to do about it.
+OTHER_FORMATS = {
+    b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first",
+    b"\xfd7zXZ": "it is compressed with xz; unpack it first",
+    b"BZh": "it is compressed with bzip2; unpack it first",
+    b"PK\x03\x04": "it is a zip archive; unpack it first",
+    b"\xff\xfe": "it is UTF-16; convert it to UTF-8",
+    b"\xfe\xff": "it is UTF-16; convert it to UTF-8",
+}
 
 
 @dataclass
@@ -39,6 +49,7 @@ class Source:
     cut_members: int = 0
     damaged_members: int = 0
     cut_line: bool = False
+    other_format: str | None = None
 
 
 @dataclass
@@ -48,33 +59,6 @@ class Piece:
     text: bytes
     first_line: int
     begins_segment: bool
-
-
-def find_sources(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
-    found: dict[tuple[int, int], Source] = {}
-    for path in map(Path, paths):
-        files = list(_walk(path, set())) if path.is_dir() else [path]
-        if not files:
-            raise InspectError(f"{path}: this folder holds no .pfw or .pfw.gz file")
-        for file in files:
-            status = file.stat()
-            found.setdefault((status.st_dev, status.st_ino), Source(file, status.st_size))
-    return list(found.values())
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, which may lead in a circle."""
-    if folder.resolve() in seen:
-        return
-    seen.add(folder.resolve())
-    for entry in sorted(folder.iterdir()):
-        # Hidden entries are indexes, and the "._" companions that macOS adds to archives.
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry, seen)
-        elif entry.name.lower().endswith(SUFFIXES):
-            yield entry
 
 
 def _begins_trace_member(data: bytes) -> bool:
@@ -140,6 +124,18 @@ def _text(source: Source, file: BinaryIO, advance: Callable[[int], None]) -> Ite
     source.cut_members += bool(member or held) and not damaged
 
 
+def _with_newlines(texts: Iterable[bytes]) -> Iterator[bytes]:
+    held = b""
+    for text in texts:
+        if held or b"\r" in text:
+            # What follows a CR decides what it is.
+            text = held + text
+            cut = max(len(text) - 2, 0) if text.endswith(b"\r") else len(text)
+            text, held = LONE_CR.sub(b"\n", text)[:cut], text[cut:]
+        yield text
+    yield held
+
+
 def _whole_lines(texts: Iterable[bytes]) -> Iterator[bytes]:
     parts: list[bytes] = []
     size, overlong = 0, False
@@ -177,7 +173,7 @@ def _segment_starts(text: bytes) -> Iterator[int]:
         if (mark := text.find(b'"HH"', max(at - 1, 0), end)) >= 0:
             start = text.rfind(b"{", 0, mark)
             record = parse_line(text[start:end])
-            if record and record.get("name") == "HH" and record.get("cat") == "dftracer":
+            if record and record.get("name") == "HH" and record.get("ph") in ("M", 4):
                 yield start
         at = end
 
@@ -185,7 +181,11 @@ def _segment_starts(text: bytes) -> Iterator[int]:
 def read_pieces(source: Source, advance: Callable[[int], None]) -> Iterator[Piece]:
     line, begins = 1, True
     with source.path.open("rb") as file:
-        for text in _whole_lines(_text(source, file, advance)):
+        head = file.peek(8)
+        source.other_format = next(
+            (advice for magic, advice in OTHER_FORMATS.items() if head.startswith(magic)), None
+        )
+        for text in _whole_lines(_with_newlines(_text(source, file, advance))):
             cuts = [0, *_segment_starts(text), len(text)]
             for index, (start, end) in enumerate(zip(cuts, cuts[1:])):
                 begins = begins or index > 0
@@ -204,6 +204,8 @@ def parse_line(line: bytes) -> dict[str, object] | None:
     # Some 1.x traces end args with a comma.
     if line.endswith(b",}}"):
         line = line[:-3] + b"}}"
+    if b'q,"tid"' in line:
+        line = STRAY_Q.sub(rb"\1", line)
     try:
         record = json.loads(line.decode(errors="replace"), strict=False)
     except (ValueError, RecursionError):

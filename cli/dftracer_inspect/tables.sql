@@ -84,20 +84,23 @@ WITH strings AS (
         -- `end` repeats the sum of the `lost` events, unless one of the two is missing.
         greatest(sum(integer_arg(args, 'count')) FILTER (name = 'lost'),
                  sum(integer_arg(args, 'lost_events')) FILTER (name = 'end')) AS lost,
+        min(integer_arg(args, 'rank')) FILTER (name = 'mpi') AS inline_rank,
         sum(integer_arg(args, 'count')) FILTER (name = 'unsupported') AS unsupported,
         sum(integer_arg(args, 'num_events')) FILTER (name = 'end') AS announced
     FROM lifecycle GROUP BY process
 ), ranks AS (
-    SELECT process, min(try_cast(value AS BIGINT)) FILTER (name = 'rank') AS mpi_rank,
+    SELECT process, min(try_cast(value AS BIGINT)) FILTER (name = 'rank') AS noted_rank,
         min(value) FILTER (name = 'job_id') AS job_id
     FROM notes JOIN parts USING (segment, pid)
     WHERE tag IN ('PR', 'CM') AND name IN ('rank', 'job_id') GROUP BY process
 )
-SELECT process, host_name AS host, pid, integer_arg(start, 'ppid') AS ppid, mpi_rank, job_id, period,
+SELECT process, host_name AS host, pid, integer_arg(start, 'ppid') AS ppid,
+    coalesce(noted_rank, inline_rank) AS mpi_rank, job_id, period,
     integer_arg(start, 'clock_synced') = 1 AS clock_synced,
     integer_arg(start, 'clock_error_us') AS clock_error_us,
     -- DFTracer calls a program DEFAULT when its name is the last word of the command.
-    coalesce(nullif(executable.text, 'DEFAULT'), nullif(regexp_extract(command.text, '[^/;]*$'), ''),
+    coalesce(nullif(coalesce(executable.text, start ->> 'exec'), 'DEFAULT'),
+             nullif(regexp_extract(coalesce(command.text, start ->> 'cmd'), '[^/;]*$'), ''),
              'process') AS app,
     printf('%s %s:%d', app, host_name, pid) || coalesce(' rank ' || mpi_rank, '') AS label,
     start ->> 'uncovered' AS uncovered,
@@ -108,8 +111,11 @@ LEFT JOIN lives USING (process) LEFT JOIN ranks USING (process)
 LEFT JOIN strings executable ON executable.value = (start ->> 'exec_hash')
 LEFT JOIN strings command ON command.value = (start ->> 'cmd_hash');
 
+-- A filter such as dftracer_view drops `start`, and then only our stdio events show whose they are.
 CREATE TABLE threads AS
-SELECT hash(segment, parts.host, parts.pid, tid) AS part_key, process, thread, scale, from_daemon
+SELECT hash(segment, parts.host, parts.pid, tid) AS part_key, process, thread, scale,
+    from_daemon OR process IN (SELECT process FROM parts JOIN (
+        SELECT DISTINCT host, pid FROM raw WHERE our_stdio) USING (host, pid)) AS from_daemon
 FROM parts JOIN processes USING (process);
 
 CREATE TABLE names AS

@@ -16,8 +16,11 @@ import duckdb
 import numpy as np
 
 from . import InspectError
+from .inputs import Inputs, find_inputs
+from .limits import memory_within_limits
 from .progress import Progress
-from .sources import PIECE_BYTES, Source, find_sources, read_pieces, repair
+from .sources import PIECE_BYTES, Source, read_pieces, repair
+from .units import some
 
 Row = dict[str, Any]
 
@@ -55,10 +58,11 @@ class _Staged:
 
 
 class Trace:
-    """The tables of schema.sql, names.sql and tables.sql, filled from `sources`."""
+    """The tables of schema.sql, names.sql and tables.sql, filled from `inputs`."""
 
-    def __init__(self, sources: list[Source], folder: Path, memory: int, progress: Progress):
-        self.sources = sources
+    def __init__(self, inputs: Inputs, folder: Path, memory: int, progress: Progress):
+        self.inputs = inputs
+        self.sources = inputs.sources
         self.progress = progress
         self.duplicate_events = 0
         self.has_sums = False
@@ -115,6 +119,7 @@ class Trace:
             staged.unlink()
         self._require_traces()
         self.progress.stage("resolving names")
+        self.db.execute(resource("inline.sql"))
         self.db.execute(resource("names.sql"))
         self._drop_impossible_times()
         self._drop_duplicates()
@@ -272,9 +277,13 @@ class Trace:
 
 
 def _no_trace(sources: list[Source]) -> InspectError:
-    names = ", ".join(str(source.path) for source in sources[:LINES_NAMED])
-    more = f" and {len(sources) - LINES_NAMED} more" if len(sources) > LINES_NAMED else ""
-    return InspectError(f"{names}{more}: not a DFTracer trace (no line holds a trace record)")
+    def cause(source: Source) -> str:
+        blank = "no line holds a trace record" if source.size else "it is empty"
+        return source.other_format or blank
+
+    first = cause(sources[0])
+    names = some([str(source.path) for source in sources if cause(source) == first])
+    return InspectError(f"{names}: not a DFTracer trace ({first})")
 
 
 @contextmanager
@@ -286,9 +295,9 @@ def open_trace(
     progress: Progress | None = None,
 ) -> Iterator[Trace]:
     """Loads files and folders. The args of I/O events are left out unless `keep_args` is set."""
-    sources = find_sources(paths)
+    inputs, memory = find_inputs(paths), memory_within_limits(memory)
     with tempfile.TemporaryDirectory(prefix="dftracer-inspect-") as folder:
-        trace = Trace(sources, Path(folder), memory, progress or Progress(enabled=False))
+        trace = Trace(inputs, Path(folder), memory, progress or Progress(enabled=False))
         try:
             trace.load(keep_args)
             yield trace

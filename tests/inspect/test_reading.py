@@ -47,6 +47,7 @@ FORMS = {
     "comma after the last arg": lambda p: b"[\n" + p.text().replace(b"}}\n", b",}}\n"),
     "chrome array": lambda p: ("[" + ",\n".join(p.lines()) + "]").encode(),
     "windows": lambda p: b"\xef\xbb\xbf" + p.text().replace(b"\n", b"\r\n\r\n"),
+    "carriage returns": lambda p: b"[\r" + p.text().replace(b"\n", b"\r") + b"]",
     "spaced": lambda p: "\n".join(map(json.dumps, p.records)).encode(),
     "reversed": lambda p: "\n".join(p.lines()[::-1]).encode() + b"\n",
     "no ids": lambda p: rewritten(p, lambda r: r.pop("id", None)),
@@ -258,6 +259,16 @@ def test_a_gzip_member_cut_anywhere_keeps_what_came_before_and_after(tmp_path, m
         assert set(whole) >= {*readable, *(second.splitlines() if tail else [])}
         assert len(whole) == len(set(whole))
         assert (source.cut_members, source.damaged_members) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_line_end_cut_anywhere_ends_one_line_and_a_name_keeps_its_own(seed):
+    rng = random.Random(seed)
+    lines = [rng.choice([b'{"a":"Icon\r"}', b'{"a":"b\rc"}', b'{"a":{}}']) for _ in range(300)]
+    text = b"".join(line + rng.choice([b"\n", b"\r", b"\r\n"]) for line in lines) + b"]"
+    cuts = [0, *sorted(rng.sample(range(len(text)), 1000)), len(text)]
+    joined = b"".join(sources._with_newlines(text[a:b] for a, b in zip(cuts, cuts[1:])))
+    assert joined.replace(b"\r\n", b"\n").split(b"\n") == [*lines, b"]"]
 
 
 def test_a_damaged_member_is_reported_and_the_next_is_read(tmp_path, cli):
