@@ -26,14 +26,14 @@ PADDING = b"[], \t\r\n\0\xef\xbb\xbf"
 LONE_CR = re.compile(rb"\r(?:(?<=[][}]\r)(?!\n)|(?=[][{]))")
 # DFTracer 1.0.15 and 2.0.0 put a `q` after the pid of some metadata records.
 STRAY_Q = re.compile(rb'("pid":[0-9]+)q(?=,"tid":[0-9]+,"ph":"M")')
-# How files begin that hold no lines of UTF-8, and what to do about it.
+# How files in other formats begin. This only explains a file in which no record was found.
 OTHER_FORMATS = {
-    b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first",
-    b"\xfd7zXZ": "it is compressed with xz; unpack it first",
-    b"BZh": "it is compressed with bzip2; unpack it first",
-    b"PK\x03\x04": "it is a zip archive; unpack it first",
-    b"\xff\xfe": "it is UTF-16; convert it to UTF-8",
-    b"\xfe\xff": "it is UTF-16; convert it to UTF-8",
+    rb"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first",
+    rb"\xfd7zXZ": "it is compressed with xz; unpack it first",
+    rb"BZh": "it is compressed with bzip2; unpack it first",
+    rb"PK\x03\x04": "it is a zip archive; unpack it first",
+    rb"\xff\xfe|\xfe\xff": "it is UTF-16; convert it to UTF-8",
+    rb"\[\s*\{": "a trace has one record a line; jq -c '.[]' makes that of a JSON array",
 }
 
 
@@ -181,9 +181,9 @@ def _segment_starts(text: bytes) -> Iterator[int]:
 def read_pieces(source: Source, advance: Callable[[int], None]) -> Iterator[Piece]:
     line, begins = 1, True
     with source.path.open("rb") as file:
-        head = file.peek(8)
+        head = file.peek()
         source.other_format = next(
-            (advice for magic, advice in OTHER_FORMATS.items() if head.startswith(magic)), None
+            (advice for magic, advice in OTHER_FORMATS.items() if re.match(magic, head)), None
         )
         for text in _whole_lines(_with_newlines(_text(source, file, advance))):
             cuts = [0, *_segment_starts(text), len(text)]

@@ -1,6 +1,7 @@
 """Which files of a folder are read, and what is said of the rest."""
 
 import bz2
+import json
 import lzma
 import os
 
@@ -51,9 +52,13 @@ def test_whatever_is_skipped_is_named_with_the_reason(tmp_path, summary, cli):
         (bz2.compress, "it is compressed with bzip2"),
         (lzma.compress, "it is compressed with xz"),
         (lambda text: text.decode().encode("utf-16"), "it is UTF-16"),
+        (
+            lambda _: json.dumps(reader().records, indent=2).encode(),
+            "a trace has one record a line",
+        ),
         (lambda text: b"", "it is empty"),
     ],
-    ids=["bzip2", "xz", "utf-16", "empty"],
+    ids=["bzip2", "xz", "utf-16", "indented array", "empty"],
 )
 def test_a_trace_that_cannot_be_read_names_the_cause(tmp_path, cli, pack, cause):
     (tmp_path / "t.pfw").write_bytes(pack(reader().text()))
