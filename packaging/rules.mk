@@ -53,7 +53,7 @@ install-slurm: $(BUILD)/$(SPANK_PLUGIN)
 
 DIST_NAME := dftracerd-$(VERSION)
 DIST := $(PACKAGES)/$(DIST_NAME).tar.gz
-DIST_FILES := $(wildcard Makefile README.md LICENSE pyproject.toml) \
+DIST_FILES := $(wildcard Makefile README.md LICENSE pyproject.toml .gitignore .clang-*) \
 	$(shell find bpf daemon lib cli tests packaging docs -type f -not -path '*/__pycache__/*')
 
 dist: $(DIST)
