@@ -27,10 +27,9 @@ static __always_inline __u64 current_ids(void)
 static __always_inline __u64 ring_backlog(void *ring)
 {
     struct bpf_ringbuf *buffer = READ(bpf_ringbuf_map, ring, rb);
-    __u64 consumed = buffer->consumer_pos;
+    __s64 backlog = buffer->producer_pos - buffer->consumer_pos;
 
-    asm volatile("" ::: "memory"); /* in this order, or the difference could be negative */
-    return buffer->producer_pos - consumed;
+    return backlog < 0 ? 0 : backlog; /* the two are read in no order */
 }
 #else
 #define READ(type, pointer, field)                      \
@@ -54,6 +53,16 @@ static __always_inline __u64 ring_backlog(void *ring)
  * allows 8 frames and 512 bytes of stack in all, and the way down to walk_step takes nearly that.
  */
 #define VERIFIED_ONCE __attribute__((noinline))
+
+/* A pointer that the verifier knows the type of, as a plain number, which a global function takes.
+ */
+static __always_inline void *plain_pointer(const void *place)
+{
+    void *pointer = NULL;
+
+    bpf_probe_read_kernel(&pointer, sizeof(pointer), place);
+    return pointer;
+}
 
 static __always_inline __u64 read_pointer(__u64 address)
 {

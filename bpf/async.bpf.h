@@ -23,7 +23,7 @@ static __always_inline void load_request(struct thread_entry *thread,
     struct call *call = &thread->call;
 
     call->nr = operation->nr;
-    call->flags = 0;
+    call->flags = call->in_root = 0;
     call->start_ns = bpf_ktime_get_ns();
     __builtin_memset(call->target, 0, sizeof(call->target));
 #pragma unroll
@@ -33,17 +33,18 @@ static __always_inline void load_request(struct thread_entry *thread,
 
 /* The offsets are values, also for splice. Where the file decides, earlier requests may yet move
  * it. */
-static __always_inline __s64 request_offset(struct call *call,
+static __always_inline __s64 request_offset(struct thread_entry *thread,
                                             const volatile struct call_spec *spec,
                                             const __u32 index)
 {
+    struct call *call = &thread->call;
     __u64 file = call->target[index].file;
     __s64 offset = argument(call, spec->target[index].offset);
 
     if (!spec->target[index].offset || !call->target[index].file_id)
         return offset;
-    bool appends = spec->kind == CALL_WRITE && ((READ(file, file, f_flags) & O_APPEND) ||
-                                                (argument(call, spec->rw_flags) & RWF_APPEND));
+    bool appends =
+        spec->kind == CALL_WRITE && write_appends(file, thread->request.fields[FIELD_FLAGS]);
 
     if (!appends && offset != -1)
         return offset;
@@ -66,7 +67,7 @@ VERIFIED_ONCE int describe_request(__u32 slot)
     if (!scratch)
         return 0;
     if (spec->kind == CALL_OPEN_HOW)
-        bpf_probe_read_user(&call->args[3], 2 * sizeof(__u64), (void *)call->args[3]);
+        read_open_how(call);
     if (spec->iovec) {
         sum_iovecs(subject.thread->scratch, call->args[2], call->args[3]);
         count = scratch->size;
@@ -75,8 +76,8 @@ VERIFIED_ONCE int describe_request(__u32 slot)
     scratch->call.header.kind = RECORD_SUBMISSION;
     scratch->call.count = count;
     scratch->call.target[0].file_id = call->target[0].file_id;
-    scratch->call.target[0].offset = request_offset(call, spec, 0);
-    scratch->call.target[1].offset = request_offset(call, spec, 1);
+    scratch->call.target[0].offset = request_offset(subject.thread, spec, 0);
+    scratch->call.target[1].offset = request_offset(subject.thread, spec, 1);
     scratch->call.header.flags = call->flags;
     scratch->submission.tag = subject.thread->request.tag;
     scratch->submission.tag.epoch = subject.process->completions_dropped;
@@ -94,7 +95,7 @@ VERIFIED_ONCE int submit_request(__u32 slot, __u32 outcome)
 
     if (!scratch || outcome == OUTCOME_LOST || !past_gap(&subject) ||
         !submit_scratch(&subject, scratch, PRIORITY_EVENT))
-        count_loss(&subject, 1, subject.thread->call.start_ns);
+        lose_call(&subject);
     return 0;
 }
 

@@ -19,6 +19,19 @@ static __always_inline bool is_wanted(__u64 file_id)
     return file_id != NOT_A_FILE && !is_muted(file_id);
 }
 
+/* Counts the thread's call as lost, and with it any name that it gave. */
+static __always_inline void lose_call(struct subject *subject)
+{
+    struct call *call = &subject->thread->call;
+    __u32 kind = spec_of(call->nr)->kind;
+
+    count_loss(subject, 1, call->start_ns);
+    if (kind == CALL_OPEN || kind == CALL_OPEN_HOW)
+        lose_a_name(subject->process);
+    if (kind == CALL_CHDIR)
+        subject->process->cwd_id = UNANNOUNCED;
+}
+
 static __always_inline __s64 size_of(__u64 file)
 {
     return READ(inode, READ(file, file, f_inode), i_size);
@@ -55,6 +68,13 @@ static __always_inline bool begin_msync(struct subject *subject)
     return is_wanted(call->target[0].file_id);
 }
 
+/* Linux appends even for pwrite. */
+static __always_inline bool write_appends(__u64 file, __u64 rw_flags)
+{
+    return (rw_flags & RWF_APPEND) ||
+           (!(rw_flags & RWF_NOAPPEND) && (READ(file, file, f_flags) & O_APPEND));
+}
+
 /* Whether a read or write is worth recording. Notes where it should begin. */
 static __always_inline bool begin_transfer(struct subject *subject, struct files_struct *table,
                                            const volatile struct call_spec *spec)
@@ -64,13 +84,8 @@ static __always_inline bool begin_transfer(struct subject *subject, struct files
 
     if (!is_wanted(resolve_fd(subject, table, 0, call->args[1])))
         return false;
-    if (spec->kind == CALL_WRITE) {
-        __u64 flags = argument(call, spec->rw_flags);
-
-        /* Linux appends even for pwrite. */
-        call->appends = (flags & RWF_APPEND) ||
-                        (!(flags & RWF_NOAPPEND) && (READ(file, target->file, f_flags) & O_APPEND));
-    }
+    if (spec->kind == CALL_WRITE)
+        call->appends = write_appends(target->file, argument(call, spec->rw_flags));
     if (call->appends)
         target->position = size_of(target->file);
     else if (spec->target[0].offset && (__s64)call->args[4] != -1)
@@ -130,9 +145,10 @@ VERIFIED_ONCE int begin_other_call(__u32 slot)
         return true; /* even if muted: it gives relative paths their start */
     if (spec->kind == CALL_CLOSE)
         subject.thread->last_closed_id = call->target[0].file_id;
+    /* Not one that is first seen as it ends: its file is still open. */
     if (spec->kind == CALL_CLOSE && call->target[0].file_id > UNANNOUNCED &&
-        is_last_reference(call->target[0].file)) {
-        forget_file(&subject, call->target[0].file);
+        subject.thread->scratch == SCRATCH_ENTER && references_to(call->target[0].file) == 1) {
+        forget_file(&(struct file_key){call->target[0].file, subject.process->recording});
         call->flags |= EVENT_LAST_CLOSE;
         return true; /* even if muted: the daemon frees the name */
     }
@@ -150,7 +166,7 @@ static __always_inline bool begin_call(struct subject *subject, struct pt_regs *
     call->state = STATE_SKIPPED;
     call->nr = nr;
     call->flags = 0;
-    call->appends = false;
+    call->appends = call->in_root = false;
     __builtin_memset(call->target, 0, sizeof(call->target));
     read_arguments(regs, call->args);
     if (spec->kind == CALL_READ || spec->kind == CALL_WRITE)

@@ -100,6 +100,8 @@ VERIFIED_ONCE int submit_call(__u32 slot, __u32 outcome, __s64 ret, __u64 end_ns
             return 0;
         }
     }
+    if (spec_of(call->nr)->kind == CALL_CHDIR && ret == 0)
+        subject.process->cwd_id = UNANNOUNCED;
     /* A copy between two files is two events. */
     bool both = spec_of(call->nr)->kind == CALL_COPY && is_wanted(call->target[0].file_id) &&
                 is_wanted(call->target[1].file_id);

@@ -109,6 +109,8 @@ VERIFIED_ONCE int describe_target(__u32 slot, __u32 index, __s64 ret)
         return ret == -EFAULT ? OUTCOME_NO_FILE : OUTCOME_LOST;
     if (!first && file_id == UNANNOUNCED)
         return OUTCOME_LOST;
+    if (first == '/' && call->in_root)
+        first = '.'; /* it starts at its folder all the same */
     record->file_id = first == '/'        ? NOT_A_FILE
                       : typed && from_cwd ? subject.process->cwd_id
                                           : file_id;
@@ -152,6 +154,13 @@ static __always_inline void begin_call_record(struct subject *subject, struct sc
     scratch->size = sizeof(scratch->call);
 }
 
+/* Puts openat2's flags and mode where openat has them. */
+static __always_inline void read_open_how(struct call *call)
+{
+    bpf_probe_read_user(&call->args[3], 3 * sizeof(__u64), (void *)call->args[3]);
+    call->in_root = call->args[5] & RESOLVE_IN_ROOT;
+}
+
 /* Every open gives its file a new id, which then stands for the path. */
 static __always_inline int finish_open(__u32 slot, __u32 fd)
 {
@@ -193,8 +202,9 @@ VERIFIED_ONCE int describe_call(__u32 slot, __s64 ret, __u64 end_ns)
     struct call_record *record = &scratch->call;
 
     if (kind == CALL_OPEN_HOW)
-        bpf_probe_read_user(&call->args[3], 2 * sizeof(__u64), (void *)call->args[3]);
-    if ((kind == CALL_OPEN || kind == CALL_OPEN_HOW) && ret >= 0) {
+        read_open_how(call);
+    if ((kind == CALL_OPEN || kind == CALL_OPEN_HOW) && ret >= 0 &&
+        !(call->flags & EVENT_RESULT_UNCERTAIN)) {
         int outcome = finish_open(slot, ret);
 
         begin_call_record(&subject, scratch, ret, end_ns);

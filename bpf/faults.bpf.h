@@ -25,8 +25,8 @@ static __always_inline bool find_faulting(struct subject *subject)
 {
     __u64 ids = current_ids();
 
-    subject->process = find_process(ids >> 32);
-    if (!subject->process || !(subject->process->layers & LAYER_IO) ||
+    subject->process = current_process(ids >> 32);
+    if (!subject->process || !(layers_of(subject->process) & LAYER_IO) ||
         !(recording_at(subject->process->recording)->layers & LAYER_FAULTS))
         return false;
     return find_subject(subject, ids) || begin_subject(subject);

@@ -6,8 +6,9 @@
 
 #include "scratch.bpf.h"
 
+/* Nothing is evicted, so a name is never forgotten unnoticed. The daemon sweeps out the closed. */
 struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, OPEN_FILES_MAX);
     __type(key, struct file_key);
     __type(value, struct file_identity);
@@ -35,11 +36,34 @@ static __always_inline bool is_muted(__u64 file_id)
     return shared.muted[slot & ((1 << MUTE_BITS) - 1)] == file_id;
 }
 
-static __always_inline bool is_last_reference(__u64 file)
+static __always_inline __s64 references_to(__u64 file)
 {
     if (bpf_core_field_exists(((struct file *)0)->f_count))
-        return READ(file, file, f_count.counter) == 1;
-    return READ(file___ref, file, f_ref.refcnt.counter) == 0;
+        return READ(file, file, f_count.counter);
+    return READ(file___ref, file, f_ref.refcnt.counter) + 1;
+}
+
+static __always_inline void forget_file(const struct file_key *key)
+{
+    if ((int)bpf_map_delete_elem(&files, key) == 0)
+        __sync_fetch_and_add(&recording_at(key->recording)->files, -1);
+}
+
+static __always_inline bool remember_file(const struct file_key *key,
+                                          const struct file_identity *identity, bool replaces)
+{
+    if (replaces && (int)bpf_map_update_elem(&files, key, identity, BPF_EXIST) == 0)
+        return true;
+    if ((int)bpf_map_update_elem(&files, key, identity, BPF_NOEXIST))
+        return false;
+    __sync_fetch_and_add(&recording_at(key->recording)->files, 1);
+    return true;
+}
+
+/* From now on, a file that turns up unopened may be one that was opened through a data dir. */
+static __always_inline void lose_a_name(const struct process_entry *process)
+{
+    recording_at(process->recording)->lost_names = true;
 }
 
 static __always_inline struct file_identity identity_of(__u64 file, __u32 epoch)
@@ -105,14 +129,17 @@ static __always_inline bool append_path_argument(struct subject *subject, struct
 
     if (bpf_probe_read_user(&first, 1, (void *)address))
         return false;
-    path->from_cwd = !folder && first != '/';
-    if (first != '/')
+    path->in_root = call->in_root;
+    path->from_cwd = !folder && (first != '/' || path->in_root);
+    if (first != '/' || path->in_root)
         append_walk(scratch, subject->thread->scratch,
                     folder ? (__u64)READ(file, folder, f_path.dentry) : call->cwd_dentry,
                     folder ? (__u64)READ(file, folder, f_path.mnt) : call->cwd_mount, path);
     path->typed = append_user_string(scratch, address);
     return path->typed;
 }
+
+_Static_assert(SCRATCH_OWNERS <= 8, "a file id has three bits for the owner");
 
 static __always_inline __u64 new_file_id(struct scratch *scratch, __u32 owner)
 {
@@ -153,9 +180,11 @@ static __always_inline int announce_file(__u32 slot, __u32 target, __u64 typed, 
     scratch->size = sizeof(*record);
     append_file_walk(scratch, thread->scratch, file, &record->kernel);
     record->depth_in_mount = scratch->walk.depth_in_mount;
-    if (typed)
-        append_path_argument(&subject, scratch, typed, thread->call.target[1].file,
-                             &record->opened);
+    if (typed && !append_path_argument(&subject, scratch, typed, thread->call.target[1].file,
+                                       &record->opened))
+        lose_a_name(subject.process);
+    if (recording_at(subject.process->recording)->lost_names)
+        record->header.flags = EVENT_FILTER_UNCERTAIN;
     return submit_scratch(&subject, scratch, PRIORITY_NAME);
 }
 
@@ -190,9 +219,12 @@ VERIFIED_ONCE int identify_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
         } else if (scratch && announce_file(slot, index, typed, known ? known->id : 0)) {
             /* Published only now, so that no event can use an id ahead of its announcement. */
             identity->id = scratch->file.id;
-            bpf_map_update_elem(&files, &key, identity, BPF_ANY);
+            if (!remember_file(&key, identity, known) && lookup != LOOKUP_KNOWN)
+                lose_a_name(subject.process);
         } else {
-            bpf_map_delete_elem(&files, &key);
+            forget_file(&key);
+            if (lookup != LOOKUP_KNOWN)
+                lose_a_name(subject.process);
             target->file_id = UNANNOUNCED;
             return 0;
         }
@@ -222,16 +254,4 @@ static __always_inline __u64 resolve_fd(struct subject *subject, struct files_st
     }
     identify_file(subject->slot, index, fd, LOOKUP_KNOWN);
     return target->file_id;
-}
-
-static __always_inline void forget_file(struct subject *subject, __u64 file)
-{
-    struct file_key key = {.address = file, .recording = subject->process->recording};
-
-    bpf_map_delete_elem(&files, &key);
-}
-
-static __always_inline void descriptors_changed(struct process_entry *process)
-{
-    __sync_fetch_and_add(&process->file_epoch, 1);
 }

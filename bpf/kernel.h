@@ -18,22 +18,24 @@ enum {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
     BPF_MAP_TYPE_PERCPU_ARRAY = 6,
-    BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
 };
-enum { BPF_ANY, BPF_NOEXIST };
+enum { BPF_ANY, BPF_NOEXIST, BPF_EXIST };
+enum bpf_func_id { BPF_FUNC_get_current_task_btf = 158 };
 enum { BPF_F_MMAPABLE = 1 << 10 };
 enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
 enum { BPF_RB_AVAIL_DATA };
 
+#define EPERM 1
 #define ENOENT 2
 #define ESRCH 3
 #define EINTR 4
-#define EBADF 9
 #define EFAULT 14
 #define EBUSY 16
+#define EEXIST 17
 #define EINVAL 22
 #define ENOSPC 28
+#define ENOSYS 38
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 
@@ -53,7 +55,9 @@ enum { BPF_RB_AVAIL_DATA };
 #define MNT_INTERNAL 0x4000
 #define MNT_NS_INTERNAL (-EINVAL)
 #define PF_KTHREAD 0x200000
-#define BINPRM_FLAGS_ENFORCE_NONDUMP 1
+#define AT_SECURE 23
+#define SIGSYS 31
+#define RESOLVE_IN_ROOT 0x10
 #define PID_MAX_LIMIT (4 << 20)
 #define UIO_MAXIOV 1024
 
@@ -106,6 +110,7 @@ struct qstr {
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct inode *d_inode;
 };
 
 struct file_system_type {
@@ -216,7 +221,9 @@ struct mm_struct {
     unsigned long arg_end;
     unsigned long env_start;
     unsigned long env_end;
+    unsigned long saved_auxv[1];
     struct file *exe_file;
+    struct user_namespace *user_ns;
     unsigned long flags;
 };
 
@@ -235,7 +242,14 @@ struct proc_inode {
     struct inode vfs_inode;
 };
 
+struct user_namespace {
+    struct user_namespace *parent;
+    int level;
+    kuid_t owner;
+};
+
 struct cred {
+    struct user_namespace *user_ns;
     kuid_t uid, suid, euid;
     kgid_t gid, sgid, egid;
     struct {
@@ -245,6 +259,7 @@ struct cred {
 
 struct signal_struct {
     atomic_t live;
+    int nr_threads;
     int group_exit_code;
 };
 
@@ -277,6 +292,7 @@ enum task_dumpable { TASK_DUMPABLE_OWNER = 1 };
 
 struct task_exec_state {
     enum task_dumpable dumpable;
+    struct user_namespace *user_ns;
 };
 
 struct task_io_accounting {
@@ -287,7 +303,18 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int flags;
     struct mm_struct *mm;
+    int exit_state;
     int exit_code;
+    __u64 start_time;
+    __u64 self_exec_id;
+    struct {
+        struct {
+            unsigned long sig[1];
+        } signal;
+    } pending;
+    struct {
+        int mode;
+    } seccomp;
     int pid;
     int tgid;
     struct task_struct *real_parent;
@@ -312,8 +339,6 @@ struct mm_struct___wrapped {
 };
 
 struct linux_binprm {
-    unsigned int secureexec : 1;
-    unsigned int interp_flags;
     const char *filename;
 };
 
@@ -361,6 +386,37 @@ struct io_ring_ctx___flat {
     struct {
         struct io_fixed_file *files;
     } file_table;
+};
+
+/* What perf's tracepoints give a program, in place of their arguments. */
+
+struct trace_event_raw_sys_enter {
+    long id;
+};
+
+struct trace_event_raw_sys_exit {
+    long ret;
+};
+
+struct trace_event_raw_sched_process_fork {
+    int child_pid;
+};
+
+struct trace_event_raw_sched_process_exec {
+    __u32 __data_loc_filename;
+    int old_pid;
+};
+
+struct trace_event_raw_cgroup_migrate {
+    int pid;
+};
+
+struct trace_event_raw_io_uring_submit_req {
+    void *req;
+};
+
+struct trace_event_raw_io_uring_complete {
+    void *req;
 };
 
 #pragma clang attribute pop

@@ -2,44 +2,26 @@
 #pragma once
 
 #include "call_exit.bpf.h"
-#include "detours.bpf.h"
+#include "cgroups.bpf.h"
 #include "identity.bpf.h"
 
-static __always_inline void end_process(struct process_entry *process, enum process_fate fate)
-{
-    unlist_process(process);
-    process->end_ns = bpf_ktime_get_ns();
-    process->fate = fate;
-}
-
 /* The child is enrolled before it first runs. */
-SEC("tp_btf/sched_process_fork")
-int on_fork(__u64 *context)
+static __always_inline void handle_fork(struct task_struct *child)
 {
-    struct task_struct *parent = (struct task_struct *)context[0];
-    struct task_struct *child = (struct task_struct *)context[1];
-
     if (child->pid != child->tgid)
-        return 0;
-    struct process_entry *process = find_process(parent->tgid);
+        return;
+    struct process_entry *process = current_process(current_ids() >> 32);
 
     if (!process || !process->admitted) {
         if (!adopt_by_cgroup(child)) /* CLONE_INTO_CGROUP fires no attach hook */
-            inherit_detour(parent->tgid, child->tgid);
-        return 0;
+            inherit_detour(current_task(), child);
+        return;
     }
     int serial = enrol(child, process->recording, process->serial, process->layers, true);
     struct process_entry *entry = process_at(serial);
 
     if (serial > 0 && entry)
         entry->cwd_id = process->cwd_id;
-    return 0;
-}
-
-static __always_inline bool exec_is_privileged(struct linux_binprm *program)
-{
-    return BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
-           (BPF_CORE_READ(program, interp_flags) & BINPRM_FLAGS_ENFORCE_NONDUMP);
 }
 
 /* The old program's memory is gone, so the path comes from the kernel's copy. */
@@ -73,61 +55,49 @@ static __always_inline void finish_exec(struct subject *subject, const char *fil
         count_loss(subject, 1, call->start_ns);
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *context)
+static __always_inline void handle_exec(__u32 old_tid, const char *filename)
 {
-    struct task_struct *task = (struct task_struct *)context[0];
-    __u32 old_tid = context[1];
-    struct linux_binprm *program = (struct linux_binprm *)context[2];
-    struct subject subject = {.process = find_process(task->tgid)};
+    struct subject subject = {.process = process_of(current_task())};
     struct process_entry *process = subject.process;
 
     if (!process) {
+        return_from_detour();
         /* A launcher may enter the cgroup as root and become the user later. */
-        if (!exec_is_privileged(program))
-            return_from_detour(task->tgid);
-        adopt_by_cgroup(task);
-    } else if (exec_is_privileged(program) && !recording_at(process->recording)->privileged) {
-        if (process->admitted)
-            begin_detour(task->tgid, (struct detour){process->recording, process->layers});
-        end_process(process, FATE_GAINED_PRIVILEGE);
-    } else {
-        descriptors_changed(process);
-        bpf_get_current_comm(process->comm, sizeof(process->comm));
-        process->announced = false;
-        if (process->layers)
-            announce_process(process->serial, SCRATCH_EXEC);
+        adopt_by_cgroup(current_task());
+    } else if (review_process(process->serial, true) && layers_of(process)) {
+        announce_process(process->serial, SCRATCH_EXEC);
         if ((process->layers & LAYER_IO) && find_subject(&subject, old_tid)) {
             if (subject.thread->interrupted.state == STATE_IN_FLIGHT)
                 count_loss(&subject, 1, subject.thread->interrupted.start_ns);
             if (subject.thread->call.state == STATE_IN_FLIGHT)
-                finish_exec(&subject, BPF_CORE_READ(program, filename));
+                finish_exec(&subject, filename);
         }
     }
     /* A thread that execs takes over the leader's tid, and starts afresh. */
     release_thread(old_tid);
-    return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *context)
+static __always_inline void handle_exit(void)
 {
-    struct task_struct *task = (struct task_struct *)context[0];
-    struct subject subject = {.process = find_process(task->tgid)};
+    __u64 ids = current_ids();
+    struct task_struct *task = current_task();
+    struct subject subject = {.process = find_process(ids >> 32) ? process_of(task) : NULL};
+    /* The leader may go before its threads. */
+    bool is_last = !BPF_CORE_READ(task, signal, live.counter);
 
     if (subject.process) {
-        if ((subject.process->layers & LAYER_IO) && find_subject(&subject, task->pid)) {
+        if ((layers_of(subject.process) & LAYER_IO) && find_subject(&subject, ids) &&
+            is_as_checked(subject.process, subject.process->exec_id)) {
             subject.thread->scratch = SCRATCH_DEATH;
             finish_interrupted(&subject, EVENT_UNFINISHED);
         }
-        /* The leader may go before its threads. */
-        if (task->signal->live.counter == 0) {
-            subject.process->exit_code = task->signal->group_exit_code ?: task->exit_code;
+        if (is_last) {
+            subject.process->exit_code =
+                BPF_CORE_READ(task, signal, group_exit_code) ?: BPF_CORE_READ(task, exit_code);
             end_process(subject.process, FATE_EXITED);
         }
     }
-    if (task->signal->live.counter == 0)
-        end_detour(task->tgid);
-    release_thread(task->pid);
-    return 0;
+    if (is_last)
+        end_detour(ids >> 32);
+    release_thread(ids);
 }

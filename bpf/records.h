@@ -136,6 +136,8 @@ enum event_flag {
     EVENT_FILE_UNCERTAIN = 8,
     EVENT_LAST_CLOSE = 16,
     EVENT_RESULT_UNCERTAIN = 32,
+    EVENT_REFUSED = 64,
+    EVENT_FILTER_UNCERTAIN = 128, /* also of a file that is announced after names were lost */
 };
 
 struct record_header {
@@ -169,7 +171,8 @@ struct path_bytes {
     __u16 typed;
     __u8 truncated; /* the walk stopped short of the root */
     __u8 from_cwd;  /* a relative `typed` starts at the working directory, not at a descriptor */
-    __u16 unused;
+    __u8 in_root;   /* `typed` cannot leave the folder that it starts at, even if absolute */
+    __u8 unused;
 };
 
 struct target_record {
@@ -314,6 +317,8 @@ enum layer {
 struct detour {
     __u32 recording;
     __u32 layers;
+    __u64 birth_ns;
+    __u64 daemon_pid;
 };
 
 struct recording_entry {
@@ -321,21 +326,28 @@ struct recording_entry {
     __u32 owner_uid;
     __u32 owner_gid;
     __u8 privileged;
-    __u8 pid_depth; /* of the owner's pid namespace below the daemon's */
-    __u8 layers;    /* for processes that enter its cgroup */
-    __u8 unused;
+    __u8 pid_depth;  /* of the owner's pid namespace below the daemon's */
+    __u8 layers;     /* for processes that enter its cgroup */
+    __u8 lost_names; /* it has opened a file by a path that can no longer be told */
     __u32 max_processes;
     __u32 processes;
     __u64 detours; /* see detours.bpf.h */
     __u64 refused; /* processes left out because a limit was reached */
     __u64 cgroup_node;
+    __u64 unused[2];
+    __u64 files; /* in the kernel's table; apart from `serial`, which every call reads */
+    __u64 unused_too[7];
 };
 
 enum process_fate {
     FATE_EXITED = 1,
     FATE_GAINED_PRIVILEGE,
     FATE_REFUSED,
+    FATE_VANISHED, /* it has exited, but the kernel skipped the hook */
 };
+
+/* No exec_id of the kernel's: the process has yet to be checked from one of its own calls. */
+#define EXEC_UNSEEN (~0u)
 
 struct process_entry {
     __u32 serial;
@@ -345,24 +357,25 @@ struct process_entry {
     __u8 admitted; /* the daemon has checked that the owner may trace it */
     __u8 announced;
     __u32 file_epoch; /* changes whenever a descriptor may have changed its meaning */
+    __u64 birth_ns;   /* with the pid, tells it from every other process */
+    __u32 exec_id;    /* changes with its program */
+    __u8 fate;
+    __u8 was_running; /* before it was enrolled */
+    __u16 pid_level;
     __u64 lost;
     __u64 unsupported;
     __u64 start_ns;
     __u64 end_ns;
-    __u32 fate;
     __u32 exit_code;
     __u32 parent; /* serial, or 0 */
-    __u32 pid_level;
-    __u32 pid; /* these two as the owner sees them */
+    __u32 pid;    /* these two as the owner sees them */
     __u32 ppid;
     __u32 daemon_pid;
     __u32 host_pid;
     __u32 ns_pid;
-    __u32 was_running; /* before it was enrolled */
     __u32 completions_dropped;
-    __u32 unused;
     __u64 loss_start_ns; /* of the first loss that the daemon has yet to mark, or 0 */
-    __u64 cwd_id;        /* names the folder as the last chdir spelt it */
+    __u64 cwd_id;        /* names the folder as the last chdir spelt it, or is UNANNOUNCED */
     char comm[16];
 };
 
@@ -388,7 +401,8 @@ struct call {
     __u16 nr;
     __u8 appends;
     __u8 shared_table;
-    __u16 unused;
+    __u8 in_root;
+    __u8 unused;
     __u64 start_ns;
     __u64 args[8]; /* from 1, so that role 0 reads 0 */
     struct call_target target[2];
@@ -456,6 +470,7 @@ struct shared_state {
     __u32 daemon_pid_level;
     __u32 watched_cgroups;
     __u32 next_shard;
+    __u64 unused[6];
     __u64 muted[1 << MUTE_BITS];
     struct recording_entry recordings[RECORDING_SLOTS];
     struct kernel_summing summing[RECORDING_SLOTS];
@@ -475,6 +490,11 @@ enum command {
     COMMAND_WATCH_CGROUP,   /* (fd of the cgroup, recording) */
     COMMAND_UNWATCH_CGROUP, /* (0, recording) */
     COMMAND_FIND,           /* (fd of /proc/PID) -> serial */
+    COMMAND_BURY,           /* (pid in the first pid namespace, a time, its /proc/PID then or -1) */
+    COMMAND_FIND_DETOUR,    /* (pid in the first pid namespace) -> pid in the daemon's */
+    COMMAND_END_DETOUR,     /* (pid in the first pid namespace, recording) */
+    COMMAND_FORGET_FILE,    /* (address, recording) */
+    COMMAND_CHECK_FILE,     /* (address, recording, id) -> whether it is open under that id */
 };
 
 #endif

@@ -152,9 +152,9 @@ SEC("uprobe")
 int on_region(struct pt_regs *regs)
 {
     __u64 ids = current_ids();
-    struct subject subject = {.process = find_process(ids >> 32)};
+    struct subject subject = {.process = current_process(ids >> 32)};
 
-    if (!subject.process || !(subject.process->layers & LAYER_REGIONS))
+    if (!subject.process || !(layers_of(subject.process) & LAYER_REGIONS))
         return 0;
     if (find_subject(&subject, ids) || begin_subject(&subject))
         take_region(subject.slot, FIRST_ARGUMENT(regs));

@@ -1,11 +1,12 @@
 include bpf/libbpf.mk
 
 BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
-BPF_VARIANTS := modern portable
+BPF_VARIANTS := modern portable preemptible
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector
 # libbpf's BPF_CORE_READ nests its variable, and fills it through its address even when it is const.
 BPF_WARNINGS = $(WARNINGS) -Wno-shadow -Wno-unknown-warning-option -Wno-default-const-init-var-unsafe
-bpf_defines = -D__TARGET_ARCH_$(1) $(if $(filter modern,$(2)),-DVARIANT_MODERN)
+bpf_defines = -D__TARGET_ARCH_$(1) $(if $(filter portable,$(2)),,-DVARIANT_MODERN) \
+	$(if $(filter preemptible,$(2)),-DVARIANT_PREEMPTIBLE)
 OLDEST_CLANG := 14
 
 LINK_OBJECT := $(BUILD)/obj/bpf/link_object

@@ -91,6 +91,12 @@ static __always_inline struct process_entry *find_process(__u32 tgid)
     return candidate ? process_at(slot_of(tgid, candidate)) : NULL;
 }
 
+/* What it is being recorded for. A recording stops for all its processes at one instant. */
+static __always_inline __u32 layers_of(const struct process_entry *process)
+{
+    return recording_at(process->recording)->serial == process->recording ? process->layers : 0;
+}
+
 /* The slot, or THREAD_SLOTS, which no lookup finds. */
 static __always_inline __u32 find_thread(__u32 tid)
 {
@@ -123,6 +129,24 @@ static __always_inline void release_slot(__u32 table, __u32 slot)
     bpf_map_delete_elem(&claims, &key);
 }
 
+/* The daemon, on another CPU, sees every store before this ahead of any after it. */
+static __always_inline void order_stores(void)
+{
+    asm volatile("" ::: "memory"); /* x86 needs no more */
+#if defined(__TARGET_ARCH_arm64) && defined(VARIANT_MODERN)
+    __u64 word = 0;
+
+    /* An atomic that returns a value is a full barrier. */
+    asm volatile("" ::"r"(&word), "r"(__sync_lock_test_and_set(&word, 1)) : "memory");
+#elif defined(__TARGET_ARCH_arm64)
+    /* Linux 5.10 refuses that instruction. A lock that is released and taken again does as well. */
+    __u32 nobody = ~bpf_get_smp_processor_id();
+
+    bpf_map_delete_elem(&claims, &nobody);
+    bpf_map_delete_elem(&claims, &nobody);
+#endif
+}
+
 /* Gives the current thread a fresh entry, and returns its slot or THREAD_SLOTS. */
 VERIFIED_ONCE int begin_thread(__u32 serial)
 {
@@ -142,6 +166,7 @@ VERIFIED_ONCE int begin_thread(__u32 serial)
     thread->host_tid = tid;
     thread->tid = id_at_level(current_task(), process->pid_level);
     thread->daemon_tid = id_at_level(current_task(), shared.daemon_pid_level);
+    order_stores();
     thread->process = serial;
     index->thread[tid & 3] = candidate;
     return slot;
@@ -192,6 +217,43 @@ static __always_inline bool subject_at(struct subject *subject, __u32 slot)
     return subject->process;
 }
 
+/* From here on no hook finds the process. Its slot stays taken until the daemon releases it. */
+static __always_inline void unlist_process(struct process_entry *process)
+{
+    __u32 tgid = process->host_pid;
+    struct index_entry *index = index_of(tgid);
+
+    if (index && index->process[tgid & 3] &&
+        slot_of(tgid, index->process[tgid & 3]) == PROCESS_SLOT(process->serial))
+        index->process[tgid & 3] = 0;
+}
+
+static __always_inline void end_process(struct process_entry *process, enum process_fate fate)
+{
+    unlist_process(process);
+    process->end_ns = bpf_ktime_get_ns();
+    order_stores();
+    process->fate = fate;
+}
+
+static __always_inline __u64 birth_of(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, group_leader, start_time);
+}
+
+#define EXEC_ID(self_exec_id) ((__u32)(self_exec_id) & (EXEC_UNSEEN >> 1))
+
+/* The task's entry. One that an earlier holder of its pid has left behind is ended. */
+static __always_inline struct process_entry *process_of(struct task_struct *task)
+{
+    struct process_entry *process = find_process(BPF_CORE_READ(task, tgid));
+
+    if (!process || process->birth_ns == birth_of(task))
+        return process;
+    end_process(process, FATE_VANISHED);
+    return NULL;
+}
+
 static __always_inline int add_process(struct task_struct *task, __u32 recording_serial,
                                        __u32 parent_serial, __u8 layers, bool admitted)
 {
@@ -201,7 +263,7 @@ static __always_inline int add_process(struct task_struct *task, __u32 recording
 
     if (!index || recording->serial != recording_serial)
         return -EINVAL;
-    if (index->process[tgid & 3])
+    if (process_of(task))
         return -EBUSY;
     __u32 candidate =
         recording->processes < recording->max_processes ? claim_slot(PROCESS_CLAIMS, tgid) : 0;
@@ -223,6 +285,10 @@ static __always_inline int add_process(struct task_struct *task, __u32 recording
     process->layers = layers;
     process->shard = shard;
     process->admitted = admitted;
+    process->birth_ns = birth_of(task);
+    /* Only a child that has yet to run cannot be in the middle of an exec. */
+    process->exec_id =
+        parent_serial && admitted ? EXEC_ID(BPF_CORE_READ(task, self_exec_id)) : EXEC_UNSEEN;
     process->start_ns = bpf_ktime_get_ns();
     process->parent = parent_serial;
     process->was_running = !admitted;
@@ -234,6 +300,7 @@ static __always_inline int add_process(struct task_struct *task, __u32 recording
     process->ns_pid = id_at_level(leader, BPF_CORE_READ(leader, thread_pid, level));
     BPF_CORE_READ_STR_INTO(&process->comm, leader, comm);
     __sync_fetch_and_add(&recording->processes, 1);
+    order_stores();
     opaque(slot);
     shared.slot_owner[PROCESS_SLOT(slot)] = shard + 1;
     index->process[tgid & 3] = candidate;
@@ -255,13 +322,7 @@ static __always_inline int enrol(struct task_struct *task, __u32 recording, __u3
     return result;
 }
 
-/* From here on no hook finds the process. Its slot stays taken until the daemon releases it. */
-static __always_inline void unlist_process(struct process_entry *process)
+static __always_inline void descriptors_changed(struct process_entry *process)
 {
-    __u32 tgid = process->host_pid;
-    struct index_entry *index = index_of(tgid);
-
-    if (index && index->process[tgid & 3] &&
-        slot_of(tgid, index->process[tgid & 3]) == PROCESS_SLOT(process->serial))
-        index->process[tgid & 3] = 0;
+    __sync_fetch_and_add(&process->file_epoch, 1);
 }

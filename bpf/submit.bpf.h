@@ -1,7 +1,7 @@
 /* Putting records in the rings, and counting those that do not fit. */
 #pragma once
 
-#include "state.bpf.h"
+#include "current.bpf.h"
 
 /* One per shard. The daemon makes them. */
 struct {

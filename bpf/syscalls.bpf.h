@@ -17,22 +17,19 @@ static __always_inline bool resumes_interrupted(struct thread_entry *thread, str
            thread->interrupted_ip == USER_IP(regs) && thread->interrupted_sp == regs->sp;
 }
 
-SEC("tp_btf/sys_enter")
-int on_sys_enter(__u64 *context)
+static __always_inline int handle_sys_enter(struct process_entry *process, __u32 tid,
+                                            struct pt_regs *regs, int nr)
 {
-    __u64 ids = current_ids();
-    struct subject subject = {.process = find_process(ids >> 32)};
+    struct subject subject = {.process = process};
+    __u32 layers = layers_of(process);
 
-    if (!subject.process || !subject.process->layers)
+    if (!layers)
         return 0;
-    struct pt_regs *regs = (struct pt_regs *)context[0];
-    int nr = context[1];
-
     if (!subject.process->announced)
         announce_process(subject.process->serial, SCRATCH_ENTER);
     __u64 region = offered_region(regs, nr);
 
-    if (!(subject.process->layers & (region ? LAYER_REGIONS : LAYER_IO)))
+    if (!(layers & (region ? LAYER_REGIONS : LAYER_IO)))
         return 0;
     if (is_32_bit_call(nr)) {
         __sync_fetch_and_add(&subject.process->unsupported, 1);
@@ -40,16 +37,16 @@ int on_sys_enter(__u64 *context)
     }
     if (!region && !is_recorded_call(nr))
         return 0;
-    if (!find_subject(&subject, ids) && !begin_subject(&subject)) {
+    if (!find_subject(&subject, tid) && !begin_subject(&subject)) {
         __sync_fetch_and_add(&subject.process->lost, 1);
+        lose_a_name(process);
         return 0;
     }
     struct thread_entry *thread = subject.thread;
     struct call *call = &thread->call;
 
-    /* A preemptible kernel skips a program that another task is in the middle of. */
-    if (call->state == STATE_IN_FLIGHT)
-        count_loss(&subject, 1, call->start_ns);
+    if (call->state == STATE_IN_FLIGHT) /* the kernel skipped its exit hook */
+        lose_call(&subject);
     if (region) {
         call->state = STATE_SKIPPED;
         call->nr = NR_FUTEX;
@@ -107,8 +104,47 @@ VERIFIED_ONCE int set_aside(__u32 slot, __u64 ip, __u64 sp)
     return had_one;
 }
 
-/* A call whose entry we did not see: it began before the recording, or seccomp refused it. */
-static __always_inline bool begin_late(struct subject *subject, bool known, struct pt_regs *regs)
+enum filtering { FILTERING_NONE, FILTERING_ON, FILTERING_TRAPPED };
+
+/* What seccomp may have done with a call. It runs before the entry hook, and may cut that out. */
+VERIFIED_ONCE int filtering_of_call(void)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+    if (!bpf_core_field_exists(task->seccomp.mode) || !BPF_CORE_READ(task, seccomp.mode))
+        return FILTERING_NONE;
+    return BPF_CORE_READ(task, pending.signal.sig[0]) >> (SIGSYS - 1) & 1 ? FILTERING_TRAPPED
+                                                                          : FILTERING_ON;
+}
+
+/*
+ * Returns the result of a call whose entry was not seen. It began before the recording, or seccomp
+ * answered in its place, or the kernel skipped the hook.
+ */
+static __always_inline __s64 judge_late_call(struct subject *subject, bool known, __s64 ret)
+{
+    struct call *call = &subject->thread->call;
+    bool may_be_earlier = !known && subject->process->was_running;
+    int filtering = filtering_of_call();
+
+    call->start_ns = bpf_ktime_get_ns();
+    if (filtering == FILTERING_TRAPPED) {
+        call->flags |= EVENT_REFUSED;
+        return -ENOSYS; /* the register holds what it did on entry */
+    }
+    if (filtering && !may_be_earlier && ret < 0)
+        call->flags |= EVENT_REFUSED;
+    else
+        call->flags |= EVENT_CLIPPED;
+    if (filtering && !may_be_earlier && !ret) /* a filter can feign success */
+        call->flags |= EVENT_RESULT_UNCERTAIN;
+    if (may_be_earlier)
+        call->start_ns = subject->process->start_ns;
+    return ret;
+}
+
+static __always_inline bool begin_late(struct subject *subject, bool known, struct pt_regs *regs,
+                                       __s64 *ret)
 {
     int nr = SYSCALL_NR(regs);
 
@@ -118,14 +154,20 @@ static __always_inline bool begin_late(struct subject *subject, bool known, stru
         return false;
     struct call *call = &subject->thread->call;
 
+    if (!subject->process->announced)
+        announce_process(subject->process->serial, SCRATCH_EXIT);
     subject->thread->scratch = SCRATCH_EXIT;
     bool wanted = begin_call(subject, regs, nr);
 
     call->state = STATE_IDLE;
-    call->start_ns = known ? bpf_ktime_get_ns() : subject->process->start_ns;
     call->storage_bytes = -1;
-    if (!known)
-        call->flags |= EVENT_CLIPPED;
+    *ret = judge_late_call(subject, known, *ret);
+    /* Neither the file that it closed nor the folder that it left can be told any more. */
+    if (!*ret && (spec_of(nr)->kind == CALL_CHDIR ||
+                  (known && spec_of(nr)->kind == CALL_CLOSE && !call->target[0].file))) {
+        lose_call(subject);
+        return false;
+    }
     return wanted;
 }
 
@@ -158,22 +200,16 @@ static __always_inline void drop_stale_call(struct subject *subject, struct pt_r
                                            (args[3] ^ call->args[3]) | (args[4] ^ call->args[4]))))
         return;
     if (call->state == STATE_IN_FLIGHT)
-        count_loss(subject, 1, call->start_ns);
+        lose_call(subject);
     call->state = STATE_IDLE;
 }
 
-SEC("tp_btf/sys_exit")
-int on_sys_exit(__u64 *context)
+static __always_inline int handle_sys_exit(struct process_entry *process, __u32 tid,
+                                           struct pt_regs *regs, __s64 ret)
 {
-    __u64 ids = current_ids();
-    struct subject subject = {.process = find_process(ids >> 32)};
-
-    if (!subject.process)
-        return 0;
-    struct pt_regs *regs = (struct pt_regs *)context[0];
-    __s64 ret = context[1];
-    bool known = find_subject(&subject, ids);
-    bool recording = subject.process->layers & LAYER_IO;
+    struct subject subject = {.process = process};
+    bool known = find_subject(&subject, tid);
+    bool recording = layers_of(process) & LAYER_IO;
 
     if (known && subject.thread->call.state != STATE_IDLE)
         drop_stale_call(&subject, regs);
@@ -189,7 +225,7 @@ int on_sys_exit(__u64 *context)
             return 0;
     } else if (offered_region(regs, SYSCALL_NR(regs))) {
         /* Its entry was missed. */
-        if ((subject.process->layers & LAYER_REGIONS) && !is_32_bit_call(NR_FUTEX) &&
+        if ((layers_of(process) & LAYER_REGIONS) && !is_32_bit_call(NR_FUTEX) &&
             (known || begin_subject(&subject)))
             take_region(subject.slot, offered_region(regs, NR_FUTEX));
         return 0;
@@ -200,7 +236,7 @@ int on_sys_exit(__u64 *context)
         subject.thread->scratch = SCRATCH_EXIT;
         finish_interrupted(&subject, 0);
         return 0;
-    } else if (!begin_late(&subject, known, regs)) {
+    } else if (!begin_late(&subject, known, regs, &ret)) {
         if (known) /* sigreturn has no number by now */
             subject.thread->in_handler =
                 SYSCALL_NR(regs) >= 0 || regs->sp != subject.thread->interrupted_sp;

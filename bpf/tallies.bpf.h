@@ -41,7 +41,9 @@ VERIFIED_ONCE int retire_tally(__u32 place, __u32 next_process)
         return false;
     *record = *tally;
     record->keeps_place = tally->header.process == next_process;
+    order_stores();
     __sync_fetch_and_add(&tally->use, 1);
+    order_stores();
     tally->sums = (struct call_sums){.least_ns = ~0ull, .least_bytes = ~0ull};
     bpf_ringbuf_submit(record, flags);
     return true;
@@ -127,7 +129,7 @@ VERIFIED_ONCE int tally_call(__u32 slot, __s64 ret, __u64 end_ns, __s64 storage_
     sums->storage_bytes += storage_bytes > 0 ? storage_bytes : 0;
     add_to_range(&sums->least_ns, &sums->most_ns, ns);
     add_to_range(&sums->least_bytes, &sums->most_bytes, bytes);
-    asm volatile("" ::: "memory"); /* the count comes last: the daemon reads it first */
+    order_stores(); /* the count comes last: the daemon reads it first */
     sums->calls++;
     return true;
 }

@@ -1,9 +1,12 @@
-/* All the kernel programs. Built twice: with VARIANT_MODERN, and without for older kernels. */
+/* All the kernel programs. Built once for each variant; see rules.mk. */
 #include "commands.bpf.h"
 #include "faults.bpf.h"
-#include "lifecycle.bpf.h"
 #include "regions.bpf.h"
-#include "syscalls.bpf.h"
-#include "uring.bpf.h"
+
+#ifdef VARIANT_PREEMPTIBLE
+#include "perf_hooks.bpf.h"
+#else
+#include "btf_hooks.bpf.h"
+#endif
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -10,6 +10,7 @@
 #define IOSQE_FIXED_FILE 1
 #define IOSQE_IO_DRAIN 2
 #define IOSQE_ASYNC 16
+#define IOSQE_CQE_SKIP_SUCCESS 64
 #define SPLICE_F_FD_IN_FIXED (1u << 31)
 #define IORING_FILE_INDEX_ALLOC (~0u)
 #define FILE_POINTER_FLAGS 7ull
@@ -82,7 +83,7 @@ VERIFIED_ONCE int load_sqe(__u32 slot, __u64 address)
     ours->fields[FIELD_FD] = by_slot ? sqe.other_fd - 1 : (__u32)sqe.fd;
     ours->fields[FIELD_OFF] = sqe.off;
     ours->fields[FIELD_ADDR] = sqe.addr;
-    ours->fields[FIELD_LEN] = sqe.len;
+    ours->fields[FIELD_LEN] = kind == CALL_PREFETCH && sqe.addr ? sqe.addr : sqe.len;
     ours->fields[FIELD_FLAGS] = sqe.op_flags;
     ours->fields[FIELD_OTHER_FD] = sqe.other_fd;
     ours->fields[FIELD_ADDR3] = sqe.addr3;
@@ -93,7 +94,12 @@ VERIFIED_ONCE int load_sqe(__u32 slot, __u64 address)
         kind == CALL_COPY ? (sqe.op_flags & SPLICE_F_FD_IN_FIXED) != 0 : registered;
     ours->registered[1] = registered;
     if (kind == CALL_OPEN || kind == CALL_OPEN_HOW) {
+        struct process_entry *process = process_at(thread->process);
+
         ours->tag.file_slot = sqe.other_fd;
+        /* No hook will say which file it opened. */
+        if (process && (sqe.flags & IOSQE_CQE_SKIP_SUCCESS))
+            lose_a_name(process);
     } else if (registered && kind != CALL_COPY) {
         ours->tag.file_slot = ours->fields[FIELD_FD] + 1;
         ours->tag.deferred = (sqe.flags & (IOSQE_IO_DRAIN | IOSQE_ASYNC)) ||
@@ -119,17 +125,14 @@ static __always_inline void find_request_file(struct subject *subject, __u64 rin
         identify_file(subject->slot, index, fd, LOOKUP_KNOWN);
 }
 
-/* The daemon points this at the tracepoint, which Linux 6.4 renamed from io_uring_submit_sqe. */
-SEC("tp_btf")
-int on_uring_submit(__u64 *context)
+/* Both hooks get the request as a plain number. */
+static __always_inline int handle_uring_submit(struct io_kiocb *request)
 {
     __u64 ids = current_ids();
-    struct subject subject = {.process = find_process(ids >> 32)};
-    struct io_kiocb *request = NULL;
+    struct subject subject = {.process = current_process(ids >> 32)};
 
-    if (!subject.process || !(subject.process->layers & LAYER_IO))
+    if (!subject.process || !(layers_of(subject.process) & LAYER_IO))
         return 0;
-    bpf_probe_read_kernel(&request, sizeof(request), context); /* as a plain number */
     if (!operation_of(VIA_URING, BPF_CORE_READ(request, opcode)))
         return 0;
     if (!find_subject(&subject, ids) && !begin_subject(&subject)) {
@@ -141,6 +144,7 @@ int on_uring_submit(__u64 *context)
     subject.thread->scratch = SCRATCH_SUBMIT;
     if (call->state != STATE_IDLE || !load_sqe(subject.slot, (__u64)request)) {
         count_loss(&subject, 1, bpf_ktime_get_ns());
+        lose_a_name(subject.process);
         return 0;
     }
     __u64 ring = (__u64)BPF_CORE_READ(request, ctx);
@@ -183,17 +187,14 @@ static __always_inline __u32 find_completed_file(struct subject *subject, struct
     return file_slot;
 }
 
-SEC("tp_btf/io_uring_complete")
-int on_uring_complete(__u64 *context)
+static __always_inline int handle_uring_complete(struct io_kiocb *request)
 {
     __u64 ids = current_ids(), flags = 0;
-    struct subject subject = {.process = find_process(ids >> 32)};
-    struct io_kiocb *request = NULL;
+    struct subject subject = {.process = current_process(ids >> 32)};
 
     /* Whatever the layers are now: a recording that is stopping lets its requests finish. */
     if (!subject.process || !subject.process->admitted)
         return 0;
-    bpf_probe_read_kernel(&request, sizeof(request), context + 1);
     __u8 opcode = BPF_CORE_READ(request, opcode);
     const volatile struct operation_spec *operation = operation_of(VIA_URING, opcode);
 
@@ -217,6 +218,8 @@ int on_uring_complete(__u64 *context)
     }
     struct completion_record *record = begin_completion(subject.process, &flags);
 
+    if ((!record || !had_file) && result >= 0 && (kind == CALL_OPEN || kind == CALL_OPEN_HOW))
+        lose_a_name(subject.process);
     if (!record)
         return 0;
     record->tag.token = (__u64)request;

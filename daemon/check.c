@@ -3,6 +3,7 @@
 #include "client/options.h"
 #include "kernel/fault_hooks.h"
 #include "kernel/hooks.h"
+#include "kernel/preemption.h"
 #include "kernel/programs.h"
 #include "modes.h"
 
@@ -102,6 +103,11 @@ static int try_hooks(struct failure *failure)
     return load_apart(NULL, hooks_acquire, failure);
 }
 
+static int try_unskipped(struct failure *failure)
+{
+    return kernel_preempts_hooks() ? load_apart("preemptible", hooks_acquire, failure) : 0;
+}
+
 static int try_uprobes(struct failure *failure)
 {
     return load_apart(NULL, attach_uprobe, failure);
@@ -136,7 +142,7 @@ int check_main(int argc, char **argv)
         [FEATURE_RINGS] = try_rings,     [FEATURE_PORTABLE] = try_portable,
         [FEATURE_MODERN] = try_modern,   [FEATURE_HOOKS] = try_hooks,
         [FEATURE_UPROBES] = try_uprobes, [FEATURE_IO_URING] = try_io_uring,
-        [FEATURE_FAULTS] = try_faults,
+        [FEATURE_FAULTS] = try_faults,   [FEATURE_UNSKIPPED] = try_unskipped,
     };
 
     if (argc > 1 && (equals(argv[1], "--help") || equals(argv[1], "-h")))

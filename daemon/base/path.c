@@ -65,6 +65,17 @@ bool path_follow(struct path *path, const char *typed)
     return backtracked;
 }
 
+bool path_follow_in_root(struct path *path, const char *typed)
+{
+    struct path inside;
+
+    path_set(&inside, "/");
+    bool backtracked = path_follow(&inside, typed);
+
+    path_follow(path, inside.text + 1);
+    return backtracked;
+}
+
 bool path_is_within(const char *path, const char *folder)
 {
     size_t length = strlen(folder);

@@ -18,5 +18,7 @@ void path_set(struct path *path, const char *text);
 void path_from_components(struct path *path, const char *bytes, size_t size, bool truncated);
 /* Goes where `typed` leads from `path`. Returns whether ".." undid any of its own components. */
 bool path_follow(struct path *path, const char *typed);
+/* The same, where `path` stands for the root, as with openat2's RESOLVE_IN_ROOT. */
+bool path_follow_in_root(struct path *path, const char *typed);
 /* By whole components. */
 bool path_is_within(const char *path, const char *folder);

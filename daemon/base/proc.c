@@ -1,6 +1,8 @@
 #include "proc.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <mntent.h>
 
 int proc_open(pid_t pid)
 {
@@ -35,6 +37,37 @@ FILE *proc_fopen(int proc, const char *name)
     int fd = openat(proc, name, O_RDONLY | O_CLOEXEC);
 
     return fd < 0 ? NULL : must(fdopen(fd, "r"));
+}
+
+bool proc_read_path(int proc, const char *link, struct path *path)
+{
+    char text[PATH_MAX], root[PATH_MAX];
+
+    if (proc_read_link(proc, link, text, sizeof(text)) <= 0 || text[0] != '/')
+        return false;
+    ssize_t length = proc_read_link(proc, "root", root, sizeof(root));
+
+    path_set(path, length <= 1 || !path_is_within(text, root) ? text
+                   : text[length]                             ? text + length
+                                                              : "/");
+    return true;
+}
+
+size_t proc_find_mount(int proc, const char *path, char *fstype, size_t capacity)
+{
+    AUTO_FCLOSE FILE *mounts = proc_fopen(proc, "mounts");
+    char line[3 * PATH_MAX];
+    struct mntent mount;
+    size_t length = 0;
+
+    /* Of two mounts on one folder, the later covers the earlier. */
+    while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
+        if (strlen(mount.mnt_dir) >= length && path_is_within(path, mount.mnt_dir)) {
+            length = strlen(mount.mnt_dir);
+            snprintf(fstype, capacity, "%.*s", (int)strcspn(mount.mnt_type, "."), mount.mnt_type);
+        }
+    }
+    return length;
 }
 
 uint64_t proc_mount_id(int fd)

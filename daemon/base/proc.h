@@ -1,7 +1,7 @@
 /* Reading /proc. A process is an open /proc/PID, which never comes to mean another process. */
 #pragma once
 
-#include "basics.h"
+#include "path.h"
 
 #include <sys/types.h>
 
@@ -23,6 +23,11 @@ ssize_t proc_read(int proc, const char *name, char *text, size_t capacity); /* a
 ssize_t proc_read_link(int proc, const char *name, char *text, size_t capacity);
 int proc_read_status(int proc, struct proc_status *status);
 FILE *proc_fopen(int proc, const char *name);
+
+/* Where a link such as "cwd" leads, as the process itself would spell it. False if to no file. */
+bool proc_read_path(int proc, const char *link, struct path *path);
+/* How much of that path is its mount point, or 0. The file system itself is not asked. */
+size_t proc_find_mount(int proc, const char *path, char *fstype, size_t capacity);
 
 /* Of one of our own descriptors, or 0. RHEL 8's statx does not tell. */
 uint64_t proc_mount_id(int fd);

@@ -79,6 +79,9 @@ static const struct {
     [FEATURE_HOOKS] = {"syscall hooks", look_in_btf, "btf_trace_sys_enter", GRADE_FAILED,
                        "boot a kernel built with CONFIG_BPF_EVENTS=y, CONFIG_FTRACE_SYSCALLS=y and "
                        "CONFIG_CGROUPS=y"},
+    [FEATURE_UNSKIPPED] = {"unskipped hooks", look_in_btf, "trace_event_raw_sys_enter", GRADE_NOTE,
+                           "Linux 7 skips hooks under load unless the preemptible programs are "
+                           "used; mount tracefs on /sys/kernel/tracing, and leave `variant` unset"},
     [FEATURE_UPROBES] = {"uprobe counters", look_for_file, UPROBE_COUNTERS, GRADE_NOTE,
                          "I/O is recorded, but regions are not; they need CONFIG_UPROBE_EVENTS=y "
                          "and CAP_SYS_ADMIN"},

@@ -129,7 +129,7 @@ static void print_caveats(const json_t *summary, bool after_command)
     warn_of_count(summary, "lost_events", explain_loss(summary));
     warn_of_count(summary, "skipped_hooks",
                   "times that this node's kernel skipped a hook, which may each have hidden a call "
-                  "or a process");
+                  "or a process (`dftracerd check` says what helps)");
     warn_of_count(summary, "traces_left_out",
                   "processes with no trace, since they ended while the output was stalled or full");
     if (*text_in(summary, "uncovered"))

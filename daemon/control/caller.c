@@ -15,6 +15,9 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
+/* While a thread execs and takes over the leader's id, /proc briefly denies or lacks either. */
+#define LOOKS_MAX 16
+
 static ino_t namespace_at(int folder, const char *name)
 {
     struct stat status;
@@ -89,9 +92,18 @@ static int check_every_thread(void *argument)
     return result;
 }
 
+static int check_steadily(void *argument)
+{
+    int result = -ESRCH;
+
+    for (int look = 0; look < LOOKS_MAX && result; look++)
+        result = check_every_thread(argument);
+    return result;
+}
+
 bool caller_may_trace(const struct caller *caller, int proc)
 {
-    return caller->user.privileged || act_as(&caller->user, check_every_thread, &proc) == 0;
+    return caller->user.privileged || act_as(&caller->user, check_steadily, &proc) == 0;
 }
 
 bool caller_may_see(const struct caller *caller, uid_t owner, bool owner_is_privileged)

@@ -24,10 +24,9 @@ void cgroup_probe_newcomers(struct probe_set *probes, uint64_t *last_look_ns)
     kernel_foreach_process (entry, probes->recording) {
         if (!LOAD(entry->was_running) || entry->start_ns < since_ns)
             continue;
-        AUTO_CLOSE int proc = proc_open(entry->daemon_pid);
+        AUTO_CLOSE int proc = kernel_open_process(entry);
 
-        /* If it is still alive, the pid was still its own. */
-        if (fstat(proc, &owner) == 0 && !LOAD(entry->fate))
+        if (fstat(proc, &owner) == 0)
             probe_set_attach(probes, proc, entry->serial, ANY_ADDRESS,
                              &(struct credentials){.uid = owner.st_uid, .gid = owner.st_gid},
                              &failure);

@@ -3,6 +3,7 @@
 #include "bpf/records.h"
 #include "daemon/base/values.h"
 #include "daemon/base/yaml_file.h"
+#include "daemon/kernel/programs.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -29,10 +30,10 @@ static int set_socket(char *text, void *place)
 
 static int set_variant(char *text, void *place)
 {
-    bool modern = !strcasecmp(text, "modern"), portable = !strcasecmp(text, "portable");
+    const char **variant = place;
 
-    *(const char **)place = modern ? "modern" : portable ? "portable" : NULL;
-    return modern || portable || !strcasecmp(text, "auto") ? 0 : -EINVAL;
+    *variant = kernel_variant_named(text);
+    return *variant || !strcasecmp(text, "auto") ? 0 : -EINVAL;
 }
 
 static int set_switch(char *text, void *place)
@@ -122,7 +123,8 @@ static const struct {
     const char *expected;
 } keys[] = {
     {"socket", "DFTRACER_SOCKET", set_socket, &config.socket, "a path of at most 107 bytes"},
-    {"variant", "DFTRACER_BPF_VARIANT", set_variant, &config.variant, "auto, modern or portable"},
+    {"variant", "DFTRACER_BPF_VARIANT", set_variant, &config.variant,
+     "auto, modern, portable or preemptible"},
     {"ring_size", "DFTRACER_RING_SIZE", set_ring_size, &config.ring_size,
      "a size from 4K to 1G, such as 32M"},
     {"shards", NULL, set_shards, &config.shards, "a number from 1 to 64"},

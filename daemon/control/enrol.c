@@ -2,12 +2,11 @@
 
 #include "daemon/base/deadline.h"
 #include "daemon/kernel/programs.h"
-#include "daemon/track/app_name.h"
+#include "daemon/track/identity.h"
 #include "jobs.h"
 #include "members.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
 
 #define FIRST_PID_NAMESPACE 0xeffffffc
@@ -95,18 +94,11 @@ int enrol_process(struct session *session, const struct caller *caller, int proc
 /* Its first syscall tells us too, but an idle parent's workers need its name before that. */
 static void note_name(int proc, uint32_t serial)
 {
-    char arguments[4096], executable[PATH_MAX], comm[32];
-    ssize_t size = proc_read(proc, "cmdline", arguments, sizeof(arguments));
     struct process_entry *entry = kernel_process(serial);
+    struct identity identity;
 
-    proc_read_link(proc, "exe", executable, sizeof(executable));
-    proc_read(proc, "comm", comm, sizeof(comm));
-    comm[strcspn(comm, "\n")] = '\0';
-    if (size <= 0 || !entry)
-        return;
-    struct app_name name = app_name_of(basename(executable), comm, arguments, size);
-
-    app_name_note(serial, entry->parent, &name);
+    if (entry && identity_from_proc(&identity, proc) && kernel_vouches_for(proc, serial))
+        app_name_note(serial, entry->parent, &identity.app);
 }
 
 static void add_newcomer(struct scan *scan, int proc, uint32_t serial)
@@ -130,7 +122,7 @@ static void take_look(void *argument)
 
         if (owner.privileged && fstat(newcomer->proc, &status) == 0)
             owner = (struct credentials){.uid = status.st_uid, .gid = status.st_gid};
-        if (kernel_process(newcomer->serial))
+        if (kernel_vouches_for(newcomer->proc, newcomer->serial))
             probe_set_attach(&look->session->probes, newcomer->proc, newcomer->serial, ANY_ADDRESS,
                              &owner, &look->failure);
     }

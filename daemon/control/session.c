@@ -19,6 +19,7 @@
 #define TICK_NS (100 * NS_PER_MS)
 #define CALL_GRACE_NS TICK_NS        /* for calls in flight at a stop, before they are unfinished */
 #define HOOK_LINGER_NS NS_PER_SECOND /* the next recording often follows at once */
+#define SWEEP_NS NS_PER_SECOND
 #define SHUTDOWN_NS (2 * OUTPUT_PATIENCE_NS)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -239,13 +240,13 @@ static char *finish(struct session *session)
     do
         shards_end_recording(recording->serial);
     while (LOAD(session_entry(session)->processes));
-    if (LOAD(session_entry(session)->detours))
-        kernel_forget_detours(recording->serial);
+    kernel_forget_detours(recording->serial);
     hooks_release();
     recording_release_layers(recording);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
     open_files_destroy(&recording->files);
+    kernel_forget_files(recording->serial);
     return report_summary(session, session->stop_reason, running,
                           LOAD(session_entry(session)->refused));
 }
@@ -299,6 +300,18 @@ static void tend_probes(struct session *session)
         finishes_within(TICK_NS, session->uid, tend_probes_now, NULL, session_hold(session));
 }
 
+/* For all recordings, by whichever comes first. */
+static void sweep_if_due(const struct session *session)
+{
+    static uint64_t last_ns;
+    uint64_t seen_ns = LOAD(last_ns), time_ns = now_ns();
+
+    if (time_ns - MAX(seen_ns, session->recording->start_ns) >= SWEEP_NS &&
+        __atomic_compare_exchange_n(&last_ns, &seen_ns, time_ns, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
+        kernel_sweep();
+}
+
 static void *supervise(void *argument)
 {
     struct session *session = argument;
@@ -308,6 +321,7 @@ static void *supervise(void *argument)
 
         if (reason)
             session_request_stop(session, reason);
+        sweep_if_due(session);
         open_files_collect(&session->recording->files);
         tend_probes(session);
     }

@@ -43,7 +43,7 @@ struct session {
 
 static inline struct recording_entry *session_entry(const struct session *session)
 {
-    return &kernel.shared->recordings[RECORDING_SLOT(session->recording->serial)];
+    return kernel_recording(session->recording->serial);
 }
 
 /* What a process gets unless it asked to be traced itself. */

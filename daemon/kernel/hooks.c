@@ -1,5 +1,6 @@
 #include "hooks.h"
 
+#include "preemption.h"
 #include "programs.h"
 
 #include <bpf/bpf.h>
@@ -29,6 +30,21 @@ static void detach(void)
     STORE(attached, false);
 }
 
+static struct bpf_link *attach(struct bpf_program *program)
+{
+    if (bpf_program__type(program) != BPF_PROG_TYPE_TRACEPOINT)
+        return bpf_program__attach(program);
+    /* libbpf would need tracefs mounted. */
+    int fd = perf_tracepoint_open(bpf_program__section_name(program) + strlen("tp/"));
+    struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event(program, fd);
+    int error = fd < 0 ? -fd : errno;
+
+    if (!link)
+        close_fd(&fd);
+    errno = error;
+    return link;
+}
+
 int hooks_acquire(struct failure *failure)
 {
     LOCKED(&mutex);
@@ -38,7 +54,7 @@ int hooks_acquire(struct failure *failure)
 
         if (!bpf_program__autoload(program))
             continue;
-        links[i] = bpf_program__attach(program);
+        links[i] = attach(program);
         if (!links[i]) {
             fail(failure, EOPNOTSUPP, "cannot attach to %s: %m; see `dftracer-ctl doctor`",
                  bpf_program__section_name(program));

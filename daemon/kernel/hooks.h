@@ -9,8 +9,5 @@ void hooks_release(void);
 void hooks_detach_if_idle(uint64_t idle_ns);
 bool hooks_attached(void);
 
-/*
- * How often the kernel has left out a hook, for any process, because another task was preempted in
- * it on that CPU. Linux 7 does that, mostly with preempt=full.
- */
+/* How often the kernel has left out a hook, for any process. See preemption.h. */
 uint64_t hooks_skipped(void);

@@ -2,6 +2,8 @@
 
 #include "daemon/base/basics.h"
 
+#include <ctype.h>
+
 /* The innermost launcher first: torchrun runs under mpiexec, and mpiexec within a Slurm job. */
 static const struct {
     const char *name;
@@ -30,5 +32,26 @@ void job_variables_fill(struct job_variable variables[JOB_VARIABLES])
             (struct job_variable){.length = strlen(table[i].name), .fact = table[i].fact};
         memcpy(variables[i].text, table[i].name, variables[i].length);
         memset(variables[i].mask, 0xff, variables[i].length);
+    }
+}
+
+void job_variables_read(FILE *environment, char facts[JOB_FACTS][JOB_VALUE_MAX])
+{
+    size_t best[JOB_FACTS] = {JOB_VARIABLES, JOB_VARIABLES}, capacity = 0;
+    AUTO_FREE char *variable = NULL;
+
+    while (environment && getdelim(&variable, &capacity, '\0', environment) > 0) {
+        for (size_t i = 0; i < JOB_VARIABLES; i++) {
+            enum job_fact fact = table[i].fact;
+
+            if (i >= best[fact] || !starts_with(variable, table[i].name))
+                continue;
+            const char *value = variable + strlen(table[i].name);
+
+            if (fact == JOB_RANK ? isdigit((unsigned char)*value) : *value) {
+                best[fact] = i;
+                snprintf(facts[fact], JOB_VALUE_MAX, "%s", value);
+            }
+        }
     }
 }

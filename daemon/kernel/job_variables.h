@@ -3,4 +3,8 @@
 
 #include "bpf/records.h"
 
+#include <stdio.h>
+
 void job_variables_fill(struct job_variable variables[JOB_VARIABLES]);
+/* Finds in /proc/PID/environ what the kernel programs would. */
+void job_variables_read(FILE *environment, char facts[JOB_FACTS][JOB_VALUE_MAX]);

@@ -1,17 +1,20 @@
 #include "programs.h"
 
+#include "daemon/base/proc.h"
 #include "job_variables.h"
 #include "operations.h"
+#include "preemption.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 struct kernel kernel;
 
-static int command_fd, files_fd;
+static int command_fd;
 
 static const char modern_object[] __attribute__((aligned(8))) =
 #include <tracer_modern.inc>
@@ -19,14 +22,27 @@ static const char modern_object[] __attribute__((aligned(8))) =
 static const char portable_object[] __attribute__((aligned(8))) =
 #include <tracer_portable.inc>
     ;
+static const char preemptible_object[] __attribute__((aligned(8))) =
+#include <tracer_preemptible.inc>
+    ;
 
 static const struct variant {
     const char *name, *bytes;
     size_t size;
+    bool uses_perf;
 } variants[] = {
-    {"modern", modern_object, sizeof(modern_object) - 1},
-    {"portable", portable_object, sizeof(portable_object) - 1},
+    {"preemptible", preemptible_object, sizeof(preemptible_object) - 1, true},
+    {"modern", modern_object, sizeof(modern_object) - 1, false},
+    {"portable", portable_object, sizeof(portable_object) - 1, false},
 };
+
+const char *kernel_variant_named(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
+        if (strcasecmp(name, variants[i].name) == 0)
+            return variants[i].name;
+    return NULL;
+}
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -48,6 +64,8 @@ static bool aim_at_io_uring(void)
 {
     struct bpf_program *submit = program_named("on_uring_submit");
 
+    if (bpf_program__type(submit) == BPF_PROG_TYPE_TRACEPOINT)
+        return perf_tracepoint_exists("io_uring/io_uring_submit_req");
     return !bpf_program__set_attach_target(submit, 0, "io_uring_short_write") &&
            (!bpf_program__set_attach_target(submit, 0, "io_uring_submit_req") ||
             !bpf_program__set_attach_target(submit, 0, "io_uring_submit_sqe"));
@@ -135,12 +153,14 @@ static void fill_settings(struct load_settings *settings)
 static int load_first_accepted(const char *variant, const struct load_settings *settings,
                                int rings_fd)
 {
+    bool needs_perf =
+        !variant && kernel_preempts_hooks() && perf_tracepoint_exists("raw_syscalls/sys_enter");
     int result = -EINVAL;
 
     /* A kernel whose io_uring we cannot read should still get its syscalls traced. */
     for (int with_optional = true; with_optional >= 0; with_optional--)
         for (size_t i = 0; i < ARRAY_SIZE(variants) && result; i++)
-            if (!variant || equals(variant, variants[i].name))
+            if (variant ? equals(variant, variants[i].name) : needs_perf || !variants[i].uses_perf)
                 result = load_variant(&variants[i], settings, rings_fd, with_optional);
     return result;
 }
@@ -178,46 +198,120 @@ int kernel_load(const char *variant, unsigned shard_count, size_t ring_size,
     kernel.threads = map_memory("threads", THREAD_SLOTS * sizeof(struct thread_entry));
     kernel.tallies = map_memory("tallies", kernel.tally_count * sizeof(struct tally));
     command_fd = bpf_program__fd(program_named("run_command"));
-    files_fd = bpf_map__fd(map_named("files"));
     /* Any command tells the programs who we are, and shows that the kernel can run them. */
     result = kernel_command(COMMAND_RELEASE_THREAD, 0, 0);
     return result ? explain_refusal(-result, kernel.variant, failure) : 0;
 }
 
-int kernel_command(enum command command, uint32_t subject, uint32_t recording)
+static int run_command(enum command command, uint64_t first, uint64_t second, uint64_t third)
 {
-    uint64_t arguments[] = {command, subject, recording};
+    uint64_t arguments[] = {command, first, second, third};
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 
     return bpf_prog_test_run_opts(command_fd, &run) ?: (int)run.retval;
 }
 
-uint64_t kernel_file_id(uint32_t recording, uint64_t address)
+int kernel_command(enum command command, uint64_t subject, uint64_t recording)
 {
-    struct file_key key = {address, recording};
-    struct file_identity identity;
+    return run_command(command, subject, recording, 0);
+}
 
-    return bpf_map_lookup_elem(files_fd, &key, &identity) ? 0 : identity.id;
+bool kernel_vouches_for(int proc, uint32_t serial)
+{
+    return proc >= 0 && kernel_command(COMMAND_FIND, proc, 0) == (int)serial;
+}
+
+int kernel_open_process(const struct process_entry *entry)
+{
+    AUTO_CLOSE int proc = proc_open(entry->daemon_pid);
+
+    return kernel_vouches_for(proc, entry->serial) ? take_fd(&proc) : -ESRCH;
+}
+
+/* One key ahead, since a walk from a deleted key begins again. */
+static void each_key(const char *map, void (*visit)(const void *key, uint32_t recording),
+                     uint32_t recording)
+{
+    int fd = bpf_map__fd(map_named(map));
+    struct file_key key, next; /* the largest */
+
+    for (int ended = bpf_map_get_next_key(fd, NULL, &next); !ended;) {
+        key = next;
+        ended = bpf_map_get_next_key(fd, &key, &next);
+        visit(&key, recording);
+    }
+}
+
+static bool is_unused(pid_t pid)
+{
+    return kill(pid, 0) && errno == ESRCH;
+}
+
+static void bury_if_gone(uint32_t host_pid, pid_t pid)
+{
+    uint64_t look_ns = now_ns();
+    AUTO_CLOSE int proc = proc_open(pid);
+
+    if (proc >= 0 || is_unused(pid))
+        run_command(COMMAND_BURY, host_pid, look_ns, proc);
+}
+
+static void sweep_detour(const void *key, uint32_t unused)
+{
+    uint32_t host_pid = *(const uint32_t *)key;
+    int pid = kernel_command(COMMAND_FIND_DETOUR, host_pid, unused);
+
+    if (pid > 0)
+        bury_if_gone(host_pid, pid);
+}
+
+void kernel_sweep(void)
+{
+    for (unsigned slot = 0; slot < PROCESS_SLOTS; slot++) {
+        const struct process_entry *entry = &kernel.processes[slot];
+        const struct thread_entry *thread = &kernel.threads[slot];
+
+        if (LOAD(kernel.shared->slot_owner[slot]) && !LOAD(entry->fate))
+            bury_if_gone(entry->host_pid, entry->daemon_pid);
+        if (LOAD(thread->process) && is_unused(thread->daemon_tid))
+            kernel_command(COMMAND_RELEASE_THREAD, thread->host_tid, 0);
+    }
+    each_key("detours", sweep_detour, 0);
+}
+
+bool kernel_holds_file(uint32_t recording, uint64_t address, uint64_t id)
+{
+    return run_command(COMMAND_CHECK_FILE, address, recording, id) > 0;
 }
 
 void kernel_forget_file(uint32_t recording, uint64_t address)
 {
-    bpf_map_delete_elem(files_fd, &(struct file_key){address, recording});
+    kernel_command(COMMAND_FORGET_FILE, address, recording);
+}
+
+static void forget_file(const void *key, uint32_t recording)
+{
+    const struct file_key *file = key;
+
+    if (file->recording == recording)
+        kernel_forget_file(recording, file->address);
+}
+
+void kernel_forget_files(uint32_t recording)
+{
+    if (LOAD(kernel_recording(recording)->files))
+        each_key("files", forget_file, recording);
+}
+
+static void forget_detour(const void *key, uint32_t recording)
+{
+    kernel_command(COMMAND_END_DETOUR, *(const uint32_t *)key, recording);
 }
 
 void kernel_forget_detours(uint32_t recording)
 {
-    int fd = bpf_object__find_map_fd_by_name(kernel.object, "detours");
-    struct detour detour;
-    uint32_t pid, next;
-
-    /* One key ahead, since a walk from a deleted key begins again. */
-    for (int ended = bpf_map_get_next_key(fd, NULL, &next); !ended;) {
-        pid = next;
-        ended = bpf_map_get_next_key(fd, &pid, &next);
-        if (bpf_map_lookup_elem(fd, &pid, &detour) == 0 && detour.recording == recording)
-            bpf_map_delete_elem(fd, &pid);
-    }
+    if (LOAD(kernel_recording(recording)->detours))
+        each_key("detours", forget_detour, recording);
 }
 
 struct process_entry *kernel_process(uint32_t serial)

@@ -20,18 +20,35 @@ struct kernel {
 
 extern struct kernel kernel;
 
-/* `variant` is "modern", "portable", or NULL for the first that loads. Attaches nothing. */
+/* The variant's own spelling of its name, or NULL if there is none such. */
+const char *kernel_variant_named(const char *name);
+
+/* With no `variant`, the first that suits this kernel and loads. Attaches nothing. */
 int kernel_load(const char *variant, unsigned shard_count, size_t ring_size,
                 struct failure *failure);
 
 /* Returns what the command does, or a negative errno. */
-int kernel_command(enum command command, uint32_t subject, uint32_t recording);
+int kernel_command(enum command command, uint64_t subject, uint64_t recording);
 
-/* The id that the kernel now has for an open file, or 0. */
-uint64_t kernel_file_id(uint32_t recording, uint64_t address);
+/* Whether `proc` is that process, and its recording's owner may still look into it. */
+bool kernel_vouches_for(int proc, uint32_t serial);
+/* Its /proc/PID, if so. */
+int kernel_open_process(const struct process_entry *entry);
+/* Ends the entries of processes and threads that are gone, in case their hooks were skipped. */
+void kernel_sweep(void);
+
+/* Whether a file is still open under that id. If it has been closed, the kernel forgets it. */
+bool kernel_holds_file(uint32_t recording, uint64_t address, uint64_t id);
 void kernel_forget_file(uint32_t recording, uint64_t address);
+/* Those that are left once its last process is released. */
+void kernel_forget_files(uint32_t recording);
 /* Call it once the recording admits no more processes. */
 void kernel_forget_detours(uint32_t recording);
+
+static inline struct recording_entry *kernel_recording(uint32_t serial)
+{
+    return &kernel.shared->recordings[RECORDING_SLOT(serial)];
+}
 
 /* A process's entry, or NULL if its slot has been released. */
 struct process_entry *kernel_process(uint32_t serial);

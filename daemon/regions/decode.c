@@ -138,7 +138,7 @@ static void write_stdio_call(struct process *process, const struct region_record
 
     out =
         trace_begin_args(trace, PUT(put_text(out, event->name), "\",\"cat\":\"STDIO"), record->tid);
-    out = put_hash_arg(out, "fhash", file->hash);
+    out = put_file_doubt(put_hash_arg(out, "fhash", file->hash), file);
     while (take_tag(&event->tags, &tag))
         out = put_tag(out, &tag);
     trace_end(trace, out, start_ns, end_ns);

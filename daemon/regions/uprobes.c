@@ -346,7 +346,7 @@ void probe_set_collect(struct probe_set *set)
     kernel_foreach_process (entry, set->recording) {
         if (!has_orphans(set))
             break;
-        AUTO_CLOSE int proc = proc_open(entry->daemon_pid);
+        AUTO_CLOSE int proc = kernel_open_process(entry);
         AUTO_FCLOSE FILE *maps = proc_fopen(proc, "maps");
 
         while (is_alive(entry->serial) && next_mapping(maps, &mapping))

@@ -66,6 +66,8 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
         out = put_string_arg(put_string_arg(out, "via", key->via), "op", key->op);
     if (key->error)
         out = put_number_arg(out, "errno", key->error);
+    if (key->kept_in_doubt)
+        out = put_number_arg(out, "filter_uncertain", 1);
     out = put_number_arg(out, "dft_cnt", sums->calls);
     if (key->moves_bytes) {
         out = put_number_arg(out, "ret_sum", sums->bytes);

@@ -357,6 +357,8 @@ static void write_end(struct trace *trace, uint64_t end_ns)
     out = put_number_arg(out, "lost_events", trace->lost);
     if (trace->skipped_hooks)
         out = put_number_arg(out, "skipped_hooks", trace->skipped_hooks);
+    if (trace->left_out)
+        out = put_number_arg(out, "left_out_processes", trace->left_out);
     if (trace->end_truncated)
         out = PUT(out, ",\"truncated\":1");
     trace_end(trace, put_object_arg(put_object_arg(out, "app", app), "used", used), end_ns, end_ns);

@@ -33,6 +33,7 @@ struct named_file {
     struct activity pending; /* not yet in the ledger */
     struct named_file *next_pending;
     bool mount_written;
+    bool kept_in_doubt;      /* it may lie outside the data dirs */
     bool storage_is_counted; /* by the kernel, on its file system */
     UT_hash_handle hh;
     char path[];
@@ -50,7 +51,7 @@ struct trace {
     char *text;
     size_t size, capacity;
     uint64_t oldest_ns; /* when the text began */
-    uint64_t next_id, events, lost, skipped_hooks;
+    uint64_t next_id, events, lost, skipped_hooks, left_out;
     uint64_t events_in_text; /* lost if it cannot be written */
     struct sum *sums;
     uint64_t first_sum_ns; /* when their earliest interval began */
@@ -80,6 +81,11 @@ void trace_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_n
 /* A counter of file calls, up to its own args. */
 char *trace_begin_counter(struct trace *trace, const char *name);
 void trace_end_counter(struct trace *trace, char *out, uint64_t start_ns);
+
+static inline char *put_file_doubt(char *out, const struct named_file *file)
+{
+    return file->kept_in_doubt ? PUT(out, ",\"filter_uncertain\":1") : out;
+}
 
 /* From the monotonic clock to the trace's. */
 uint64_t trace_time(const struct trace_style *style, uint64_t ns);

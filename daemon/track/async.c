@@ -1,6 +1,7 @@
 #include "async.h"
 
 #include "calls.h"
+#include "daemon/kernel/programs.h"
 #include "naming.h"
 
 #include <fcntl.h>
@@ -18,7 +19,7 @@ struct waiting_request {
     uint64_t file_id;
     uint64_t opener; /* the key of the waiting open that will fill its slot */
     char *paths[2], *text;
-    bool doubtful;
+    bool doubtful, name_is_lost;
     UT_hash_handle hh;
 };
 
@@ -43,6 +44,8 @@ static enum verdict set_open_file(struct process *process, struct waiting_reques
 
     request->file_id = id;
     set_file(request, 0, verdict, file ? file->path : NULL);
+    request->event.flags &= ~EVENT_FILTER_UNCERTAIN;
+    request->event.flags |= file && file->kept_in_doubt ? EVENT_FILTER_UNCERTAIN : 0;
     return verdict;
 }
 
@@ -103,6 +106,8 @@ static void write_and_free(struct process *process, struct waiting_request *requ
 static void give_up(struct process *process, struct waiting_request *request)
 {
     request->event.flags |= EVENT_UNFINISHED;
+    if (opens(request))
+        STORE(kernel_recording(process->recording->serial)->lost_names, true);
     write_and_free(process, request);
 }
 
@@ -123,7 +128,11 @@ static bool name_files(struct process *process, struct waiting_request *request,
         } else {
             verdicts[side] = naming_by_target(process, target, bytes, call->start_ns, &name);
             set_file(request, side, verdicts[side], name.path.text);
-            request->doubtful |= verdicts[side] >= VERDICT_FILTERED && name.doubtful;
+            if (verdicts[side] >= VERDICT_FILTERED) {
+                request->doubtful |= name.doubtful;
+                request->name_is_lost |= name.name_is_lost;
+                request->event.flags |= name.kept_in_doubt ? EVENT_FILTER_UNCERTAIN : 0;
+            }
         }
         bytes += target->path.walked + target->path.typed;
     }
@@ -204,7 +213,7 @@ static void finish_open(struct process *process, struct waiting_request *request
 {
     if (request->paths[0] && (request->args[2] & O_TMPFILE) != O_TMPFILE)
         naming_set_opened_path(process, record->file_id, record->end_ns, request->paths[0],
-                               request->doubtful);
+                               request->doubtful, request->name_is_lost);
     set_open_file(process, request, record->file_id, record->end_ns);
     /* For a close behind it, whose completion has no file. */
     for (struct waiting_request *next = request->hh.next; next && request->tag.file_slot;

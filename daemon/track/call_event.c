@@ -46,6 +46,14 @@ static char *put_result(char *out, const struct call_event *event)
     return put_signed(PUT(out, ",\"ret\":"), event->ret);
 }
 
+static uint32_t flags_of(const struct call_event *event)
+{
+    bool in_doubt = (event->files[0] && event->files[0]->kept_in_doubt) ||
+                    (event->files[1] && event->files[1]->kept_in_doubt);
+
+    return event->flags | (in_doubt ? EVENT_FILTER_UNCERTAIN : 0);
+}
+
 static char *put_flags(char *out, uint32_t flags)
 {
     if (flags & EVENT_CLIPPED)
@@ -56,6 +64,10 @@ static char *put_flags(char *out, uint32_t flags)
         out = PUT(out, ",\"result_uncertain\":1");
     if (flags & EVENT_FILE_UNCERTAIN)
         out = PUT(out, ",\"file_uncertain\":1");
+    if (flags & EVENT_REFUSED)
+        out = PUT(out, ",\"refused\":1");
+    if (flags & EVENT_FILTER_UNCERTAIN)
+        out = PUT(out, ",\"filter_uncertain\":1");
     return out;
 }
 
@@ -163,6 +175,7 @@ static void add_to_sums(struct trace *trace, const struct call_event *event, int
         .error = has_failed(event) ? -event->ret : 0,
         .moves_bytes = moves_bytes(event->row->kind) && !has_failed(event),
         .has_storage_bytes = has_storage_bytes(event, side),
+        .kept_in_doubt = event->files[side]->kept_in_doubt,
     };
 
     sums_add(trace, &key, &sums);
@@ -202,7 +215,7 @@ static void write_whole(struct trace *trace, const struct call_event *event, int
         out = put_file(put_key(out, row->kind == CALL_COPY ? "peer_fhash" : "newpath_hash"), other);
     if (program)
         out = put_hash_arg(out, "exec_hash", program);
-    trace_end(trace, put_flags(out, event->flags), event->start_ns, event->end_ns);
+    trace_end(trace, put_flags(out, flags_of(event)), event->start_ns, event->end_ns);
 }
 
 void call_event_write_side(struct process *process, const struct call_event *event, int side)

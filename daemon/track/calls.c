@@ -88,6 +88,8 @@ static void write_exec(struct process *process, struct call_event *event,
                                             event->end_ns, &name);
 
     if (verdict == VERDICT_DATA || (verdict == VERDICT_FILTERED && event->ret == 0)) {
+        if (event->ret && name.kept_in_doubt)
+            event->flags |= EVENT_FILTER_UNCERTAIN;
         event->text = name.path.text;
         call_event_write_side(process, event, 0);
         event->text = NULL;

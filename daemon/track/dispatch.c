@@ -65,8 +65,11 @@ static bool handle_identity(struct process *process, const struct identity_recor
     skip(&trailer, record->arguments_size, false);
     if (trailer.left < 0)
         return false;
+    struct identity identity;
+
+    identity_from_record(&identity, record);
     tallies_harvest(process); /* the last program's calls may name the trace */
-    process_identify(process, record);
+    process_identify(process, &identity);
     return true;
 }
 

@@ -15,7 +15,7 @@ void faults_handle(struct process *process, const struct fault_record *record)
     out = trace_begin_args(trace, PUT(out, "_fault\",\"cat\":\"MMAP"), record->tid);
     out = put_signed(PUT(put_hash_arg(out, "fhash", file->hash), ",\"ret\":0,\"offset\":"),
                      record->offset);
-    trace_end(trace, out, record->start_ns, record->end_ns);
+    trace_end(trace, put_file_doubt(out, file), record->start_ns, record->end_ns);
     process_count(process, trace, file,
                   &(struct activity){
                       .events = 1, .faults = 1, .fault_ns = record->end_ns - record->start_ns});

@@ -146,6 +146,11 @@ bool filter_passes(struct filter *filter, const char *path, const char *kernel_p
     return passes || (LOAD(filter->all_but_system) && !is_system_file(kernel_path ?: path, fstype));
 }
 
+bool filter_has_dirs(const struct filter *filter)
+{
+    return LOAD(filter->count);
+}
+
 bool filter_equates(const struct filter *filter, const char *path, const char *kernel_path)
 {
     for (size_t i = 0, count = LOAD(filter->count); i < count; i++) {

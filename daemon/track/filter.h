@@ -29,6 +29,9 @@ void filter_destroy(struct filter *filter);
 bool filter_passes(struct filter *filter, const char *path, const char *kernel_path,
                    const char *fstype);
 
+/* Whether the path that a file was opened by can matter. */
+bool filter_has_dirs(const struct filter *filter);
+
 /* Whether the two name one file, by way of a data dir's symlinks. */
 bool filter_equates(const struct filter *filter, const char *path, const char *kernel_path);
 

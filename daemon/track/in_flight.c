@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -37,18 +38,12 @@ bool in_flight_any(const struct recording *recording)
 /* A descriptor or the working directory, as /proc has it; the file system itself is not asked. */
 static bool name_from_proc(const struct sighting *sighting, int fd, struct file_name *name)
 {
-    char link[32] = "cwd", path[PATH_MAX], root[PATH_MAX];
+    char link[32] = "cwd";
 
     if (fd != AT_FDCWD)
         snprintf(link, sizeof(link), "fd/%d", fd);
-    if (proc_read_link(sighting->proc, link, path, sizeof(path)) <= 0 || path[0] != '/' ||
-        (starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/")))
-        return false;
-    ssize_t length = proc_read_link(sighting->proc, "root", root, sizeof(root));
-
-    path_set(&name->path,
-             length > 1 && path_is_within(path, root) && path[length] ? path + length : path);
-    return true;
+    return proc_read_path(sighting->proc, link, &name->path) &&
+           (!starts_with(name->path.text, "/dev/") || path_is_within(name->path.text, "/dev/shm"));
 }
 
 static bool is_pipe(const struct sighting *sighting, int fd)
@@ -62,38 +57,74 @@ static bool is_pipe(const struct sighting *sighting, int fd)
            S_ISFIFO(status.stx_mode);
 }
 
+static bool read_memory(const struct sighting *sighting, uint64_t address, void *bytes, size_t size)
+{
+    AUTO_CLOSE int memory = openat(sighting->proc, "mem", O_RDONLY | O_CLOEXEC);
+
+    return pread(memory, bytes, size, address) > 0;
+}
+
+static bool stays_in_root(const struct sighting *sighting)
+{
+    struct open_how how = {};
+
+    return syscall_row(sighting->call.nr)->kind == CALL_OPEN_HOW &&
+           read_memory(sighting, sighting->call.args[3], &how, sizeof(how)) &&
+           (how.resolve & RESOLVE_IN_ROOT);
+}
+
 static bool name_target(const struct sighting *sighting, struct target_spec spec, uint64_t file_id,
                         struct file_name *name)
 {
     const __u64 *args = sighting->call.args;
     int fd = spec.fd ? (int)args[spec.fd] : AT_FDCWD;
+    bool has_path = spec.path && args[spec.path], in_root = has_path && stays_in_root(sighting);
     char typed[PATH_MAX] = "";
 
     name->kernel_path.length = name->mount_length = 0;
     name->fstype[0] = '\0';
-    name->spelt_as_data = false;
-    if (spec.path && args[spec.path]) {
-        AUTO_CLOSE int memory = openat(sighting->proc, "mem", O_RDONLY | O_CLOEXEC);
-
-        if (pread(memory, typed, sizeof(typed) - 1, args[spec.path]) <= 0)
+    name->spelt_as_data = name->name_is_lost = false;
+    if (has_path ? !read_memory(sighting, args[spec.path], typed, sizeof(typed) - 1) : !spec.fd)
+        return false;
+    if (fd == AT_FDCWD)
+        file_id = LOAD(sighting->process->cwd_id);
+    if (typed[0] != '/' || in_root) {
+        /* As for a call that ends, the working directory's own path comes first. */
+        if (fd == AT_FDCWD && name_from_proc(sighting, fd, name) &&
+            filter_passes(&sighting->recording->filter, name->path.text, NULL, NULL))
+            file_id = NOT_A_FILE;
+        if (!open_files_find(&sighting->recording->files, file_id, name) &&
+            (!name_from_proc(sighting, fd, name) || (fd >= 0 && is_pipe(sighting, fd))))
             return false;
-    } else if (!spec.fd) {
-        return false;
+        name->name_is_lost |= file_id == UNANNOUNCED;
     }
-    if (typed[0] != '/' && !open_files_find(&sighting->recording->files, file_id, name) &&
-        (!name_from_proc(sighting, fd, name) || (fd >= 0 && is_pipe(sighting, fd))))
-        return false;
-    if (name->kernel_path.length)
-        path_follow(&name->kernel_path, typed);
-    path_follow(&name->path, typed);
+    if (!name->kernel_path.length)
+        path_set(&name->kernel_path, typed[0] == '/' && !in_root ? "/" : name->path.text);
+    (in_root ? path_follow_in_root : path_follow)(&name->kernel_path, typed);
+    (in_root ? path_follow_in_root : path_follow)(&name->path, typed);
+    if (!name->mount_length || typed[0])
+        name->mount_length =
+            proc_find_mount(sighting->proc, name->kernel_path.text, name->fstype, FSTYPE_MAX);
     return true;
 }
 
 static void free_call(struct stalled_call *call)
 {
-    free(call->paths[0]);
-    free(call->paths[1]);
+    for (int i = 0; i < 2; i++) {
+        free(call->paths[i]);
+        free(call->mounts[i]);
+    }
+    free(call->identity);
     free(call);
+}
+
+static struct identity *identify_silent(const struct sighting *sighting)
+{
+    struct identity identity;
+
+    return !LOAD(sighting->process->announced) && identity_from_proc(&identity, sighting->proc)
+               ? memcpy(must(malloc(sizeof(identity))), &identity, sizeof(identity))
+               : NULL;
 }
 
 static void add_call(struct stalled_call **calls, const struct sighting *sighting, uint32_t tid)
@@ -121,10 +152,19 @@ static void add_call(struct stalled_call **calls, const struct sighting *sightin
         if (name_target(sighting, spec.target[i], sighting->call.target[i].file_id, &name)) {
             call->paths[i] = copy_string(name.path.text);
             call->is_data[i] = naming_judge(sighting->recording, &name) == VERDICT_DATA;
+            call->kept_in_doubt |= name.kept_in_doubt;
+            if (name.mount_length)
+                call->mounts[i] = must(strndup(name.kernel_path.text, name.mount_length));
+            memcpy(call->fstypes[i], name.fstype, FSTYPE_MAX);
         }
     }
+    bool is_data = call->is_data[0] || call->is_data[1];
+
+    if (is_data)
+        call->identity = identify_silent(sighting);
     /* If it has ended or gained privilege meanwhile, what we read was not its owner's to see. */
-    if ((call->is_data[0] || call->is_data[1]) && !LOAD(sighting->process->fate))
+    if (is_data && !LOAD(sighting->process->fate) &&
+        (sighting->proc < 0 || kernel_vouches_for(sighting->proc, call->process)))
         LL_PREPEND(*calls, call);
     else
         free_call(call);
@@ -233,10 +273,10 @@ struct stalled_call *in_flight_list(struct recording *recording, bool ask_proc)
     if (!ask_proc)
         return calls;
     kernel_foreach_process (sighting.process, recording->serial) {
-        AUTO_CLOSE int proc = proc_open(sighting.process->daemon_pid);
+        AUTO_CLOSE int proc = kernel_open_process(sighting.process);
 
         sighting.proc = proc;
-        if (proc >= 0 && kernel_command(COMMAND_FIND, proc, 0) == (int)sighting.process->serial)
+        if (proc >= 0)
             add_process_calls(&calls, &sighting, seen);
     }
     TABLE_FREE(seen);
@@ -261,7 +301,8 @@ void in_flight_write(struct process *process, void *calls)
         struct call_event event = {
             .row = call->row,
             .tid = call->tid,
-            .flags = EVENT_UNFINISHED | (call->began_earlier ? EVENT_CLIPPED : 0),
+            .flags = EVENT_UNFINISHED | (call->began_earlier ? EVENT_CLIPPED : 0) |
+                     (call->kept_in_doubt ? EVENT_FILTER_UNCERTAIN : 0),
             .start_ns = call->start_ns,
             .end_ns = now_ns(),
             .count = count_argument ? call->args[count_argument - 1] : 0,
@@ -270,6 +311,16 @@ void in_flight_write(struct process *process, void *calls)
             .offsets = {call->offsets[0], call->offsets[1]},
         };
 
+        if (call->identity)
+            process_identify(process, call->identity);
+        for (int i = 0; i < 2; i++) {
+            struct trace *trace = process_trace(process);
+
+            if (call->mounts[i])
+                trace_name_mount(trace,
+                                 trace_name_file(trace, call->paths[i], strlen(call->paths[i])),
+                                 call->mounts[i], call->fstypes[i]);
+        }
         calls_write_named(process, &event, call->paths);
     }
 }

@@ -12,6 +12,10 @@ struct stalled_call {
     uint64_t start_ns;
     __u64 args[6];
     char *paths[2];
+    char *mounts[2]; /* NULL if unknown */
+    char fstypes[2][FSTYPE_MAX];
+    bool kept_in_doubt;
+    struct identity *identity; /* of a process that has made no call since the recording began */
     bool is_data[2];
     int64_t offsets[2];
 };

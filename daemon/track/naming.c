@@ -45,6 +45,22 @@ static bool leaves_at_once(const char *typed)
     return equals(typed, "..") || starts_with(typed, "../");
 }
 
+/* Whether `typed` stays below a data dir, if no ".." at its head leaves a symlink's target. */
+static bool may_stay_in_data(struct filter *filter, struct path *folder, const char *typed)
+{
+    for (; leaves_at_once(typed); typed += strspn(typed, "/")) {
+        path_follow(folder, "..");
+        typed = strstr(typed, "..") + 2;
+    }
+    path_follow(folder, ".."); /* where a data dir itself leads is known */
+    return filter_passes(filter, folder->text, NULL, NULL);
+}
+
+static bool follow(struct path *path, const struct path_bytes *how, const char *typed)
+{
+    return how->in_root ? path_follow_in_root(path, typed) : path_follow(path, typed);
+}
+
 /*
  * Builds the path that the program gave. Its folder keeps the name that it was opened or entered
  * by, unless it has since been renamed, or ".." leaves it, which does not undo a symlink.
@@ -52,30 +68,36 @@ static bool leaves_at_once(const char *typed)
 static void follow_typed(struct process *process, uint64_t folder_id, const struct path_bytes *path,
                          const char *bytes, uint64_t record_ns, struct file_name *name)
 {
+    struct filter *filter = &process->recording->filter;
     const char *typed = typed_text(path, bytes);
     struct file_name folder;
 
     path_from_components(&name->path, bytes, path->walked, path->truncated);
-    /* The working directory goes by the kernel's path, as in getcwd, if that finds the data. */
-    bool by_other_name = *typed != '/' && folder_id > UNANNOUNCED && !leaves_at_once(typed) &&
-                         !(path->from_cwd &&
-                           filter_passes(&process->recording->filter, name->path.text, NULL, NULL));
-
-    if (by_other_name && !find_open_file(process, folder_id, record_ns, &folder)) {
-        by_other_name = false;
-        if (path->from_cwd) /* or every call would wait for it */
-            __atomic_compare_exchange_n(&process->entry->cwd_id, &(__u64){folder_id}, 0, false,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-    }
     name->kernel_path.length = name->mount_length = 0;
     name->fstype[0] = '\0';
-    name->spelt_as_data = false;
-    if (by_other_name && equals(folder.kernel_path.text, name->path.text)) {
+    name->spelt_as_data = name->name_is_lost = false;
+    /* The working directory goes by the kernel's path, as in getcwd, if that finds the data. */
+    if ((*typed == '/' && !path->in_root) || folder_id == NOT_A_FILE ||
+        (path->from_cwd && filter_passes(filter, name->path.text, NULL, NULL))) {
+        /* The walk is all there is to know. */
+    } else if (folder_id == UNANNOUNCED ||
+               !find_open_file(process, folder_id, record_ns, &folder)) {
+        name->name_is_lost = true;
+        if (path->from_cwd) /* or every call would wait for it */
+            __atomic_compare_exchange_n(&process->entry->cwd_id, &(__u64){folder_id}, UNANNOUNCED,
+                                        false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    } else if (equals(folder.kernel_path.text, name->path.text) &&
+               (path->in_root || !leaves_at_once(typed))) {
+        name->name_is_lost = folder.name_is_lost;
         path_set(&name->kernel_path, name->path.text);
-        path_follow(&name->kernel_path, typed);
+        follow(&name->kernel_path, path, typed);
         path_set(&name->path, folder.path.text);
+    } else {
+        name->name_is_lost =
+            folder.name_is_lost || (!equals(folder.path.text, folder.kernel_path.text) &&
+                                    may_stay_in_data(filter, &folder.path, typed));
     }
-    name->doubtful = path_follow(&name->path, typed);
+    name->doubtful = follow(&name->path, path, typed);
 }
 
 /* Paths that are only a handle on some other file. */
@@ -121,6 +143,7 @@ void naming_announce(struct process *process, const struct file_record *record)
     if (!record->opened.typed) {
         path_set(&name.path, name.kernel_path.text);
         name.doubtful = false;
+        name.name_is_lost = record->header.flags & EVENT_FILTER_UNCERTAIN;
     }
     name.mount_length = mount_point_length(&name.kernel_path, record->depth_in_mount);
     memcpy(name.fstype, record->fstype, FSTYPE_MAX);
@@ -132,12 +155,14 @@ void naming_announce(struct process *process, const struct file_record *record)
 }
 
 void naming_set_opened_path(struct process *process, uint64_t id, uint64_t record_ns,
-                            const char *path, bool doubtful)
+                            const char *path, bool doubtful, bool name_is_lost)
 {
     struct file_name name;
 
-    if (!find_open_file(process, id, record_ns, &name) || equals(path, name.path.text))
+    if (!find_open_file(process, id, record_ns, &name) ||
+        (equals(path, name.path.text) && name.name_is_lost == name_is_lost))
         return;
+    name.name_is_lost = name_is_lost;
     path_set(&name.path, path);
     name.doubtful = doubtful;
     settle_opened_path(process->recording, &name);
@@ -152,18 +177,22 @@ void naming_enter_folder(struct process *process, const struct target_record *cw
     path_from_components(&name.kernel_path, bytes, cwd->path.walked, cwd->path.truncated);
     path_set(&name.path, spelt && !spelt->doubtful ? spelt->path.text : name.kernel_path.text);
     name.mount_length = name.spelt_as_data = 0;
+    name.name_is_lost = !spelt || spelt->name_is_lost ||
+                        (spelt->doubtful &&
+                         filter_passes(&process->recording->filter, spelt->path.text, NULL, NULL));
     memset(name.fstype, 0, FSTYPE_MAX);
     open_files_add(&process->recording->files, cwd->file_id, 0, &name);
 }
 
-enum verdict naming_judge(struct recording *recording, const struct file_name *name)
+enum verdict naming_judge(struct recording *recording, struct file_name *name)
 {
-    return name->spelt_as_data ||
-                   filter_passes(&recording->filter, name->path.text,
-                                 name->kernel_path.length ? name->kernel_path.text : NULL,
-                                 name->fstype)
-               ? VERDICT_DATA
-               : VERDICT_FILTERED;
+    bool passes =
+        name->spelt_as_data ||
+        filter_passes(&recording->filter, name->path.text,
+                      name->kernel_path.length ? name->kernel_path.text : NULL, name->fstype);
+
+    name->kept_in_doubt = !passes && name->name_is_lost && filter_has_dirs(&recording->filter);
+    return passes || name->kept_in_doubt ? VERDICT_DATA : VERDICT_FILTERED;
 }
 
 /* Elsewhere, as on FUSE and network file systems, the count stays 0 whatever is fetched. */
@@ -176,6 +205,7 @@ struct named_file *naming_write(struct trace *trace, const struct file_name *nam
 {
     struct named_file *file = trace_name_file(trace, name->path.text, name->path.length);
 
+    file->kept_in_doubt = name->kept_in_doubt;
     if (name->fstype[0])
         file->storage_is_counted = counts_storage(name->fstype);
     if (name->mount_length && !file->mount_written)

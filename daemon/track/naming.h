@@ -23,7 +23,7 @@ struct named_file *naming_for_event(struct process *process, uint64_t id, uint64
 
 /* For a file that was announced without the path that it was opened by. */
 void naming_set_opened_path(struct process *process, uint64_t id, uint64_t record_ns,
-                            const char *path, bool doubtful);
+                            const char *path, bool doubtful, bool name_is_lost);
 
 /* After a chdir to `spelt`, which may be NULL; `bytes` is the walk of where it led. */
 void naming_enter_folder(struct process *process, const struct target_record *cwd,
@@ -33,5 +33,6 @@ void naming_enter_folder(struct process *process, const struct target_record *cw
 enum verdict naming_by_target(struct process *process, const struct target_record *target,
                               const char *bytes, uint64_t record_ns, struct file_name *name);
 
-enum verdict naming_judge(struct recording *recording, const struct file_name *name);
+/* A file whose name is lost counts as data, and is marked as kept in doubt. */
+enum verdict naming_judge(struct recording *recording, struct file_name *name);
 struct named_file *naming_write(struct trace *trace, const struct file_name *name);

@@ -4,6 +4,9 @@
 #include "daemon/kernel/programs.h"
 #include "progress.h"
 
+#define SWEEP_FROM 1024 /* open files */
+#define SWEEP_EVERY 100 /* collections */
+
 struct open_file {
     uint64_t id;
     uint64_t address;
@@ -12,7 +15,8 @@ struct open_file {
     UT_hash_handle hh;
     uint16_t kernel_path_at; /* 0 if the two paths are one */
     uint16_t mount_length;
-    bool spelt_as_data;
+    uint32_t born; /* the table's age then */
+    bool spelt_as_data, name_is_lost;
     char fstype[FSTYPE_MAX];
     char paths[];
 };
@@ -29,7 +33,7 @@ void open_files_destroy(struct open_files *files)
     files->closed = NULL;
     files->closed_count = 0;
     for (struct open_file *file = files->by_id; file; file = file->hh.next)
-        if (!file->closed_ns)
+        if (!file->closed_ns && file->address)
             kernel_forget_file(files->recording, file->address);
     TABLE_FREE(files->by_id);
 }
@@ -47,7 +51,9 @@ void open_files_add(struct open_files *files, uint64_t id, uint64_t address,
         .address = address,
         .kernel_path_at = kernel_size ? path_size : 0,
         .mount_length = name->mount_length,
+        .born = LOAD(files->age),
         .spelt_as_data = name->spelt_as_data,
+        .name_is_lost = name->name_is_lost,
     };
     memcpy(file->fstype, name->fstype, FSTYPE_MAX);
     memcpy(mempcpy(file->paths, name->path.text, path_size), name->kernel_path.text, kernel_size);
@@ -68,6 +74,7 @@ bool open_files_find(struct open_files *files, uint64_t id, struct file_name *na
     path_set(&name->kernel_path, file->paths + file->kernel_path_at);
     name->mount_length = file->mount_length;
     name->spelt_as_data = file->spelt_as_data;
+    name->name_is_lost = file->name_is_lost;
     name->doubtful = false;
     memcpy(name->fstype, file->fstype, FSTYPE_MAX);
     return true;
@@ -115,20 +122,56 @@ void open_files_close(struct open_files *files, uint64_t id)
     mark_closed(files, file);
 }
 
-/* Files whose close we never saw, as at exit, and that the kernel's map has since dropped. */
-static void close_forgotten(struct open_files *files)
+struct candidate {
+    uint64_t id, address;
+};
+
+/* Not the newest, which the kernel enters in its tables only after it has announced them. */
+static struct candidate *list_candidates(struct open_files *files, size_t *count)
 {
-    struct process_entry *process;
+    LOCKED(&files->mutex);
+    struct candidate *list = must(calloc(HASH_COUNT(files->by_id) + 1, sizeof(*list)));
 
     for (struct open_file *file = files->by_id; file; file = file->hh.next)
-        if (!file->closed_ns && kernel_file_id(files->recording, file->address) != file->id)
-            mark_closed(files, file);
+        if (!file->closed_ns && files->age - file->born > 1)
+            list[(*count)++] = (struct candidate){file->id, file->address};
+    return list;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Closes the files whose close we never saw, as at exit, and folders that every process has left.
+ */
+static void sweep(struct open_files *files)
+{
+    size_t count = 0, folder_count = 0;
+    AUTO_FREE struct candidate *candidates = list_candidates(files, &count);
+    AUTO_FREE uint64_t *folders = must(malloc(PROCESS_SLOTS * sizeof(*folders)));
+    struct process_entry *process;
+
+    kernel_foreach_process (process, files->recording)
+        folders[folder_count++] = LOAD(process->cwd_id);
+    qsort(folders, folder_count, sizeof(*folders), compare_ids);
+    files->swept_count = 0;
+    files->swept_age = files->age;
+    for (struct candidate *file = candidates; file < candidates + count; file++) {
+        if (file->address
+                ? kernel_holds_file(files->recording, file->address, file->id)
+                : !!bsearch(&file->id, folders, folder_count, sizeof(*folders), compare_ids))
+            files->swept_count++;
+        else
+            open_files_close(files, file->id);
+    }
     /* A thread may still have one of those ids cached. */
     kernel_foreach_process (process, files->recording)
         INCREASE(process->file_epoch, 1);
 }
 
-void open_files_collect(struct open_files *files)
+/* Returns how many are open. */
+static size_t free_closed(struct open_files *files)
 {
     uint64_t seen_by_all_ns = progress_of_all(NO_SHARD);
     LOCKED(&files->mutex);
@@ -141,6 +184,15 @@ void open_files_collect(struct open_files *files)
         files->closed_count--;
         free(file);
     }
-    if (HASH_COUNT(files->by_id) - files->closed_count > OPEN_FILES_MAX * 3 / 2)
-        close_forgotten(files);
+    return HASH_COUNT(files->by_id) - files->closed_count;
+}
+
+void open_files_collect(struct open_files *files)
+{
+    size_t open = free_closed(files);
+
+    INCREASE(files->age, 1);
+    if (open >= SWEEP_FROM &&
+        (open >= 2 * files->swept_count || files->age - files->swept_age >= SWEEP_EVERY))
+        sweep(files);
 }

@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include "daemon/kernel/hooks.h"
+#include "daemon/kernel/programs.h"
 #include "daemon/trace/sums.h"
 
 #include <sched.h>
@@ -43,43 +44,21 @@ static void replace(char **place, char *text)
     *place = text;
 }
 
-static char *join_arguments(const char *arguments, size_t size)
-{
-    char *command = must(calloc(1, size + 1));
-
-    while (size && !arguments[size - 1])
-        size--;
-    for (size_t i = 0; i < size; i++)
-        command[i] = arguments[i] ?: ';';
-    return command;
-}
-
 static void copy_comm(const struct process *process, char comm[16])
 {
     memcpy(comm, process->entry->comm, 15);
     comm[15] = '\0';
 }
 
-void process_identify(struct process *process, const struct identity_record *record)
+void process_identify(struct process *process, const struct identity *identity)
 {
-    const char *walked = (const char *)(record + 1), *name = walked + record->cwd.walked;
-    const char *arguments = name + record->executable_size;
-    AUTO_FREE char *executable = must(strndup(name, record->executable_size));
-    char comm[sizeof(record->comm) + 1] = "";
-    struct path cwd;
-
-    memcpy(comm, record->comm, sizeof(record->comm));
-    struct app_name app = app_name_of(executable, comm, arguments, record->arguments_size);
-
-    app_name_note(process->serial, process->entry->parent, &app);
+    app_name_note(process->serial, process->entry->parent, &identity->app);
     if (process->app_settled)
         return;
-    process->app = app;
-    for (int fact = 0; fact < JOB_FACTS; fact++)
-        memcpy(process->job[fact], record->job[fact], JOB_VALUE_MAX - 1);
-    path_from_components(&cwd, walked, record->cwd.walked, record->cwd.truncated);
-    replace(&process->cwd, copy_string(cwd.text));
-    replace(&process->command, join_arguments(arguments, record->arguments_size));
+    process->app = identity->app;
+    memcpy(process->job, identity->job, sizeof(process->job));
+    replace(&process->cwd, copy_string(identity->cwd.text));
+    replace(&process->command, copy_string(identity->command));
     if (process->recording->core_affinity) {
         char *affinity = read_affinity(process->entry->daemon_pid);
 
@@ -271,8 +250,10 @@ static void close_trace(struct process *process, struct trace **trace, uint64_t 
     struct trace_subject subject = subject_of(process);
 
     sums_write(*trace, UINT64_MAX);
-    if ((*trace)->wanted)
+    if ((*trace)->wanted) {
         (*trace)->skipped_hooks = hooks_skipped() - process->recording->skipped_before;
+        (*trace)->left_out = LOAD(kernel_recording(process->recording->serial)->refused);
+    }
     trace_close(*trace, &subject, end_ns);
     *trace = NULL;
     memset(process->file_cache, 0, sizeof(process->file_cache));
@@ -291,6 +272,18 @@ static void settle_accounts(struct process *process, uint64_t end_ns)
                            unsupported);
     process->unsupported_marked += unsupported;
     INCREASE(process->recording->ledger.unsupported, unsupported);
+}
+
+/* A process that was left out has no file to say so, and its parent may have none either. */
+static void mark_left_out(struct process *process)
+{
+    struct recording *recording = process->recording;
+    uint64_t left_out = LOAD(kernel_recording(recording->serial)->refused);
+
+    if (left_out > LOAD(recording->left_out_marked) && LOAD(process->entry->fate) != FATE_REFUSED) {
+        STORE(recording->left_out_marked, left_out);
+        process_trace(process)->wanted = true;
+    }
 }
 
 static void close_traces(struct process *process, uint64_t end_ns)
@@ -331,6 +324,7 @@ void process_end(struct process *process)
     settle_accounts(process, end_ns);
     if (process->ending && fate == FATE_EXITED && process->trace && process->did_io)
         write_exit(process, end_ns);
+    mark_left_out(process);
     close_traces(process, end_ns);
     INCREASE(ledger->processes, fate != FATE_REFUSED);
     INCREASE(ledger->left_at_privileged_exec, fate == FATE_GAINED_PRIVILEGE);

@@ -1,7 +1,7 @@
 /* A recorded process and its trace files. Only its shard's thread touches it. */
 #pragma once
 
-#include "app_name.h"
+#include "identity.h"
 #include "recording.h"
 
 #define FILE_CACHE_SIZE 32
@@ -53,7 +53,7 @@ struct process *process_new(struct process_entry *entry, struct recording *recor
 /* Completes its files, and frees it. */
 void process_end(struct process *process);
 
-void process_identify(struct process *process, const struct identity_record *record);
+void process_identify(struct process *process, const struct identity *identity);
 void process_mark_gap(struct process *process, const struct gap_record *record);
 /* Marks losses that no record has, once they are over: their thread has ended, or sleeps. */
 void process_mark_quiet_gap(struct process *process, uint64_t time_ns);

@@ -9,7 +9,8 @@
 struct recording {
     uint32_t serial;
     uint64_t start_ns;
-    uint64_t skipped_before; /* hooks_skipped(), as it began */
+    uint64_t skipped_before;  /* hooks_skipped(), as it began */
+    uint64_t left_out_marked; /* the most processes that a trace says were left out */
     bool core_affinity;
     uint8_t extra_layers; /* LAYER_FAULTS and LAYER_STDIO */
     bool stopping;

@@ -1,12 +1,16 @@
 # Faults, sizes, containers and the spool. Long forms are marked `soak`.
 
-FAULT_PROGRAMS := $(addprefix $(BUILD)/tests/,faults/load service/puppet service/gatefs \
+FAULT_PROGRAMS := $(addprefix $(BUILD)/tests/,faults/load faults/skip_hooks.so service/puppet service/gatefs \
 	regions/puppet regions/puppet-static)
-TEST_PROGRAMS += $(BUILD)/tests/faults/load
+TEST_PROGRAMS += $(addprefix $(BUILD)/tests/faults/,load skip_hooks.so)
 
 $(BUILD)/tests/faults/load: tests/faults/programs/load.c
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -static $< -o $@
+
+$(BUILD)/tests/faults/skip_hooks.so: tests/faults/programs/skip_hooks.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -shared -fPIC $< -o $@
 
 SUITES += test-faults
 SOAKS += soak-faults

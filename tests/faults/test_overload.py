@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from service.harness import children_of, read_or_empty
-from support.tracer import VARIANTS, wait_until
+from support.tracer import VARIANTS, WORKLOADS, wait_until
 
 from .harness import (
     assert_rightly_named,
@@ -156,3 +156,18 @@ def test_a_job_that_is_killed_under_load_has_all_that_it_did_in_its_traces(alice
     )
     assert written == {str(path): path.stat().st_size for path in alice.data.iterdir()}
     assert not any(trace.lost for trace in traces)
+
+
+def test_a_recording_stops_for_parent_and_children_at_once(serve, user):
+    service = serve()
+    root = user(service, 0)
+    job = root.spawn(WORKLOADS / "hard_cases", "read_in_turns")
+    recording = root.start(job.pid)
+    service.process.send_signal(signal.SIGSTOP)
+    time.sleep(1)  # a backlog, for the stop to wait for
+    stop = root.begin_ctl("stop", recording)
+    time.sleep(0.1)
+    service.process.send_signal(signal.SIGCONT)
+    assert totals(stop.communicate()[1])[1] == 0
+    offsets = sorted(e["args"]["offset"] for t in root.traces() for e in t.named("pread"))
+    assert len(offsets) > 10 and offsets == list(range(offsets[0], offsets[-1] + 1))

@@ -13,7 +13,7 @@ __attribute__((constructor)) static void make_tables(void)
     progress_register(0);
 }
 
-int __wrap_kernel_command(enum command command, uint32_t subject, uint32_t recording)
+int __wrap_kernel_command(enum command command, uint64_t subject, uint64_t recording)
 {
     (void)command, (void)subject, (void)recording;
     return -ESRCH;

@@ -370,3 +370,12 @@ def test_mounts_and_namespaces(each_tracer):
     data = each_tracer.data
     assert mounts == {f"{data}/tmp/f": f"{data}/tmp", f"{data}/bound/g": f"{data}/bound"}
     assert (trace.start["args"]["ns_pid"], trace.start["args"]["host_pid"]) == (1, trace.pid)
+
+
+def test_a_path_that_is_resolved_in_a_root_stays_in_it(each_tracer):
+    (each_tracer.data / "etc").mkdir()
+    (each_tracer.data / "etc/passwd").touch()
+    each_tracer.run(HARD_CASES, "open_in_root")
+    inside = ["", "etc/passwd", "etc/passwd", "missing", "etc/passwd"]
+    opened = [event["path"] for event in each_tracer.trace().named("open")]
+    assert opened == [str(each_tracer.data / name) for name in inside]

@@ -93,6 +93,34 @@ def test_a_call_that_seccomp_refuses(each_tracer):
     assert [(e["name"], e["args"].get("errno"), e["args"].get("clipped")) for e in events] == [
         ("open", None, None), ("fsync", errno.EPERM, None), ("write", None, None)
     ]  # fmt: skip
+    assert [event["args"].get("refused") for event in events] == [None, 1, None]
+
+
+def outcomes(tracer):
+    keys = ("ret", "errno", "refused", "result_uncertain", "filter_uncertain")
+    return [
+        (e["name"], e["path"].removeprefix(f"{tracer.data}/"), *map(e["args"].get, keys))
+        for e in tracer.trace().file_events
+    ]
+
+
+def test_a_call_that_seccomp_traps_has_not_run(each_tracer):
+    (each_tracer.data / "link").symlink_to("../store")
+    each_tracer.run(HARD_CASES, "trapped_by_seccomp")
+    refused = (-1, errno.ENOSYS, 1, None, None)
+    assert outcomes(each_tracer) == [
+        ("open", "link", 3, None, None, None, None),
+        ("pwrite", "link", *refused),
+        ("open", "never", *refused),
+        ("close", "link", *refused),
+        ("dup2", "link", 7, None, None, None, None),
+        ("write", "link", 1, None, None, None, None),
+    ]
+
+
+def test_a_success_that_seccomp_feigns_names_no_descriptor(each_tracer):
+    each_tracer.run(HARD_CASES, "feigned_by_seccomp")
+    assert outcomes(each_tracer) == [("open", "never", 0, None, None, 1, None)]
 
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs i386 emulation")

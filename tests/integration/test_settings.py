@@ -324,7 +324,7 @@ def test_bad_input_gets_one_line_and_the_command_does_not_start(tracer, flags, e
             [CTL, "run", "touch", "started"],
             {"DFTRACER_BPF_VARIANT": "best"},
             2,
-            "auto, modern or portable",
+            "auto, modern, portable or preemptible",
         ),
         ([DAEMON, "attach"], {}, 2, "takes one pid"),
         ([DAEMON, "attach", "python"], {}, 2, '"python" is not a process id'),

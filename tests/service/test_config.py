@@ -126,6 +126,12 @@ def test_processes_past_the_limit_at_start_are_counted_once(serve, user):
     assert "at the limit on recorded processes: 3" in alice.ctl("stop", recording).stderr
 
 
+def test_a_trace_says_that_processes_were_left_out_even_if_none_had_events(serve, user):
+    alice = user(serve("limits: {processes: 1}"))
+    alice.run("sh", "-c", "(echo > data/a); (echo > data/b); true")
+    assert alice.trace().end["args"]["left_out_processes"] == 2
+
+
 def test_the_limit_on_connections(serve, user):
     service = serve("limits:\n  connections: 3")
     alice = user(service)

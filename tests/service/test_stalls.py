@@ -8,7 +8,7 @@ import socket
 import subprocess
 
 import pytest
-from support.tracer import BUILD, wait_until
+from support.tracer import BUILD, VARIANTS, wait_until
 from support.traces import load_traces
 
 from .harness import BOB, children_of, frame, read_or_empty, writes
@@ -24,14 +24,14 @@ def start(user, puppet, gated):
     return user.start(puppet.pid, ("-o", "out/t", "-d", gated.path, "-d", "data"))
 
 
-@pytest.mark.parametrize("variant", ["modern", "portable"])
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("earlier", [False, True])
 @pytest.mark.parametrize("call", ["pread", "stat"])
 def test_a_stall_shows_and_is_written_unfinished(
     user, services, gated, slow_file, call, earlier, variant
 ):
     alice = user(services(variant))
-    puppet = alice.puppet()
+    puppet = alice.puppet(env={"SLURM_PROCID": "3", "RANK": "5", "SLURM_JOB_ID": "77"})
     puppet.do("open", os.O_RDWR, slow_file)
     recording = None if earlier else start(alice, puppet, gated)
     with gated.hanging():
@@ -44,12 +44,36 @@ def test_a_stall_shows_and_is_written_unfinished(
         assert first == {"pid": puppet.pid, "tid": puppet.pid, **expected}
         alice.ctl("stop", recording)
     assert puppet.answer() == (100 if call == "pread" else 0)
-    (event,) = alice.trace().events
+    trace = alice.trace()
+    (event,) = trace.events
     assert (event["name"], event["path"], event["args"]["unfinished"]) == (call, slow_file, 1)
+    assert trace.files[trace.start["args"]["cwd"]] == str(alice.folder)
+    assert trace.strings[trace.start["args"]["cmd_hash"]] == str(alice.programs / "puppet")
+    assert (trace.metadata("PR")["rank"], trace.metadata()["job_id"]) == ("5", "77")
+    (mount,) = (record["args"] for record in trace.records if record["name"] == "FM")
+    assert (mount["name"], mount["value"], mount["fstype"]) == (
+        event["args"]["fhash"],
+        str(gated.path),
+        "fuse",
+    )
     assert event["dur"] >= second["age_seconds"] * 1e6 - 1
     assert ("clipped" in event["args"]) == earlier
     if call == "pread":
         assert (event["args"]["count"], event["args"]["offset"]) == (100, 300)
+
+
+def test_a_call_from_before_the_recording_that_ends_has_its_folder(alice, gated, slow_file):
+    puppet = alice.puppet()
+    puppet.do("open", os.O_RDWR, slow_file)
+    with gated.hanging():
+        puppet.begin("pread")
+        gated.wait_for_callers()
+        recording = start(alice, puppet, gated)
+    puppet.answer()
+    alice.ctl("stop", recording)
+    trace = alice.trace()
+    assert [(e["name"], e["args"]["clipped"]) for e in trace.events] == [("pread", 1)]
+    assert trace.files[trace.start["args"]["cwd"]] == str(alice.folder)
 
 
 def test_a_stall_is_in_the_tables_until_it_ends(alice, bob, gated, slow_file):

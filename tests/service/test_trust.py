@@ -7,6 +7,7 @@ import struct
 import subprocess
 
 import pytest
+from support.tracer import WORKLOADS
 from support.traces import load_traces
 
 from .harness import ALICE, BOB, TEAM, ask, writes
@@ -93,6 +94,20 @@ def test_recording_stops_at_a_privileged_exec(alice, privileged_programs, name):
     assert "setuid or privileged program: 1" in alice.ctl("stop", recording).stderr
     assert "secret" not in str(alice.trace().records)
     assert writes(alice.trace()) == {"before": 1}
+
+
+def test_a_process_whose_threads_keep_running_exec_is_never_refused(alice):
+    job = alice.spawn(shutil.copy(WORKLOADS / "hard_cases", alice.folder), "exec_for_ever")
+    connection = alice.connection()
+    for _ in range(3000):
+        assert "error" not in ask(connection, "op=find", f"pid={job.pid}")
+    for _ in range(30):
+        assert "privileged" not in alice.ctl("stop", alice.start(job.pid)).stderr
+
+
+def test_a_job_in_a_user_namespace_of_its_own_stays_recorded(alice):
+    alice.run("unshare", "--map-root-user", "sh", "-c", "exec dd if=/dev/zero of=data/f count=1")
+    assert [event["args"]["ret"] for event in alice.trace().named("write")] == [512]
 
 
 def test_root_keeps_recording_past_a_privileged_exec(alice, root, privileged_programs):

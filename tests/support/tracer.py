@@ -15,7 +15,7 @@ VENVS = Path(os.environ.get("DFTRACER_VENVS", BUILD / "venvs"))
 BIN = Path(os.environ.get("DFTRACER_TEST_BIN", BUILD / "bin"))
 DAEMON, CTL = BIN / "dftracerd", BIN / "dftracer-ctl"
 WORKLOADS = BUILD / "tests" / "workloads"
-VARIANTS = ("modern", "portable")
+VARIANTS = ("modern", "portable", "preemptible")
 
 
 def clean_environment(socket, **variables):

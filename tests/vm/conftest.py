@@ -1,7 +1,8 @@
+import contextlib
 import itertools
 
 import pytest
-from guest import PAYLOAD, Guest, User
+from guest import Guest, User
 
 _folders = itertools.count(1)
 
@@ -18,17 +19,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def guest():
     """Booted, with the deb installed and nothing else done."""
-    booted = Guest()
-    try:
-        booted.call("systemctl is-system-running --wait")
-        booted.call(f"""
-            mkdir {PAYLOAD}
-            tar -xf /dev/nsid2 -C {PAYLOAD}
-            dpkg --install {PAYLOAD}/*.deb
-        """)
-        yield booted
-    finally:
-        booted.close()
+    with contextlib.closing(Guest()) as booted:
+        yield booted.install()
 
 
 @pytest.fixture

@@ -16,13 +16,19 @@ apt=(-qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=-
     -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
 
 apt-get "${apt[@]}" --error-on=any update
-package=$(apt-cache "${apt[@]}" depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')
-apt-get "${apt[@]}" download "$package"
+depends() {
+    apt-cache "${apt[@]}" depends "$1" | awk -v names="$2" '$1 == "Depends:" && $2 ~ names { print $2 }'
+}
+package=$(depends linux-image-cloud-amd64 ^linux-image)
+# Since Linux 7 the image, its modules and its configuration are packages of their own.
+mapfile -t parts < <(depends "$package" '^linux-(base|binary|modules)-[0-9]')
+apt-get "${apt[@]}" download "$package" "${parts[@]}"
 
 ln -s usr/lib root/lib
-dpkg-deb --fsys-tarfile ./*.deb | tar --extract --keep-directory-symlink -C root
+for deb in ./*.deb; do
+    dpkg-deb --fsys-tarfile "$deb" | tar --extract --keep-directory-symlink -C root
+done
 depmod --basedir root "${package#linux-image-}"
 mke2fs -q -t ext4 -O ^has_journal -d root/lib/modules "$folder/modules.img" 512M >/dev/null
-mv root/boot/config-* "$folder/config"
-cp root/boot/vmlinuz-* "$folder/vmlinuz"
+find root -type f -name 'vmlinuz*' -exec cp {} "$folder/vmlinuz" \;
 rm -rf "$work"

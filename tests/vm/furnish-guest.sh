@@ -28,7 +28,7 @@ UNIT
 chroot "$root" systemctl --quiet enable test-shell
 # These wait for devices, and there is no udev; or they only take time.
 chroot "$root" systemctl --quiet mask getty.target serial-getty@ttyS0.service systemd-logind \
-    modprobe@.service sys-kernel-{debug,tracing}.mount dev-{hugepages,mqueue}.mount \
+    modprobe@.service sys-kernel-debug.mount dev-{hugepages,mqueue}.mount \
     ldconfig systemd-journal-catalog-update systemd-firstboot
 # Only the Slurm tests start these.
 chroot "$root" systemctl --quiet disable slurmctld slurmd munge

@@ -32,7 +32,7 @@ class Result:
 
 
 class Guest:
-    def __init__(self, kernel=KERNEL):
+    def __init__(self, kernel=KERNEL, options="", cpus=1):
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(TIMEOUT)
         disks = []
@@ -42,12 +42,12 @@ class Guest:
             disks += ["-drive", f"file={VM / name},format=raw,if=none,snapshot=on,id=disk{number}"]
             disks += ["-device", f"nvme-ns,drive=disk{number},nsid={number}"]
         kernel_options = "root=PARTUUID=df000000-01 rootwait rw init=/usr/local/sbin/test-init"
-        kernel_options += " console=ttyS0 panic=-1 mitigations=off"
+        kernel_options += f" console=ttyS0 panic=-1 mitigations=off {options}"
         kernel_options += " systemd.unified_cgroup_hierarchy=0" * (CGROUPS == "v1")
         with theirs:
             self._qemu = subprocess.Popen(
                 ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
-                + ["-accel", "tcg", "-cpu", "max,la57=off", "-m", "1536"]
+                + ["-accel", "tcg", "-cpu", "max,la57=off", "-m", "1536", "-smp", str(cpus)]
                 + ["-kernel", linux / "vmlinuz", "-append", f"{kernel_options} no_timer_check"]
                 + ["-device", "nvme,serial=disks", *disks, "-serial", f"file:{VM / 'console.log'}"]
                 + ["-device", "virtio-serial", "-device", "virtserialport,chardev=shell"]
@@ -55,6 +55,16 @@ class Guest:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
+
+    def install(self):
+        """Waits for the boot, and installs the deb."""
+        self.call("systemctl is-system-running --wait")
+        self.call(f"""
+            mkdir {PAYLOAD}
+            tar -xf /dev/nsid2 -C {PAYLOAD}
+            dpkg --install {PAYLOAD}/*.deb
+        """)
+        return self
 
     def close(self):
         self._qemu.kill()

@@ -2,13 +2,14 @@
 # `make test-kernel` runs only the tracer's own tests there, and `make test-kernels` on every kernel.
 
 VM_KERNEL ?= 6.1
-VM_KERNELS := 5.10 6.1 6.12
+VM_KERNELS := 5.10 6.1 6.12 7
 RELEASE_WITH_5.10 := bullseye
 RELEASE_WITH_6.1 := bookworm
 RELEASE_WITH_6.12 := trixie
+RELEASE_WITH_7 := trixie-backports
 
 VM := $(BUILD)/vm
-VM_PROGRAMS := $(addprefix $(VM)/,worker worker-regions regions ranks first-call)
+VM_PROGRAMS := $(addprefix $(VM)/,worker worker-regions regions ranks first-call crowd)
 
 # $(call in_guest,SUITE,ARGUMENTS), after `guest`.
 in_guest = DFTRACER_VM_KERNEL=$(VM_KERNEL) $(call pytest,pytest,$(1),--timeout 600 $(2))
@@ -25,13 +26,15 @@ test-vm: guest
 
 test-kernel: guest
 	$(Q)$(call in_guest,linux-$(VM_KERNEL),tests/vm/test_kernel.py)
+	$(Q)$(if $(filter 7,$(VM_KERNEL)),$(call in_guest,preemption,tests/vm/test_preemption.py -rP))
 
 test-kernels:
 	$(Q)status=0; for kernel in $(VM_KERNELS); do \
 		$(MAKE) test-kernel VM_KERNEL=$$kernel || status=1; done; exit $$status
 
 soak-vm: guest
-	$(Q)$(call in_guest,soak-vm,tests/vm --ignore tests/vm/test_kernel.py -m soak)
+	$(Q)$(call in_guest,soak-vm,tests/vm -m soak \
+		--ignore tests/vm/test_kernel.py --ignore tests/vm/test_preemption.py)
 
 soak-slurm-v1: guest
 	$(Q)DFTRACER_VM_CGROUPS=v1 $(call in_guest,slurm-v1,tests/vm/test_slurm.py \
@@ -54,6 +57,7 @@ $(VM)/worker-regions $(VM)/regions: $(BUILD)/lib/$(LIB_SONAME)
 $(VM)/worker-regions: PROJECT_FLAGS += -DWITH_REGIONS
 $(VM)/worker $(VM)/worker-regions: tests/vm/worker.c
 $(VM)/regions: docs/examples/regions.c
+$(VM)/crowd: tests/vm/crowd.c
 $(VM)/ranks: tests/vm/ranks.c
 $(VM)/ranks: VM_FLAGS = $(shell pkg-config --cflags mpich) -lmpich
 $(VM)/first-call: tests/vm/first-call.c

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from guest import BATCH, PAYLOAD
+from guest import BATCH, PAYLOAD, Worker
 
 MOUNTS = {"v1": "/run/freezer", "v2": "/sys/fs/cgroup"}
 _names = itertools.count(1)
@@ -73,6 +73,25 @@ def test_members_sub_cgroups_and_latecomers_are_recorded_and_no_one_else(request
     expected = {worker.key: BATCH for worker in (member, below, moved, launched)}
     assert {key: written.pop(key, 0) for key in expected} == expected
     assert [(path, size) for (_, path), size in written.items()] == [(member.path, BATCH)]
+
+
+def test_a_step_that_is_root_in_the_users_own_namespace_is_adopted(job, user, other):
+    """As pyxis starts one: it has every capability there before any hook could take it in."""
+    member = user.worker("member", before=job.enter)
+    started = user.start(job.target)
+    steps = []
+    for owner in (user, other):
+        path = f"{owner.folder}/data/step"
+        ids = owner.shell(f'echo "$(unshare --map-root-user {PAYLOAD}/worker {path} 2>&-)"').stdout
+        steps.append(Worker(user.guest, path, *map(int, ids.split())))
+        owner.workers.append(steps[-1])
+        job.take(steps[-1].pid)
+    for worker in (member, *steps):
+        worker.write()
+    (recording,) = user.recordings()
+    user.stop(started)
+    assert {process["pid"] for process in recording["processes"]} == {member.pid, steps[0].pid}
+    assert user.written() == {member.key: BATCH, steps[0].key: BATCH}
 
 
 def test_it_ends_by_itself_with_its_last_process(job, user):

@@ -9,6 +9,8 @@ RELEASE = tuple(map(int, KERNEL.split(".")))
 VARIANTS = ["portable"]
 if RELEASE >= (6, 2):
     VARIANTS = ["modern", pytest.param("portable", marks=pytest.mark.soak)]
+if RELEASE >= (7,):
+    VARIANTS.insert(0, "preemptible")
 
 CALLS = "tests/integration/test_syscalls.py tests/integration/test_async.py"
 REGIONS = "tests/regions/test_loading.py tests/regions/test_modes.py"

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -211,21 +212,101 @@ static void path_in_untouched_page(void)
     CHECK(access(path, F_OK) == -1);
 }
 
-/* The hook on entry never sees a call that seccomp refuses. */
-static void refused_by_seccomp(void)
+static void filter_call(int nr, unsigned verdict)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fsync, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, nr, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, verdict),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    int fd = create("data/f");
 
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
+}
+
+/* The hook on entry never sees a call that seccomp refuses. */
+static void refused_by_seccomp(void)
+{
+    int fd = create("data/f");
+
+    filter_call(SYS_fsync, SECCOMP_RET_ERRNO | EPERM);
     CHECK(fsync(fd) == -1);
     put(fd, 1);
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* A trapped call leaves its own number as its result. Each here would name an open descriptor. */
+static void trapped_by_seccomp(void)
+{
+    int fd = create("data/link");
+
+    CHECK(dup2(create("outside"), SYS_openat) == SYS_openat);
+    CHECK(signal(SIGSYS, do_nothing) != SIG_ERR);
+    filter_call(SYS_pwrite64, SECCOMP_RET_TRAP);
+    filter_call(SYS_openat, SECCOMP_RET_TRAP);
+    filter_call(SYS_close, SECCOMP_RET_TRAP);
+    syscall(SYS_pwrite64, fd, buffer, 100, 0);
+    syscall(SYS_openat, AT_FDCWD, "data/never", O_RDONLY);
+    put(SYS_openat, 2);
+    syscall(SYS_close, fd);
+    CHECK(dup2(fd, fd + 4) >= 0); /* not in the thread's cache */
+    put(fd + 4, 1);
+}
+
+/* A filter's error number may be 0. */
+static void feigned_by_seccomp(void)
+{
+    CHECK(dup2(create("outside"), 0) == 0);
+    filter_call(SYS_openat, SECCOMP_RET_ERRNO);
+    CHECK(syscall(SYS_openat, AT_FDCWD, "data/never", O_RDONLY) == 0);
+    put(0, 1);
+}
+
+static void open_in_root(void)
+{
+    const struct open_how how = {.resolve = RESOLVE_IN_ROOT};
+    const char *const paths[] = {"/etc/passwd", "../../etc/passwd", "/missing"};
+    int root = open("data", O_PATH);
+
+    for (int i = 0; i < 3; i++)
+        CHECK((syscall(SYS_openat2, root, paths[i], &how, sizeof(how)) < 0) == (i == 2));
+    CHECK(chdir("data") == 0);
+    CHECK(syscall(SYS_openat2, AT_FDCWD, paths[0], &how, sizeof(how)) >= 0);
+}
+
+static void *exec_again(void *unused)
+{
+    execl(self, self, "exec_for_ever", NULL);
+    return unused;
+}
+
+static void exec_for_ever(void)
+{
+    pthread_t thread;
+
+    CHECK(pthread_create(&thread, NULL, exec_again, NULL) == 0);
+    pause();
+}
+
+/* Parent and child take turns, at offsets that count up. */
+static void read_in_turns(void)
+{
+    int fd = create("data/f");
+
+    for (long offset = 0;; offset += 2) {
+        CHECK(pread(fd, buffer, 1, offset) == 0);
+        pid_t child = fork();
+
+        if (!child)
+            _exit(pread(fd, buffer, 1, offset + 1));
+        CHECK(waitpid(child, NULL, 0) == child);
+        usleep(1000);
+    }
 }
 
 /* On i386, 4 is write; on x86-64 it is stat. */
@@ -271,11 +352,13 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } cases[] = {
-        CASE(reuse_descriptors), CASE(share_position),         CASE(after_exec),
-        CASE(exec_from_thread),  CASE(vfork_and_exec),         CASE(leader_leaves_first),
-        CASE(lock_restarting),   CASE(lock_interrupted),       CASE(lock_abandoned),
-        CASE(fault_in_threads),  CASE(path_in_untouched_page), CASE(refused_by_seccomp),
-        CASE(call_32_bit),       CASE(read_on_demand),
+        CASE(reuse_descriptors),  CASE(share_position),         CASE(after_exec),
+        CASE(exec_from_thread),   CASE(vfork_and_exec),         CASE(leader_leaves_first),
+        CASE(lock_restarting),    CASE(lock_interrupted),       CASE(lock_abandoned),
+        CASE(fault_in_threads),   CASE(path_in_untouched_page), CASE(refused_by_seccomp),
+        CASE(call_32_bit),        CASE(read_on_demand),         CASE(trapped_by_seccomp),
+        CASE(feigned_by_seccomp), CASE(open_in_root),           CASE(exec_for_ever),
+        CASE(read_in_turns),
     };
 
     self = argv[0];

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 /* Newer than some headers. */
-enum { OP_FTRUNCATE = 55, OP_READV_FIXED = 60, OP_WRITEV_FIXED };
+enum { OP_FTRUNCATE = 55, OP_BIND, OP_READV_FIXED = 60, OP_WRITEV_FIXED };
 
 static struct io_uring ring;
 static char *buffer; /* on the heap: Linux 6.1 registers no memory that a file backs */
@@ -77,8 +77,12 @@ static void transfers(void)
         io_uring_prep_rw(OP_WRITEV_FIXED, next(), fd, two, 1, 5);
         done("writev_fixed", "pwrite", "data/f", ON_FD("iovcnt=1 flags=0 count=10 offset=5"));
     }
+    struct io_uring_sqe *append = next();
     int ends[2];
 
+    io_uring_prep_write(append, fd, buffer, 6, 0);
+    append->rw_flags = RWF_APPEND;
+    done("write", "pwrite", "data/f", ON_FD("count=6 offset=7030 offset_uncertain=1"));
     CHECK(pipe(ends) == 0);
     RUN(splice, "read", "data/f", ON_FD("count=24 offset=100"), fd, 100, ends[1], -1, 24, 0);
     RUN(splice, "write", "data/f", ON_FD("count=20 offset=200"), ends[0], -1, fd, 200, 20, 0);
@@ -98,6 +102,12 @@ static void controls(void)
     RUN(sync_file_range, "fdatasync", "data/f", ON_FD("offset=1 length=2 flags=2"), fd, 2, 1, 2);
     RUN(fallocate, "fallocate", "data/f", ON_FD("mode=0 offset=3 length=9000"), fd, 0, 3, 9000);
     RUN(fadvise, "posix_fadvise", "data/f", ON_FD("offset=4 length=5 advice=1"), fd, 4, 5, 1);
+    if (kernel_has(OP_BIND)) { /* from then on, the length may have 64 bits */
+        struct io_uring_sqe *sqe = next();
+
+        io_uring_prep_rw(IORING_OP_FADVISE, sqe, fd, (void *)(1L << 33), 0, 4);
+        done("fadvise", "posix_fadvise", "data/f", ON_FD("offset=4 length=%ld advice=0", 1L << 33));
+    }
     if (kernel_has(OP_FTRUNCATE)) {
         io_uring_prep_rw(OP_FTRUNCATE, next(), fd, NULL, 0, 6000);
         done("ftruncate", "ftruncate", "data/f", ON_FD("length=6000"));
