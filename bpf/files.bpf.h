@@ -146,29 +146,49 @@ static __always_inline __u64 new_file_id(struct scratch *scratch, __u32 owner)
     return ++scratch->files_announced << 16 | bpf_get_smp_processor_id() << 3 | owner;
 }
 
-/*
- * Tells the daemon about a file, and leaves its new id in scratch->file.id. With `typed`, the call
- * in flight has just opened it by that path, and its second target is the folder, if it gave one.
- */
-static __always_inline int announce_file(__u32 slot, __u32 target, __u64 typed, __u64 replaces)
+enum lookup { LOOKUP_KNOWN, LOOKUP_JUST_OPENED, LOOKUP_NAMELESS };
+
+static __always_inline struct call_target *target_at(struct thread_entry *thread, __u32 index)
+{
+    return index ? &thread->call.target[1] : &thread->call.target[0];
+}
+
+static __always_inline struct cached_file *cached_for(struct thread_entry *thread, __u64 fd)
+{
+    opaque(fd);
+    return &thread->cache[fd % CACHED_FILES];
+}
+
+/* Returns whether the file is new to the daemon. Its record is then begun in the scratch buffer. */
+VERIFIED_ONCE int look_up_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
 {
     struct subject subject;
 
     if (!subject_at(&subject, slot))
         return false;
     struct thread_entry *thread = subject.thread;
+    struct call_target *target = target_at(thread, index);
+    struct cached_file *cached = cached_for(thread, fd);
     struct scratch *scratch = scratch_of(thread->scratch);
+    struct file_key key = {.address = target->file, .recording = subject.process->recording};
 
-    if (!scratch)
+    *cached =
+        (struct cached_file){key.address, identity_of(key.address, subject.process->file_epoch)};
+    target->file_id = NOT_A_FILE;
+    if (!scratch || !is_storage(key.address))
         return false;
-    __u64 file = target ? thread->call.target[1].file : thread->call.target[0].file;
-    struct inode *inode = READ(file, file, f_inode);
+    struct file_identity *known = bpf_map_lookup_elem(&files, &key);
+
+    if (known && lookup == LOOKUP_KNOWN && same_file(known, &cached->identity)) {
+        target->file_id = cached->identity.id = known->id;
+        return false;
+    }
     struct file_record *record = &scratch->file;
 
     *record = (struct file_record){
         .id = new_file_id(scratch, thread->scratch),
-        .replaces = replaces,
-        .address = file,
+        .replaces = known ? known->id : 0,
+        .address = key.address,
         .directory_id =
             thread->call.target[1].file ? thread->call.target[1].file_id : subject.process->cwd_id,
         .time_ns = thread->call.start_ns,
@@ -176,62 +196,85 @@ static __always_inline int announce_file(__u32 slot, __u32 target, __u64 typed, 
     fill_header(&record->header, &subject, RECORD_FILE);
     bpf_probe_read_kernel_str(
         record->fstype, sizeof(record->fstype),
-        READ(file_system_type, READ(super_block, READ(inode, inode, i_sb), s_type), name));
+        READ(file_system_type,
+             READ(super_block, READ(inode, READ(file, key.address, f_inode), i_sb), s_type), name));
     scratch->size = sizeof(*record);
-    append_file_walk(scratch, thread->scratch, file, &record->kernel);
-    record->depth_in_mount = scratch->walk.depth_in_mount;
-    if (typed && !append_path_argument(&subject, scratch, typed, thread->call.target[1].file,
-                                       &record->opened))
-        lose_a_name(subject.process);
-    if (recording_at(subject.process->recording)->lost_names)
-        record->header.flags = EVENT_FILTER_UNCERTAIN;
-    return submit_scratch(&subject, scratch, PRIORITY_NAME);
+    return true;
 }
 
-enum lookup { LOOKUP_KNOWN, LOOKUP_JUST_OPENED, LOOKUP_NAMELESS };
+VERIFIED_ONCE int append_kernel_path(__u32 owner)
+{
+    struct scratch *scratch = scratch_of(owner);
 
-/* Finds or makes the id of the call's target, and leaves it there and in the thread's cache. */
-VERIFIED_ONCE int identify_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
+    if (!scratch)
+        return 0;
+    append_file_walk(scratch, owner, scratch->file.address, &scratch->file.kernel);
+    scratch->file.depth_in_mount = scratch->walk.depth_in_mount;
+    return 0;
+}
+
+/* The call in flight has just opened the file. Its second target is the folder, if it gave one. */
+VERIFIED_ONCE int append_opened_path(__u32 slot)
 {
     struct subject subject;
 
     if (!subject_at(&subject, slot))
         return 0;
     struct call *call = &subject.thread->call;
-    struct call_target *target = index ? &call->target[1] : &call->target[0];
-    struct file_key key = {.address = target->file, .recording = subject.process->recording};
-    __u64 way = fd;
+    struct scratch *scratch = scratch_of(subject.thread->scratch);
+    __u64 typed = call->args[settings.calls[call->nr % MAX_SYSCALLS].target[0].path & 7];
 
-    opaque(way);
-    /* Worked out in place, since the stack is short. */
-    struct cached_file *cached = &subject.thread->cache[way % CACHED_FILES];
-    struct file_identity *identity = &cached->identity;
-
-    *cached = (struct cached_file){0, identity_of(key.address, subject.process->file_epoch)};
-    if (is_storage(key.address)) {
-        struct file_identity *known = bpf_map_lookup_elem(&files, &key);
-        struct scratch *scratch = scratch_of(subject.thread->scratch);
-        const volatile struct target_spec *spec = settings.calls[call->nr % MAX_SYSCALLS].target;
-        __u64 typed = lookup == LOOKUP_JUST_OPENED ? call->args[spec->path & 7] : 0;
-
-        if (known && lookup == LOOKUP_KNOWN && same_file(known, identity)) {
-            identity->id = known->id;
-        } else if (scratch && announce_file(slot, index, typed, known ? known->id : 0)) {
-            /* Published only now, so that no event can use an id ahead of its announcement. */
-            identity->id = scratch->file.id;
-            if (!remember_file(&key, identity, known) && lookup != LOOKUP_KNOWN)
-                lose_a_name(subject.process);
-        } else {
-            forget_file(&key);
-            if (lookup != LOOKUP_KNOWN)
-                lose_a_name(subject.process);
-            target->file_id = UNANNOUNCED;
-            return 0;
-        }
-    }
-    cached->file = key.address;
-    target->file_id = identity->id;
+    if (scratch && typed &&
+        !append_path_argument(&subject, scratch, typed, call->target[1].file,
+                              &scratch->file.opened))
+        lose_a_name(subject.process);
     return 0;
+}
+
+/* The id is published only after the record, so that no event can use it ahead of that. */
+VERIFIED_ONCE int announce_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
+{
+    struct subject subject;
+
+    if (!subject_at(&subject, slot))
+        return 0;
+    struct call_target *target = target_at(subject.thread, index);
+    struct cached_file *cached = cached_for(subject.thread, fd);
+    struct scratch *scratch = scratch_of(subject.thread->scratch);
+    struct file_key key = {.address = target->file, .recording = subject.process->recording};
+    bool is_remembered = false;
+
+    if (!scratch)
+        return 0;
+    if (recording_at(subject.process->recording)->lost_names)
+        scratch->file.header.flags = EVENT_FILTER_UNCERTAIN;
+    if (submit_scratch(&subject, scratch, PRIORITY_NAME)) {
+        target->file_id = cached->identity.id = scratch->file.id;
+        is_remembered = remember_file(&key, &cached->identity, scratch->file.replaces);
+    } else {
+        forget_file(&key);
+        target->file_id = UNANNOUNCED;
+        cached->file = 0;
+    }
+    if (!is_remembered && lookup != LOOKUP_KNOWN)
+        lose_a_name(subject.process);
+    return 0;
+}
+
+/*
+ * Finds or makes the id of the call's target, and leaves it there and in the thread's cache. Its
+ * steps are functions that follow each other, since only nested ones add up on the stack.
+ */
+static __always_inline void identify_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
+{
+    struct thread_entry *thread;
+
+    if (!look_up_file(slot, index, fd, lookup) || !(thread = thread_at(slot)))
+        return;
+    append_kernel_path(thread->scratch);
+    if (lookup == LOOKUP_JUST_OPENED)
+        append_opened_path(slot);
+    announce_file(slot, index, fd, lookup);
 }
 
 /* Fills in a target of the call in flight. */
