@@ -1,4 +1,4 @@
-/* dftracer._native: the clock, the nesting depth and the probe, for any CPython from 3.9 on. */
+/* dftracer._native: the clock and the probe, for any CPython from 3.9 on. */
 #define Py_LIMITED_API 0x03090000
 #include <Python.h>
 
@@ -12,8 +12,6 @@
 #define FASTCALL 0x0080
 #define FASTCALL_METHOD(function) (PyCFunction)(void (*)(void)) function, FASTCALL
 #define IGNORED_ARGUMENTS PyObject *const *Py_UNUSED(arguments), Py_ssize_t Py_UNUSED(count)
-
-static __thread long depth;
 
 /* Py_RETURN_NONE in the headers of 3.12 takes no reference, which would crash an older Python. */
 static PyObject *share(PyObject *object)
@@ -168,17 +166,6 @@ static PyObject *now(PyObject *Py_UNUSED(module), IGNORED_ARGUMENTS)
     return PyLong_FromUnsignedLongLong(dft_now_ns());
 }
 
-static PyObject *nest(PyObject *Py_UNUSED(module), PyObject *argument)
-{
-    long change = PyLong_AsLong(argument);
-
-    if (change == -1 && PyErr_Occurred())
-        return NULL;
-    /* A generator can be closed by another thread than the one that opened its regions. */
-    depth = depth + change > 0 ? depth + change : 0;
-    return PyLong_FromLong(depth);
-}
-
 static PyObject *initialize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *log, *data_dirs;
@@ -207,7 +194,6 @@ static PyMethodDef methods[] = {
     {"compiling", FASTCALL_METHOD(compiling),
      "compiling()\n--\n\nTrue only where Dynamo traces it."},
     {"now", FASTCALL_METHOD(now), "CLOCK_MONOTONIC in nanoseconds."},
-    {"nest", nest, METH_O, "Changes this thread's depth, and returns it."},
     {"emit", emit, METH_VARARGS, "Records a finished region."},
     {"emit_metadata", emit_metadata, METH_VARARGS, "Records a key and a value."},
     {"emit_app_metadata", emit_app_metadata, METH_O, "Adds tags to the end event."},

@@ -11,9 +11,13 @@ if sys.hexversion >= 0x03090000 and os.environ.get("DFTRACER_RUN") == "1":
     sys.path.append(archive)
     try:
         import dftracer_hooks
+
+        dftracer_hooks.watch_markers()
+    except Exception as error:
+        if sys.stderr:
+            sys.stderr.write("dftracer: markers are not recorded: " + repr(error) + "\n")
     finally:
         sys.path.remove(archive)
-    dftracer_hooks.watch_markers()
 
 # Python runs only the first sitecustomize, so the program's own is ours to run.
 ourselves = sys.modules.pop("sitecustomize")

@@ -1,5 +1,7 @@
 """Operator and graph events, from real PyTorch. The programs check outputs and gradients."""
 
+import json
+
 import pytest
 
 from .harness import PROGRAMS, contains, line_of
@@ -104,6 +106,67 @@ def test_regions_do_not_break_a_graph(case):
 def test_a_failed_operator_leaves_nothing_behind(case):
     events = [(each["name"].split(".")[1], each["level"]) for each in case("failure")]
     assert events == [("exp", 2), ("exp", 2), ("index_select", 2)]
+
+
+@pytest.fixture(scope="module")
+def paths(new_job):
+    job = new_job()
+    trace = job.run(PROGRAMS / "paths.py", GLOO_SOCKET_IFNAME="lo")
+    assert "dftracer:" not in job.stderr
+    return trace, json.loads(job.stdout)
+
+
+@pytest.mark.parametrize(
+    "title", ["ddp True", "ddp False", "roundabout False", "roundabout True", "held"]
+)
+def test_module_paths_are_those_of_named_modules(paths, title):
+    trace, expected = paths
+    for region in trace.find(cat="case", name=title):
+        events = [each for each in trace.find(cat="dynamo") if contains(region, each)]
+        assert modules(events, "aten.addmm.default") == expected[title]
+        # A bias's gradient is a sum.
+        backward = [each for each in events if each["phase"] == "backward"]
+        assert modules(backward, "aten.sum.dim_IntList") == expected[title][::-1]
+
+
+def test_the_pieces_that_ddp_cuts_are_graphs_of_their_own(paths):
+    trace, _ = paths
+    first, second = (
+        [(e["graph"], e["phase"], e["node"]) for e in trace.find(cat="dynamo") if contains(run, e)]
+        for run in trace.find(cat="case", name="ddp True")
+    )
+    assert first == second and len(set(first)) == len(first)
+    whole, *pieces = dict.fromkeys(graph for graph, _, _ in first)
+    assert pieces == [f"{whole}.{number}" for number in (1, 2, 3)]
+    assert len({each["graph"] for each in trace.find(model="ddp False")}) == 1
+
+
+def test_decorated_code_can_be_scripted(job):
+    trace = job.api("""
+        import torch
+        from torch.nn.functional import relu
+        d = dft_fn("app")
+        def build():
+            @d.log
+            def helper(x: torch.Tensor, step: int = 2) -> torch.Tensor:
+                with torch.profiler.record_function("scripted"):
+                    return relu(x) * step
+            class Net(torch.nn.Module):
+                @d.log
+                @ai.compute.forward
+                def forward(self, x):
+                    return self.last(helper(x))
+                @torch.jit.export
+                @d.log
+                def last(self, x):
+                    return x + 1
+            return Net(), helper
+        (net, helper), x = build(), torch.tensor([-1.0, 2.0])
+        calls = torch.jit.script(net), torch.jit.script(helper), net
+        print(*(call(x).tolist() for call in calls))
+    """)
+    assert job.stdout == "[1.0, 5.0] [0.0, 4.0] [1.0, 5.0]\n"
+    assert [each["level"] for each in trace.regions] == [4, 3, 3, 2, 1]
 
 
 @pytest.mark.timeout(400)

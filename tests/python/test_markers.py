@@ -25,7 +25,9 @@ AFTERWARDS = [
 
 
 def outline(trace):
-    return [(each["cat"], each["name"], each["level"]) for each in trace.regions]
+    """Without the ranges that PyTorch 2.6 puts around its own compiling."""
+    regions = [each for each in trace.regions if not each["name"].endswith("(dynamo_timed)")]
+    return [(each["cat"], each["name"], each["level"]) for each in regions]
 
 
 @pytest.mark.parametrize("environment", ["installed", "without_package"])
@@ -133,3 +135,72 @@ def test_trace_handler_puts_profiler_events_on_our_clock_and_ranges_once(job):
     """)
     product = trace.one(cat="PP", name="aten::mm", device=0, input_size=4)
     assert contains(trace.one(name="iteration"), product)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
+    trace = job.api(f"""
+        import torch
+        from dftracer.python.torch import trace_handler
+        from torch.profiler import profile, record_function, schedule
+        @torch.jit.script
+        def scripted(x):
+            with record_function("same"):
+                return x.sin()
+        def twice(profiler):
+            trace_handler(profiler), trace_handler(profiler)
+        plan = schedule(wait=1, warmup=1, active=2, repeat=3)
+        options = dict(schedule=plan, on_trace_ready=twice)
+        with profile(acc_events={accumulate}, **options) as profiler:
+            trace_handler(profiler)
+            for step in range(12):
+                with dft_fn("app", "step", step=step):
+                    time.sleep(0.002)
+                    with record_function("same"), torch.cuda.nvtx.range("inner"):
+                        x = torch.ones(2).cos()
+                    time.sleep(0.002)
+                    scripted(x)
+                    time.sleep(0.002)
+                profiler.step()
+    """)
+    assert "dftracer" not in job.stderr
+    steps = [each for each in trace.find(name="step") if each["step"] % 4 >= 2]
+    for name in ("aten::cos", "same"):
+        events = trace.find(cat="PP", name=name)
+        assert len(events) == 6 and all(map(contains, steps, events))
+    # Only the range inside TorchScript is the profiler's alone.
+    assert all(map(contains, events, trace.find(cat="PP", name="aten::sin")))
+    assert len(trace.find(cat="record_function", name="same")) == 12
+    assert {each["cat"] for each in trace.find(name="inner")} == {"nvtx"}
+    named = [each for each in trace.regions if each["name"].startswith("ProfilerStep")]
+    assert {each["cat"] for each in named} == {"record_function"}
+
+
+def test_trace_handler_leaves_out_earlier_cycles_that_it_never_saw(job):
+    trace = job.api("""
+        import torch
+        from dftracer.python.torch import trace_handler
+        profiler = torch.profiler.profile(acc_events=True, profile_memory=True)
+        for function in (torch.sin, torch.cos):
+            with profiler:
+                function(torch.ones(2))
+        trace_handler(profiler)
+    """)
+    assert trace.one(name="aten::cos") and not trace.find(name="aten::sin")
+    assert [each["cpu_memory"] for each in trace.find(name="[memory]")] == [-8, -8]
+
+
+@pytest.mark.parametrize("environment", ["installed", "without_package"])
+def test_ranges_of_concurrent_tasks_keep_their_own_ends_and_levels(new_job, request, environment):
+    trace = new_job(request.getfixturevalue(environment)).run("""
+        import asyncio, torch
+        async def task(name):
+            with torch.cuda.nvtx.range(name), torch.profiler.record_function(name):
+                await asyncio.sleep(0)
+        async def main():
+            await asyncio.gather(task("a"), task("b"))
+        asyncio.run(main())
+    """)
+    assert outline(trace) == [
+        region for name in "ab" for region in [("record_function", name, 2), ("nvtx", name, 1)]
+    ]

@@ -88,13 +88,13 @@ class DFTracerAI:
         if metadata:
             self._note_time(START_METADATA_NAME)
         elif not _native.compiling():
-            self.profiler._begin(None)
+            self.profiler._start()
 
     def stop(self, metadata: bool = False) -> None:
         if metadata:
             self._note_time(STOP_METADATA_NAME)
         elif not _native.compiling():
-            self.profiler._end(None)
+            self.profiler._stop()
 
     def _note_time(self, suffix: str) -> None:
         if _native.recording():

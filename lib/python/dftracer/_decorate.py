@@ -13,6 +13,8 @@ from collections.abc import Generator
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any, Callable
 
+from dftracer_hooks.levels import Level, Suspended
+
 from . import _native
 from ._tags import STANDARD_TAGS, Tags, add_standard_tag
 
@@ -39,10 +41,10 @@ _COROUTINE = """
 # An asynchronous generator has no `yield from`, so the delegation is spelled out.
 _ASYNC_GENERATOR = """
         _dft_inner, _dft_sources = _dft_function({arguments}), ({sources})
-        _dft_step, _dft_nesting = _dft_inner.asend(None), _dft_site.nesting()
+        _dft_step, _dft_levels = _dft_inner.asend(None), _dft_site.suspended()
         while True:
             try:
-                _dft_item = await _dft_site.wait(_dft_step, _dft_sources, _dft_nesting)
+                _dft_item = await _dft_site.wait(_dft_step, _dft_sources, _dft_levels)
             except StopAsyncIteration:
                 return
             try:
@@ -54,28 +56,15 @@ _ASYNC_GENERATOR = """
                 _dft_step = _dft_inner.athrow(_dft_error)
 """
 _FACTORY = """
-def make(_dft_function, _dft_site, _dft_recording, _dft_compiling):
-    {keyword} wrapper{signature}:{body}
-    return wrapper
+def make(_dft_function, _dft_site, _dft_recording, _dft_compiling, {shared}):
+    {keyword} _dft_wrapper{signature}:
+        nonlocal _dft_function{more}{body}
+    return _dft_wrapper
 """
 _ANY_CALL = inspect.signature(lambda *args, **kwargs: None)
 
 # The level, the thread's updates at the start, the call's own tags, and the start time.
-Call = tuple[int, Tags, Tags, int]
-
-
-class _Nesting:
-    """The levels that a generator has open, which do not count while it is suspended."""
-
-    levels = 0
-
-    def resume(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        outside = _native.nest(self.levels) - self.levels
-        try:
-            return step(*arguments)
-        finally:
-            self.levels = _native.nest(0) - outside
-            _native.nest(-self.levels)
+Call = tuple[Level, Tags, Tags, int]
 
 
 def _delegate(inner: Any, resume: Callable[..., Any]) -> Generator[Any, Any, Any]:
@@ -99,7 +88,7 @@ def _delegate(inner: Any, resume: Callable[..., Any]) -> Generator[Any, Any, Any
 class _Site:
     """One decorated function: its region's name, and where its tags come from."""
 
-    nesting = _Nesting
+    suspended = Suspended
     constructor = False
 
     def __init__(self, tracer: dft_fn, name: str, keys: list[str]) -> None:
@@ -130,29 +119,29 @@ class _Site:
         if self.constructor and "epoch" in own:
             # DLIO tells a reader its epoch only here, and its later events are expected to have it.
             tracer._apply({"epoch": own["epoch"]}, {})
-        return _native.nest(1), tracer._thread.updates, own, _native.now()
+        return Level(), tracer._thread.updates, own, _native.now()
 
     def end(self, call: Call | None) -> None:
         if call is None:
             return
         end = _native.now()
-        _native.nest(-1)
         level, before, own, start = call
+        level.close()
         tracer = self.tracer
         updates = tracer._thread.updates
         if own and updates is not before:
             # What the body set with update() beats the arguments.
             own = {key: tag for key, tag in own.items() if updates.get(key) is before.get(key)}
         tags = {**tracer._initial, **tracer._position, **updates, **own}
-        _native.emit(self.name, tracer._cat, start, end, level, tags)
+        _native.emit(self.name, tracer._cat, start, end, level.number, tags)
 
     def generate(self, generator: Any, sources: tuple[Any, ...]) -> Generator[Any, Any, Any]:
-        nesting = _Nesting()
+        levels = Suspended()
 
         def resume(step: Callable[..., Any], *arguments: Any) -> Any:
             call = self.begin(*sources) if _native.recording() else None
             try:
-                return nesting.resume(step, *arguments)
+                return levels.resume(step, *arguments)
             finally:
                 self.end(call)
 
@@ -160,14 +149,14 @@ class _Site:
 
     @types.coroutine
     def wait(
-        self, awaitable: Any, sources: tuple[Any, ...], nesting: _Nesting | None = None
+        self, awaitable: Any, sources: tuple[Any, ...], levels: Suspended | None = None
     ) -> Generator[Any, Any, Any]:
-        nesting = nesting or _Nesting()
-        call = nesting.resume(self.begin, *sources) if _native.recording() else None
+        """`levels` is for an asynchronous generator, whose consumer shares its task."""
+        call = self.begin(*sources) if _native.recording() else None
         try:
-            return (yield from _delegate(awaitable, nesting.resume))
+            return (yield from _delegate(awaitable, levels.resume) if levels else awaitable)
         finally:
-            nesting.resume(self.end, call)
+            self.end(call)
 
 
 class _BoundSite(_Site):
@@ -231,6 +220,42 @@ def _template(function: Any) -> tuple[str, str]:
     return "def", _GENERATOR if inspect.isgeneratorfunction(function) else _FUNCTION
 
 
+def _make_wrapper(
+    function: Any, site: _Site, signature: inspect.Signature, sources: list[str]
+) -> Any:
+    """TorchScript compiles the source of `__wrapped__`, but looks its names up in the wrapper.
+
+    So the wrapper has the globals and the closure of the function that it stands for.
+    """
+    original = inspect.unwrap(function) if inspect.isfunction(function) else function
+    scope, cells = globals(), {}
+    if inspect.isfunction(original):
+        scope = original.__globals__
+        cells = {
+            name: cell
+            for name, cell in zip(original.__code__.co_freevars, original.__closure__ or ())
+            if name.isidentifier() and name not in signature.parameters
+        }
+
+    keyword, body = _template(function)
+    text = _FACTORY.format(
+        keyword=keyword,
+        signature=signature,
+        shared=", ".join(cells),
+        more="".join(f", {name}" for name in cells),
+        body=body.format(
+            arguments=", ".join(map(_argument, signature.parameters.values())),
+            sources="".join(f"{source}, " for source in sources),
+        ),
+    )
+    made: dict[str, Any] = {}
+    exec(compile(text, "<dftracer>", "exec"), made)
+    draft = made["make"](function, site, _native.recording, _native.compiling, *cells)
+    own = zip(draft.__code__.co_freevars, draft.__closure__)
+    closure = tuple(cells.get(name, cell) for name, cell in own)
+    return types.FunctionType(draft.__code__, scope, closure=closure)
+
+
 def decorate(
     function: Any,
     tracer: dft_fn,
@@ -258,16 +283,7 @@ def decorate(
 
     site.constructor = parameters and not attributes
 
-    keyword, body = _template(function)
-    body = body.format(
-        arguments=", ".join(map(_argument, signature.parameters.values())),
-        sources="".join(f"{source}, " for source in sources),
-    )
-    made: dict[str, Any] = {}
-    text = _FACTORY.format(keyword=keyword, signature=signature, body=body)
-    exec(compile(text, "<dftracer>", "exec"), globals(), made)
-    wrapper = made["make"](function, site, _native.recording, _native.compiling)
-
+    wrapper = _make_wrapper(function, site, signature, sources)
     if signature is not _ANY_CALL:
         wrapper.__defaults__ = function.__defaults__
         wrapper.__kwdefaults__ = function.__kwdefaults__

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+
+from dftracer_hooks.guard import Guard
 
 from ._ai import DFTracerAI
 from ._ai_tree import ai
@@ -15,17 +19,38 @@ if TYPE_CHECKING:
 
 CAT_DYNAMO = "dynamo"
 
+guard = Guard("compiled graphs are not recorded")
 
-def _graphs() -> ModuleType:
-    try:
-        from . import _graphs
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
+
+@guard
+def _import_graphs() -> ModuleType:
+    from . import _graphs
+
+    return _graphs
+
+
+def _graphs() -> ModuleType | None:
+    """None if we cannot work with this PyTorch."""
+    if not (sys.modules.get("torch") or importlib.util.find_spec("torch")):
         raise RuntimeError(
             "tracing needs PyTorch: pip install torch, or pip install '.[dynamo]' in a checkout"
-        ) from error
-    return _graphs
+        )
+    importlib.import_module("torch")
+    return _import_graphs() if guard.admits_torch() else None
+
+
+def _inductor(gm: Any, inputs: list[Any], mode: str | None, options: Mapping[str, Any]) -> Any:
+    """What torch.compile does without us. An error in it is the job's own."""
+    import torch
+
+    try:
+        compiler = torch._TorchCompileInductorWrapper(mode, options, None)
+    except (AttributeError, TypeError):
+        from torch import _inductor
+
+        patches = {**_inductor.list_mode_options(mode or "default"), **options}
+        return _inductor.compile(gm, inputs, patches)
+    return compiler(gm, inputs)
 
 
 class Dynamo(DFTracerAI):
@@ -65,7 +90,8 @@ class Dynamo(DFTracerAI):
 
     def backend(self, autograd: bool = True) -> Backend:
         """For torch.compile. Without `autograd`, the backward pass stays eager and unrecorded."""
-        _graphs().watch_compilation()
+        if graphs := _graphs():
+            graphs.watch_compilation()
         # Dynamo compiles again for each backend object that it has not seen.
         return self._backends.setdefault(autograd, Backend(self, autograd))
 
@@ -73,7 +99,7 @@ class Dynamo(DFTracerAI):
         """torch.compile with our backend and these options, for a function or a module."""
         if f_py is None:
             return lambda later: self.compile(later, autograd, **options)
-        if not (self.profiler._enable or self.inductor):
+        if not (self.inductor or (self.profiler._enable and _graphs())):
             return f_py
         backend = self.backend(autograd)
         import torch
@@ -88,7 +114,9 @@ class Dynamo(DFTracerAI):
 
     def add_enhanced_timing_to_graph(self, gm: Any) -> Any:
         """Makes an FX graph module record its operators, for use in a backend of your own."""
-        return _graphs().instrument_in_place(gm, self)
+        if graphs := _graphs():
+            guard(graphs.instrument_in_place)(gm, self)
+        return gm
 
     def count_parameters(self, module: Any) -> int | None:
         if not hasattr(module, "parameters"):
@@ -116,9 +144,14 @@ class Backend:
     ) -> Any:
         if (mode or options) and not self.tracer.inductor:
             raise ValueError("mode and options are inductor's: give dftracer inductor=True")
-        return _graphs().compile_graph(
-            gm, example_inputs, self.tracer, self.autograd, mode, options
-        )
+        graphs = _graphs()
+        if self.tracer.inductor:
+            wrap = graphs and guard(graphs.record_runs)(gm, self.tracer)
+            compiled = _inductor(gm, example_inputs, mode, options or {})
+            return wrap(compiled) if wrap else compiled
+        if graphs:
+            return graphs.record_operators(gm, example_inputs, self.tracer, self.autograd)
+        return gm.forward
 
 
 def create_backend(

@@ -6,11 +6,13 @@ import copy
 import functools
 import operator
 import threading
+import weakref
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import torch
-from torch._dynamo import callback_handler
+from dftracer_hooks.levels import depth
+from torch._dynamo import callback_handler, exc
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -19,36 +21,49 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from . import _native
-from ._origins import Origin, calling_line, join, origin_of, running_module_path
+from ._dynamo import Dynamo, guard
+from ._module_paths import Places
+from ._origins import Origin, calling_line, origin_of
 from ._tags import Tags
 
-if TYPE_CHECKING:
-    from ._dynamo import Dynamo
-
 CAT_COMPILE = "dynamo_compile"
+# What Dynamo expects from a backend, and answers by tracing again or by running the code as it is.
+SIGNALS = (exc.TorchDynamoException, *exc.exceptions_allowed_to_be_fallback)
+
+
+class Graph(NamedTuple):
+    id: str
+    call_site: str
+    places: Places
 
 
 class Run(NamedTuple):
     """What the events of one run of a graph, forward and backward, have in common."""
 
     tracer: Dynamo
+    graph: Graph
     tags: Tags
-    module: str
+    paths: Mapping[str, str]
 
+    @guard
     def now(self) -> int:
         if self.tracer.synchronize and torch.accelerator.is_available():
             torch.accelerator.synchronize()
         return _native.now()
 
-    def emit(self, name: str, start: int, end: int, path: str, tags: Tags) -> None:
-        tags = {**self.tags, "module": (0, join(self.module, path)), **tags}
-        _native.emit(name, self.tracer.cat, start, end, _native.nest(0) + 1, tags)
+    @guard
+    def emit(self, name: str, start: int, end: int, module_key: str, tags: Tags) -> None:
+        path = self.paths.get(module_key, self.paths[""])
+        tags = {**self.tags, "module": (0, path), **tags}
+        _native.emit(name, self.tracer.cat, start, end, depth() + 1, tags)
 
 
-def _new_run(tracer: Dynamo) -> Run | None:
-    if not (_native.recording() and tracer.profiler._enable):
+@guard
+def _new_run(tracer: Dynamo, graph: Graph, of_operators: bool = True) -> Run | None:
+    # DDP runs each piece of a graph once while it compiles the next, on tensors without data.
+    if not (_native.recording() and tracer.profiler._enable) or TracingContext.try_get():
         return None
-    return Run(tracer, tracer._run_tags(), running_module_path())
+    return Run(tracer, graph, tracer._run_tags(), graph.places.paths(of_operators))
 
 
 class _Thread(threading.local):
@@ -60,19 +75,21 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class Graph(NamedTuple):
-    id: str
-    call_site: str
-
-
 def _graph_id(compile_id: object = None) -> str:
     """PyTorch's own id, which starts over at each torch.compiler.reset(): those are counted."""
     plain = str(compile_id or CompileContext.current_compile_id() or "")
     return f"{plain}+{_Compilation.resets}" if _Compilation.resets > 0 else plain
 
 
-def _current_graph() -> Graph:
-    return Graph(_graph_id(), calling_line())
+_pieces: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+def _current_graph(gm: GraphModule) -> Graph:
+    """DDP cuts a graph at its buckets, and each piece comes to us with the same compile id."""
+    compilation = TracingContext.try_get() or Graph
+    piece = _pieces[compilation] = _pieces.get(compilation, -1) + 1
+    whole = _graph_id() or "fx"
+    return Graph(f"{whole}.{piece}" if piece else whole, calling_line(), Places(gm))
 
 
 class _Compilation:
@@ -83,6 +100,7 @@ class _Compilation:
     tags: Tags = {}
 
     @classmethod
+    @guard
     def begin(cls, about: Any = None) -> None:
         phase = (
             "backward" if "BACKWARD" in str(getattr(about, "callback_trigger", "")) else "forward"
@@ -94,11 +112,13 @@ class _Compilation:
         cls.start = _native.now()
 
     @classmethod
+    @guard
     def end(cls, about: Any = None) -> None:
         _thread.compiled_at = end = _native.now()
-        _native.emit("compile", CAT_COMPILE, cls.start, end, _native.nest(0) + 1, cls.tags)
+        _native.emit("compile", CAT_COMPILE, cls.start, end, depth() + 1, cls.tags)
 
 
+@guard
 def watch_compilation() -> bool:
     """Returns whether that was news. torch.compiler.reset() makes Dynamo forget it."""
     if _Compilation.end in callback_handler.end_callbacks:
@@ -146,18 +166,18 @@ def _instrument(
         tags = {**_site_tags(phase, graph, origin), "node": (0, index)}
         if origin.module_type:
             tags["module_type"] = 0, origin.module_type
-        rows.append((_operator_name(node), origin.path, tags))
+        rows.append((_operator_name(node), origin.module_key, tags))
 
     def dftracer_run() -> Run | None:
         return find_run()
 
-    def dftracer_start(run: Run | None) -> int:
+    def dftracer_start(run: Run | None) -> int | None:
         return run.now() if run else 0
 
     def dftracer_end(run: Run | None, start: int, row: int) -> None:
         if run:
-            name, path, tags = rows[row]
-            run.emit(name, start, run.now(), path, tags)
+            name, module_key, tags = rows[row]
+            run.emit(name, start, run.now(), module_key, tags)
 
     for index, node in enumerate(calls):
         with gm.graph.inserting_before(node):
@@ -169,9 +189,9 @@ def _instrument(
     gm.recompile()
 
 
-def instrument_in_place(gm: GraphModule, tracer: Dynamo) -> GraphModule:
-    _instrument(gm, "forward", _current_graph(), lambda: _new_run(tracer))
-    return gm
+def instrument_in_place(gm: GraphModule, tracer: Dynamo) -> None:
+    graph = _current_graph(gm)
+    _instrument(gm, "forward", graph, lambda: _new_run(tracer, graph))
 
 
 def _time_operators(
@@ -180,24 +200,34 @@ def _time_operators(
     def find_run() -> Run | None:
         # A backward pass has no run if recording began after its forward pass.
         run = _thread.run
-        return run if run and run.tracer is tracer else _new_run(tracer)
+        return run if run and run.graph is graph else _new_run(tracer, graph)
 
-    timed = GraphModule(gm, copy.deepcopy(gm.graph))
-    _instrument(timed, phase, graph, find_run)
+    # A backward graph is compiled inside the job's backward(), where nothing else would catch.
+    @guard
+    def instrumented() -> GraphModule:
+        timed = GraphModule(gm, copy.deepcopy(gm.graph))
+        _instrument(timed, phase, graph, find_run)
+        return timed
+
+    timed = instrumented() or gm
 
     def run(*arguments: Any) -> Any:
-        return (timed if _native.recording() and tracer.profiler._enable else gm).forward(
-            *arguments
-        )
+        wanted = _native.recording() and tracer.profiler._enable and guard.on
+        return (timed if wanted else gm).forward(*arguments)
 
     return run
 
 
+@guard
+def _decline_donations() -> None:
+    """Only inductor reuses the buffers that are on offer, and the offer rules out retain_graph."""
+    if metadata := getattr(TracingContext.try_get(), "fw_metadata", None):
+        metadata.bw_donated_idxs = []
+
+
 def _compile_operators(gm: GraphModule, inputs: list[Any], tracer: Dynamo, graph: Graph) -> Any:
     def compile_part(phase: str, part: GraphModule, part_inputs: object) -> Any:
-        # Only inductor reuses the buffers that are on offer, and the offer rules out retain_graph.
-        if metadata := getattr(TracingContext.try_get(), "fw_metadata", None):
-            metadata.bw_donated_idxs = []
+        _decline_donations()
         return make_boxed_func(
             _time_operators(part, part_inputs, tracer=tracer, phase=phase, graph=graph)
         )
@@ -230,10 +260,12 @@ def _backward_node(values: object, first_sequence: int) -> Any:
 def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
     """Hands the run to the backward pass, which on an accelerator has a thread of its own."""
 
+    @guard
     def before(gradients: object) -> None:
         _thread.run = run
-        _thread.backward_start = run.now()
+        _thread.backward_start = run.now() or 0
 
+    @guard
     def after(results: object, gradients: object) -> None:
         _thread.run = None
         if graph_tags is not None and _native.recording():
@@ -246,22 +278,21 @@ def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
 
 
 def _track_runs(
-    compiled: Callable[..., Any], tracer: Dynamo, graph_tags: Callable[[str], Tags] | None
+    compiled: Callable[..., Any],
+    tracer: Dynamo,
+    graph: Graph,
+    graph_tags: Callable[[str], Tags] | None = None,
 ) -> Callable[..., Any]:
     """With `graph_tags`, which takes the phase, each run is one event."""
 
-    def run_graph(*arguments: Any) -> Any:
-        run = _new_run(tracer)
-        if run is None:
-            return compiled(*arguments)
-        first_sequence = torch.autograd._get_sequence_nr()
-        outer, _thread.run = _thread.run, run
-        start = run.now()
-        try:
-            outputs = compiled(*arguments)
-        finally:
-            _thread.run = outer
-        end = run.now()
+    @guard
+    def begin() -> tuple[Run, int, int | None] | None:
+        run = _new_run(tracer, graph, graph_tags is None)
+        return run and (run, torch.autograd._get_sequence_nr(), run.now())
+
+    @guard
+    def end(run: Run, first_sequence: int, start: int, arguments: object, outputs: object) -> None:
+        now = run.now()
         node = None
         if torch.autograd._get_sequence_nr() != first_sequence:
             # A graph that only changes its inputs in place is reached through them.
@@ -270,30 +301,54 @@ def _track_runs(
             )
         if graph_tags:
             phase = "inference" if node is None else "forward"
-            run.emit("graph", max(start, _thread.compiled_at), end, "", graph_tags(phase))
+            run.emit("graph", max(start, _thread.compiled_at), now, "", graph_tags(phase))
         if node is not None:
             _follow_backward(node, run, graph_tags("backward") if graph_tags else None)
+
+    def run_graph(*arguments: Any) -> Any:
+        begun = begin() if _native.recording() else None
+        if begun is None:
+            return compiled(*arguments)
+        outer, _thread.run = _thread.run, begun[0]
+        try:
+            outputs = compiled(*arguments)
+        finally:
+            _thread.run = outer
+        end(*begun, arguments, outputs)
         return outputs
 
     return run_graph
 
 
-def compile_graph(
-    gm: GraphModule,
-    inputs: list[Any],
-    tracer: Dynamo,
-    autograd: bool,
-    mode: str | None,
-    options: Mapping[str, Any] | None,
-) -> Callable[..., Any]:
+def _begin_graph(gm: GraphModule) -> Graph:
     if watch_compilation():
         _Compilation.begin()
-    graph = _current_graph()
-    if tracer.inductor:
-        first = next((origin_of(node, graph.call_site) for node in _calls(gm)), Origin("", "", ""))
-        compiled = torch._TorchCompileInductorWrapper(mode, options, None)(gm, inputs)
-        return _track_runs(compiled, tracer, lambda phase: _site_tags(phase, graph, first))
-    if autograd:
-        return _track_runs(_compile_operators(gm, inputs, tracer, graph), tracer, None)
-    timed = _time_operators(gm, inputs, tracer=tracer, phase="forward", graph=graph)
-    return _track_runs(timed, tracer, None)
+    return _current_graph(gm)
+
+
+def record_runs(
+    gm: GraphModule, tracer: Dynamo
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Reads the graph before inductor changes it, and gives a wrapper for inductor's result."""
+    graph = _begin_graph(gm)
+    first = next((origin_of(node, graph.call_site) for node in _calls(gm)), Origin("", "", ""))
+    return lambda compiled: _track_runs(
+        compiled, tracer, graph, lambda phase: _site_tags(phase, graph, first)
+    )
+
+
+def record_operators(
+    gm: GraphModule, inputs: list[Any], tracer: Dynamo, autograd: bool
+) -> Callable[..., Any]:
+    try:
+        graph = _begin_graph(gm)
+        if autograd:
+            compiled = _compile_operators(gm, inputs, tracer, graph)
+        else:
+            compiled = _time_operators(gm, inputs, tracer=tracer, phase="forward", graph=graph)
+    except SIGNALS:
+        raise
+    except Exception as error:
+        guard.turn_off(error)
+        return gm.forward
+    return _track_runs(compiled, tracer, graph)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from collections.abc import Mapping
 from typing import Any, Optional, Union
+
+from dftracer_hooks import warn
+from dftracer_hooks.levels import Level, depth
+from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
 from ._env import DFTRACER_TIME_METRIC_ENV, TIME_METRIC
@@ -32,25 +35,25 @@ Args = Optional[Mapping[str, Any]]
 NS_PER_UNIT = {"NS": 1, "US": 10**3, "MS": 10**6, "SEC": 10**9}.get(TIME_METRIC, 10**3)
 # Read once, so that a step of the wall clock between get_time and log_event moves no event.
 _WALL_OFFSET_NS = time.time_ns() - time.monotonic_ns()
-
-
-def _warn(message: str) -> None:
-    print(f"dftracer: {message}", file=sys.stderr)
+_entered: OpenRegions[Level] = OpenRegions()
 
 
 def _report_native_upstream() -> None:
     """Its extension is a file in our folder, which our package of the same name hides."""
     names = os.listdir(os.path.dirname(__file__))
     if any(name.startswith("dftracer.") and name.endswith(".so") for name in names):
-        _warn(
+        warn(
             "the `dftracer` distribution is installed beside dftracer-ebpf, and only dftracer-ebpf "
             "traces. Run `pip uninstall dftracer`, then install dftracer-ebpf again"
         )
 
 
 def _upstream_intercepts_io() -> bool:
-    with open("/proc/self/maps", "rb") as maps:
-        mapped = maps.read()
+    try:
+        with open("/proc/self/maps", "rb") as maps:
+            mapped = maps.read()
+    except OSError:
+        return False
     return b"/libbrahma" in mapped and b"/libdftracer_preload" in mapped
 
 
@@ -60,9 +63,7 @@ def initialize(
     """`process_id` is accepted and unused: events carry the real pid."""
     with_io = not _upstream_intercepts_io()
     if not with_io:
-        _warn(
-            "DFTracer's own preload library is tracing I/O, so dftracer-ebpf records regions only"
-        )
+        warn("DFTracer's own preload library is tracing I/O, so dftracer-ebpf records regions only")
     _native.initialize(os.fsencode(log_file or ""), os.fsencode(data_dirs or ""), with_io)
 
 
@@ -80,12 +81,12 @@ def get_config(key: str) -> str:
 
 def enter_event() -> None:
     if _native.recording():
-        _native.nest(1)
+        _entered.add(Level(), callers())
 
 
 def exit_event() -> None:
-    if _native.recording():
-        _native.nest(-1)
+    if taken := _entered.take(callers()):
+        taken[0].close()
 
 
 def _is_pair(value: object) -> bool:
@@ -110,7 +111,7 @@ def log_event(
     start = int(start_time * NS_PER_UNIT) - _WALL_OFFSET_NS
     end = start + int(max(duration, 0) * NS_PER_UNIT)
     # get_time gave 0 if nothing recorded then. The probe's own 0 has the same meaning.
-    _native.emit(name, cat, max(start, 0), max(end, 0), max(_native.nest(0), 1), tags)
+    _native.emit(name, cat, max(start, 0), max(end, 0), max(depth(), 1), tags)
 
 
 def log_metadata_event(key: str, value: object) -> None:

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Callable, TypeVar, overload
 
 from dftracer_hooks import when_imported
+from dftracer_hooks.guard import Guard
+from dftracer_hooks.levels import Level, LooseLevel, depth
+from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
 from ._decorate import decorate
@@ -15,6 +18,9 @@ from ._tags import Tags, make_tags
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+
+# How many calls of start() may wait for their stop() in one thread or task.
+_STARTS_KEPT = 256
 
 
 def position_of(tags: Tags) -> Tags:
@@ -34,12 +40,11 @@ class _ThreadState(threading.local):
 
 
 class _OpenRegion:
-    __slots__ = ("frame", "thread", "start", "level", "armed")
+    __slots__ = ("start", "level", "armed", "earlier_starts")
 
-    def __init__(self, frame: object) -> None:
-        self.frame = frame
-        self.thread = threading.get_ident()
-        self.level = _native.nest(1)
+    def __init__(self, level: Level, earlier_starts: int = 0) -> None:
+        self.level = level
+        self.earlier_starts = earlier_starts
         self.armed = True
         self.start = _native.now()
 
@@ -51,7 +56,7 @@ class dft_fn:
     _initial: Tags = {}
     _position: Tags = {}
     _thread = _ThreadState()
-    _open: list[_OpenRegion] = []
+    _open: OpenRegions[_OpenRegion] = OpenRegions()
     _created = 0
 
     def __init__(
@@ -73,15 +78,15 @@ class dft_fn:
         self._initial = make_tags(epoch, step, image_idx, image_size)
         self._position = {}
         self._thread = _ThreadState()
-        self._open = []
+        self._open = OpenRegions()
         self._created = _native.now()
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets the tags of the thread that started it, as a forked one does."""
-        return {**vars(self), "_initial": self._tags(), "_thread": None, "_open": []}
+        return {**vars(self), "_initial": self._tags(), "_thread": None, "_open": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _thread=_ThreadState())
+        vars(self).update(state, _thread=_ThreadState(), _open=OpenRegions())
 
     def _tags(self) -> Tags:
         return {**self._initial, **self._position, **self._thread.updates}
@@ -118,25 +123,32 @@ class dft_fn:
             self._end(sys._getframe(1))
 
     def _begin(self, frame: object) -> None:
-        self._open.append(_OpenRegion(frame))
+        self._open.add(_OpenRegion(Level()), (frame, *callers()))
 
     def _find_open(self, frame: object) -> _OpenRegion | None:
-        thread = threading.get_ident()
-        innermost = None
-        for region in self._open[::-1]:
-            if region.frame is frame and (frame is not None or region.thread == thread):
-                return region
-            if innermost is None and region.thread == thread:
-                innermost = region
-        return innermost
+        return self._open.find((frame, *callers()))
 
-    def _end(self, frame: object) -> None:
-        region = self._find_open(frame)
-        if region is not None:
-            self._open.remove(region)
-            _native.nest(-1)
+    def _end(self, key: object) -> None:
+        if taken := self._open.take((key,)) or self._open.take(callers()):
+            region = taken[0]
+            region.level.close()
             if region.armed:
-                self._emit(self._name, region.start, region.level)
+                self._emit(self._name, region.start, region.level.number)
+
+    def _start(self) -> None:
+        """A loader may leave its last start() open, and count on the next to take its place."""
+        caller = callers()
+        key = "start", caller
+        earlier_starts = 0
+        if earlier := self._open.find((key,)):
+            earlier.level.close()
+            earlier_starts = min(earlier.earlier_starts + 1, _STARTS_KEPT)
+            if earlier.earlier_starts == _STARTS_KEPT:
+                self._open.take((key,))
+        self._open.add(_OpenRegion(LooseLevel(), earlier_starts), (key, *caller))
+
+    def _stop(self) -> None:
+        self._end(("start", callers()))
 
     def _emit(
         self, name: str, start: int, level: int, extra: Tags | None = None, end: int = 0
@@ -152,10 +164,10 @@ class dft_fn:
         region = self._find_open(sys._getframe(1))
         if region is None:
             since = self._thread.since
-            self._emit(self._name, self._created if since is None else since, _native.nest(0) + 1)
+            self._emit(self._name, self._created if since is None else since, depth() + 1)
         else:
             region.armed = False
-            self._emit(self._name, region.start, region.level)
+            self._emit(self._name, region.start, region.level.number)
         return self
 
     def reset(self) -> dft_fn:
@@ -217,7 +229,7 @@ class dft_fn:
     ) -> Iterator[T]:
         """With `late_fetch` a fetch is recorded after its body, and so has the tags set there."""
         # The first fetch includes iter(), which is where a DataLoader starts its workers.
-        level = _native.nest(1)
+        level = Level()
         try:
             start = _native.now()
             count = 0
@@ -230,28 +242,31 @@ class dft_fn:
                 tag: Tags = {counter: (0, count)}
                 self._apply(tag, {})
                 if fetch_name and not late_fetch:
-                    self._emit(fetch_name, start, level, tag, fetched)
+                    self._emit(fetch_name, start, level.number, tag, fetched)
                 try:
                     yield held.pop()
                 finally:
                     if fetch_name and late_fetch:
-                        self._emit(fetch_name, start, level, tag, fetched)
+                        self._emit(fetch_name, start, level.number, tag, fetched)
                     if body_name:
-                        self._emit(body_name, fetched, level, tag)
+                        self._emit(body_name, fetched, level.number, tag)
+                level.close()
+                level = Level()
                 start = _native.now()
         except Exception:
             # Only a failed fetch comes here: an error in the body reaches us as GeneratorExit.
             if fetch_name:
-                self._emit(fetch_name, start, level)
+                self._emit(fetch_name, start, level.number)
             raise
         finally:
-            _native.nest(-1)
+            level.close()
 
     def log_metadata(self, key: str, value: object) -> None:
         if self._enable and _native.recording():
             _native.emit_metadata(key, value)
 
 
+@Guard("a region inside compiled code breaks its graph")
 def _teach_dynamo() -> None:
     """A region cannot be timed inside a graph, and must not break it: Dynamo sees none."""
     from torch.compiler import substitute_in_graph

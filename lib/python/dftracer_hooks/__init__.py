@@ -12,11 +12,20 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def warn(message: str, error: Exception | None = None) -> None:
+    """Writes one line. The job may have closed its stderr, or have none."""
+    try:
+        cause = "" if error is None else f": {type(error).__name__}: {error}"
+        sys.stderr.write(f"dftracer: {' '.join((message + cause).split())[:400]}\n")
+    except Exception:
+        return
+
+
 def _call(action: Callable[[], object], name: str) -> None:
     try:
         action()
     except Exception as error:
-        print(f"dftracer: cannot hook this release of {name}: {error!r}", file=sys.stderr)
+        warn(f"cannot hook {name}", error)
 
 
 class _Loader:
@@ -25,7 +34,8 @@ class _Loader:
         self._loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
+        # A copy of a spec asks its new loader for attributes before that has any.
+        return getattr(object.__getattribute__(self, "_loader"), name)
 
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
@@ -49,7 +59,7 @@ class _Finder:
             spec = next(filter(None, specs), None)
         finally:
             cls.searching.discard(name)
-        if spec is not None and spec.loader is not None:
+        if spec is not None and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec)
         return spec
 

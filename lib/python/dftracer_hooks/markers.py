@@ -4,29 +4,56 @@ from __future__ import annotations
 
 import functools
 import sys
-import threading
+import time
+from array import array
 from types import FrameType
 from typing import Any, Callable
 
 import torch
 
 from . import when_imported
-from .recorder import begin, end
+from .guard import Guard
+from .levels import Level
+from .pairing import OpenRegions, callers
 
 _LIBRARIES = {"torch", "dftracer", "dftracer_hooks", "contextlib"}
 
-installed = False
-# What we recorded while PyTorch's profiler ran, and trace_handler must not record again.
-profiled_names: set[str] = set()
+_guard = Guard("markers are not recorded")
+_installed = False
+# By name, when each range began that PyTorch's profiler saw too, on the profiler's clock.
+profiled_starts: dict[str, array[int]] = {}
 
 
-def _begin(name: str, category: str) -> object:
+def _calling_line() -> str:
     frame: FrameType | None = sys._getframe(1)
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+    while frame and (
+        str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
+        or frame.f_code.co_filename == "<dftracer>"
+    ):
         frame = frame.f_back
-    if torch.autograd._profiler_enabled():
-        profiled_names.add(name)
-    return begin(name, category, f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "")
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+
+
+class _Range:
+    recorder: Any
+    # Of an ITT or NVTX range: the profiler's record of it, and its place among its own kind.
+    annotation: object
+    depth: int
+
+    def __init__(self, name: str, category: str, annotated: bool = True) -> None:
+        if annotated and torch.autograd.profiler._is_profiler_enabled:
+            profiled_starts.setdefault(name, array("q")).append(time.time_ns())
+        self.level = Level()
+        self.region = self.recorder.begin(name, category, _calling_line(), self.level.number)
+
+    def end(self) -> None:
+        self.level.close()
+        self.recorder.end(self.region)
+
+
+def _name(message: object) -> str:
+    text = message.decode(errors="replace") if isinstance(message, bytes) else message
+    return text if isinstance(text, str) else str(text)
 
 
 def _rehearsing() -> bool:
@@ -34,9 +61,9 @@ def _rehearsing() -> bool:
     return torch._guards.TracingContext.try_get() is not None
 
 
-class _Stack(threading.local):
-    def __init__(self) -> None:
-        self.entries: list[Any] = []
+def _replace(owner: object, name: str, value: object) -> None:
+    _guard.undo.append(functools.partial(setattr, owner, name, getattr(owner, name)))
+    setattr(owner, name, value)
 
 
 def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple[Any, str]]:
@@ -46,85 +73,108 @@ def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple
     """
     native = getattr(module, f"_{category}")
     built_in = hasattr(torch._C, f"_{category}")
-    ranges = _Stack()
+    ranges: OpenRegions[_Range] = OpenRegions()
 
-    def forward(function: str, fallback: object, *arguments: object) -> Any:
-        # A build without the library has a stub, which raises.
-        return getattr(native, function)(*arguments) if built_in else fallback
-
-    def range_push(message: str) -> Any:
-        result = forward(push, len(ranges.entries), message)
+    @_guard
+    def begin(message: object) -> int:
         if _rehearsing():
-            return result
-        name = message.decode(errors="replace") if isinstance(message, bytes) else message
+            return 0
+        name, keys = _name(message), callers()
         # Not record_function's operator, which would end up in a graph that is being traced.
-        record = torch.autograd._record_function_with_args_enter(name)
-        ranges.entries.append((_begin(name, category), record))
-        return result
+        annotation = torch.autograd._record_function_with_args_enter(
+            name.encode(errors="backslashreplace")
+        )
+        outer, opened = ranges.find(keys[:1]), _Range(name, category)
+        opened.annotation, opened.depth = annotation, outer.depth + 1 if outer else 0
+        ranges.add(opened, keys)
+        return opened.depth
 
-    def range_pop() -> Any:
-        if ranges.entries and not _rehearsing():
-            region, record = ranges.entries.pop()
-            end(region)
-            torch.autograd._record_function_with_args_exit(record)
-        return forward("rangePop", len(ranges.entries))
+    @_guard
+    def end() -> int:
+        taken = None if _rehearsing() else ranges.take(callers())
+        if not taken:
+            return 0
+        taken[0].end()
+        torch.autograd._record_function_with_args_exit(taken[0].annotation)
+        return taken[0].depth
 
-    def instant(message: str) -> Any:
-        result = forward(mark, None, message)
+    @_guard
+    def note(message: object) -> None:
         if not _rehearsing():
-            end(_begin(message, category))
-        return result
+            _Range(_name(message), category, annotated=False).end()
+
+    def hook(name: str, record: Callable[..., object]) -> Callable[..., Any]:
+        function = getattr(native, name)
+
+        def call(*arguments: Any, **named: Any) -> Any:
+            # A build without the library has a stub, which raises.
+            result = function(*arguments, **named) if built_in else None
+            depth = record(*arguments, *named.values())
+            return result if built_in else depth
+
+        return call
 
     class StandIn:
         def __getattr__(self, name: str) -> Any:
             return getattr(native, name)
 
     stand_in = StandIn()
-    hooks = {push: range_push, "rangePop": range_pop, mark: instant}
-    vars(stand_in).update(hooks)
-    setattr(module, f"_{category}", stand_in)
-    return [(stand_in, name) for name in hooks]
+    records = {push: begin, "rangePop": end, mark: note}
+    vars(stand_in).update({name: hook(name, record) for name, record in records.items()})
+    _replace(module, f"_{category}", stand_in)
+    return [(stand_in, name) for name in records]
 
 
 def _hook_record_function() -> list[tuple[Any, str]]:
     target: Any = torch.autograd.profiler.record_function
     enter, leave = target.__enter__, target.__exit__
+    ranges: OpenRegions[_Range] = OpenRegions()
 
-    # As a decorator, one instance serves every call of its function, on every thread.
-    open_regions: dict[tuple[int, int], list[object]] = {}
+    def keys(annotation: object) -> tuple[object, ...]:
+        # As a decorator, one instance serves every call of its function, on every thread.
+        return (id(annotation), callers()), (id(annotation),)
+
+    @_guard
+    def begin(annotation: Any) -> None:
+        ranges.add(_Range(_name(annotation.name), "record_function"), keys(annotation))
+
+    @_guard
+    def end(annotation: object) -> None:
+        if taken := ranges.take(keys(annotation)):
+            taken[0].end()
 
     @functools.wraps(enter)
     def enter_region(self: Any) -> Any:
         result = enter(self)
-        region = _begin(self.name, "record_function")
-        open_regions.setdefault((id(self), threading.get_ident()), []).append(region)
+        begin(self)
         return result
 
     @functools.wraps(leave)
     def leave_region(self: Any, *exception: Any, **named: Any) -> Any:
-        key = id(self), threading.get_ident()
-        regions = open_regions.pop(key, None)
-        if regions:
-            end(regions.pop())
-        if regions:
-            open_regions[key] = regions
+        end(self)
         return leave(self, *exception, **named)
 
-    target.__enter__, target.__exit__ = enter_region, leave_region
+    _replace(target, "__enter__", enter_region)
+    _replace(target, "__exit__", leave_region)
     return [(target, "__enter__"), (target, "__exit__")]
 
 
+@_guard
 def _hide_from_dynamo(hooks: list[tuple[Any, str]]) -> None:
     disable: Callable[[Any], Any] = torch.compiler.disable
     for owner, name in hooks:
         setattr(owner, name, disable(getattr(owner, name)))
 
 
+@_guard
 def install() -> None:
-    global installed
-    if installed:
+    global _installed
+    if _installed or not _guard.admits_torch():
         return
-    installed = True
+    _installed = True
+    from . import recorder
+
+    _Range.recorder = recorder
     hooks = _hook_ranges(torch.profiler.itt, "itt", "rangePush", "mark")
     hooks += _hook_ranges(torch.cuda.nvtx, "nvtx", "rangePushA", "markA")
     hooks += _hook_record_function()

@@ -12,12 +12,11 @@ class _Extension:
 
         self.native = _native
 
-    def begin(self, name: str, category: str, source: str) -> object:
-        return name, category, source, self.native.nest(1), self.native.now()
+    def begin(self, name: str, category: str, source: str, level: int) -> object:
+        return name, category, source, level, self.native.now()
 
     def end(self, region: Any) -> None:
         name, category, source, level, start = region
-        self.native.nest(-1)
         if self.native.recording():
             tags: Any = {"source": (0, source)} if source else {}
             self.native.emit(name, category, start, self.native.now(), level, tags)
@@ -29,22 +28,34 @@ class _Library:
     def __init__(self) -> None:
         import ctypes
         import glob
+        from ctypes import c_char_p, c_int, c_uint, c_ulonglong, c_void_p
+
+        class Progress(ctypes.Structure):
+            _fields_ = [("start_ns", c_ulonglong), ("state", c_void_p)]
 
         prefix = os.path.normpath(os.path.join(__file__, "../../../../.."))
         beside = sorted(glob.glob(os.path.join(glob.escape(prefix), "lib*", self.SONAME)))
-        self.library = ctypes.PyDLL(beside[0] if beside else self.SONAME)
-        self.library.initialize_region.restype = type("Region", (ctypes.c_void_p,), {})
+        library = ctypes.PyDLL(beside[0] if beside else self.SONAME)
 
-    def begin(self, name: str, category: str, source: str) -> object:
-        # The library keeps the pointers, so the bytes have to live as long as the region.
+        def function(name: str, result: Any, *parameters: Any) -> Any:
+            return ctypes.PYFUNCTYPE(result, *parameters)((name, library))
+
+        self.open = function("dftracer_open", Progress, c_char_p, c_char_p, c_uint)
+        self.tag = function("dftracer_tag_string", c_void_p, c_void_p, c_char_p, c_char_p, c_int)
+        self.close = function(
+            "dftracer_close", None, c_char_p, c_char_p, c_ulonglong, c_uint, c_void_p
+        )
+
+    def begin(self, name: str, category: str, source: str, level: int) -> object:
         texts = [text.encode(errors="backslashreplace") for text in (name, category, source)]
-        region = self.library.initialize_region(texts[0], texts[1], 0)
-        if source:
-            self.library.update_metadata_string(region, b"source", texts[2])
-        return region, texts
+        progress = self.open(texts[0], texts[1], level)
+        if source and progress.start_ns:
+            progress.state = self.tag(progress.state, b"source", texts[2], 0)
+        return texts, level, progress
 
     def end(self, region: Any) -> None:
-        self.library.finalize_region(region[0])
+        texts, level, progress = region
+        self.close(texts[0], texts[1], progress.start_ns, level, progress.state)
 
 
 try:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 helper = dft_fn("helper")
+ENTERS_ANY_OBJECT = torch.__version__ >= "2.15"
 
 
 class Block(nn.Module):
@@ -109,9 +110,13 @@ with dft_fn("case", "decorated"):
 @ai.compute.forward
 def annotated(x, step):
     helper.update(image_idx=step)
-    with helper, dft_fn("helper", "inner", step=step), ai.compute(step=step):
+    with dft_fn("helper", "inner", step=step):
         for _ in helper.iter(range(2)):
             x = x.sin()
+    # An older Dynamo enters no context manager that was made outside its graph.
+    if ENTERS_ANY_OBJECT:
+        with helper, ai.compute(step=step):
+            x = x.clone()
     return sum(halves(x))
 
 

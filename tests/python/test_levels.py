@@ -1,0 +1,168 @@
+"""`level` among tasks, generators and regions that are never ended, and what those cost."""
+
+import pytest
+
+
+def levels(trace):
+    return [(each["name"], each["level"]) for each in trace.regions]
+
+
+@pytest.mark.parametrize(
+    "block", ["with x:", "with contextlib.ExitStack() as stack:", "if x.start() is None:"]
+)
+def test_concurrent_tasks_count_their_own_levels(job, block):
+    enter = "stack.enter_context(x)" if "Stack" in block else "pass"
+    leave = "x.stop()" if "start" in block else "pass"
+    trace = job.api(f"""
+        import asyncio, contextlib
+        x = DFTracerAI("app", "x")
+        async def task(step):
+            {block}
+                {enter}
+                with dft_fn("app", "inner", step=step):
+                    await asyncio.sleep(0)
+                {leave}
+        async def main():
+            await asyncio.gather(*map(task, range(3)))
+            with dft_fn("app", "outer"):
+                await asyncio.gather(*map(task, range(3)))
+        asyncio.run(main())
+    """)
+    assert levels(trace) == [
+        *[("inner", 2), ("x", 1)] * 3,
+        *[("inner", 3), ("x", 2)] * 3,
+        ("outer", 1),
+    ]
+    # Each task ended its own region, so they end in the order in which they began.
+    starts = [each["ts"] for each in trace.find(name="x")]
+    assert starts == sorted(starts)
+
+
+def test_a_task_outlives_the_region_that_made_it_and_a_thread_starts_at_the_top(job):
+    trace = job.api("""
+        import asyncio
+        d = dft_fn("app")
+        @d.log(name="link")
+        async def link(left, done):
+            if left:
+                asyncio.ensure_future(link(left - 1, done))
+            else:
+                await asyncio.to_thread(d.log(lambda: None, "thread"))
+                done.set()
+        async def main():
+            done = asyncio.Event()
+            await link(50, done)
+            await done.wait()
+        asyncio.run(main())
+    """)
+    assert levels(trace) == [("link", 1)] * 50 + [("thread", 1), ("link", 1)]
+
+
+def test_a_suspended_generators_regions_count_only_inside_it(job):
+    trace = job.api("""
+        import asyncio
+        d = dft_fn("app", "held")
+        def mark(name):
+            with dft_fn("mark", name):
+                pass
+        @d.log
+        def plain():
+            with d:
+                yield
+                mark("inside")
+        @d.log
+        async def awaited():
+            with d:
+                yield
+                mark("inside")
+        async def main():
+            for _ in plain():
+                mark("between")
+            async for _ in awaited():
+                mark("between")
+        asyncio.run(main())
+    """)
+    assert [each["level"] for each in trace.find(cat="mark")] == [1, 3] * 2
+
+
+def test_a_start_that_is_never_stopped_stops_counting(job):
+    trace = job.api("""
+        fetch = ai.dataloader.fetch
+        def epoch():
+            fetch.start()
+            for _ in range(2):
+                fetch.stop()
+                with ai.compute:
+                    pass
+                fetch.start()
+        for _ in ai.pipeline.epoch.iter(range(2), include_iter=False):
+            ai.pipeline.train(epoch)()
+            with ai.checkpoint:
+                pass
+        epoch(), epoch()
+    """)
+    inside = [*[("fetch", 3), ("compute", 3)] * 2, ("train", 2), ("checkpoint", 2)]
+    assert levels(trace) == [*inside, ("epoch.block", 1)] * 2 + [("fetch", 1), ("compute", 1)] * 4
+
+
+def test_each_stop_still_ends_a_start(job):
+    trace = job.api("""
+        import asyncio
+        x = DFTracerAI("app", "x")
+        x.start(), x.start(), x.stop(), x.stop(), x.stop()
+        async def call(function):
+            function()
+        asyncio.run(call(x.start)), asyncio.run(call(x.stop))
+    """)
+    inner, outer, _ = trace.regions
+    assert outer["ts"] <= inner["ts"]
+
+
+def test_deep_recursion_counts_every_level(job):
+    trace = job.api("""
+        @dft_fn("app").log
+        def descend(left):
+            return left and descend(left - 1)
+        descend(99), descend(0)
+    """)
+    assert [each["level"] for each in trace.regions] == [*range(100, 0, -1), 1]
+
+
+def test_a_regions_cost_does_not_grow_with_the_number_that_are_open(job):
+    """The cost is counted in lines of Python."""
+    job.api("""
+        import asyncio, contextlib, sys
+        x = DFTracerAI("app", "x")
+        async def block():
+            with x, contextlib.ExitStack() as stack:
+                stack.enter_context(x)
+                x.start()
+                await asyncio.sleep(0)
+                x.stop()
+        async def gather(count):
+            await asyncio.gather(*(block() for _ in range(count)))
+        def tasks(count):
+            asyncio.run(gather(count))
+        def suspended():
+            with x:
+                yield
+        def generators(count):
+            list(zip(*(suspended() for _ in range(count))))
+        def forgotten(count):
+            for _ in range(count):
+                with x:
+                    x.start(), dftracer().enter_event()
+        def lines(function, count):
+            total = 0
+            def trace(frame, event, argument):
+                nonlocal total
+                total += 1
+                return trace
+            sys.settrace(trace)
+            function(count)
+            sys.settrace(None)
+            return total / count
+        for function in (tasks, generators, forgotten):
+            print(lines(function, 1000) / lines(function, 250))
+    """)
+    assert [float(ratio) < 1.2 for ratio in job.stdout.split()] == [True] * 3
