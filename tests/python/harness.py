@@ -1,3 +1,4 @@
+import importlib.metadata
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from support.tracer import BUILD, CTL, clean_environment
 
 PROGRAMS = Path(__file__).with_name("programs")
 (WHEEL,) = (BUILD / "python/dist").glob("*.whl")
+TORCH = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 PRELUDE = "import time\nfrom dftracer.python import *\n"
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .harness import PROGRAMS, contains, line_of
+from .harness import PROGRAMS, TORCH, contains, line_of
 
 MODELS = PROGRAMS / "models.py"
 
@@ -141,6 +141,7 @@ def test_the_pieces_that_ddp_cuts_are_graphs_of_their_own(paths):
     assert len({each["graph"] for each in trace.find(model="ddp False")}) == 1
 
 
+@pytest.mark.skipif(TORCH >= (2, 16), reason="this PyTorch has no TorchScript")
 def test_decorated_code_can_be_scripted(job):
     trace = job.api("""
         import torch
@@ -179,4 +180,9 @@ def test_inductor_graphs_are_recorded_with_a_cold_and_a_warm_cache(job):
             ("graph", phase, step, "0/0") for step in range(2) for phase in ("forward", "backward")
         ]
         compiles = trace.find(cat="dynamo_compile")
+        flagged = trace.find(includes_compile=1)
+        if cache == "cold" and TORCH < (2, 7):
+            assert flagged == [graphs[1]]
+        elif TORCH >= (2, 7):
+            assert not flagged
         assert compiles and not any(contains(e, inner) for e in graphs for inner in compiles)

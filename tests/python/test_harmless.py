@@ -1,17 +1,15 @@
 """A hook that cannot do its work says so once, and the job computes what it would without us."""
 
-import importlib.metadata
 import shutil
 import zipfile
 
 import pytest
 from support.tracer import BUILD
 
-from .harness import PROGRAMS
+from .harness import PROGRAMS, TORCH
 
 HOOKED = PROGRAMS / "hooked.py"
-RELEASE = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
-supported = pytest.mark.skipif(RELEASE < (2, 6), reason="every hook is off on this PyTorch")
+supported = pytest.mark.skipif(TORCH < (2, 6), reason="every hook is off on this PyTorch")
 OUTPUT = {
     "markers": "tensor([3])\n" * 2 + "refused\n",
     "profiler": "True\n" * 2,
@@ -32,7 +30,7 @@ def test_an_old_pytorch_turns_every_hook_off_with_one_line(new_job, request, env
         class Older:
             def find_spec(name, path, target):
                 torch = sys.modules.get("torch")
-                if {RELEASE >= (2, 6)} and torch and "__version__" in vars(torch):
+                if {TORCH >= (2, 6)} and torch and "__version__" in vars(torch):
                     torch.__version__ = type(torch.__version__)("2.5.1")
         sys.meta_path.insert(0, Older)
         runpy.run_path("{HOOKED}")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .harness import PROGRAMS, contains, line_of
+from .harness import PROGRAMS, TORCH, contains, line_of
 
 MARKED = PROGRAMS / "marked.py"
 ITERATIONS = [
@@ -45,7 +45,9 @@ def test_ranges_reach_our_trace_pytorchs_and_the_native_tools(new_job, request, 
         ("nvtx", "inner", 2),
         ("itt", "compiled", 1),
     ]
-    assert trace.one(name="compiled")["source"] == line_of(MARKED, '"compiled"')
+    # In the code that Dynamo 2.6 rewrites, a call has the line of its function.
+    compiled = "def marked" if TORCH < (2, 7) else '"compiled"'
+    assert trace.one(name="compiled")["source"] == line_of(MARKED, compiled)
     assert trace.one(name="iteration_1")["source"] == line_of(MARKED, "iteration_")
     assert trace.one(name="block 1")["source"] == line_of(MARKED, "block {}")
     assert {each["source"] for each in trace.find(name="sum")} == {line_of(MARKED, '"sum"')}
@@ -57,19 +59,20 @@ def test_ranges_reach_our_trace_pytorchs_and_the_native_tools(new_job, request, 
 
 
 def test_ranges_stay_out_of_the_graphs_that_a_program_makes(job):
-    trace = job.run("""
+    trace = job.run(f"""
         import torch
         from torch.fx.experimental.proxy_tensor import make_fx
         def model(x):
             with torch.profiler.itt.range("traced"):
                 return x.sin()
         x = torch.ones(2)
-        print(*(node.kind() for node in torch.jit.trace(model, x).graph.nodes()))
+        if {TORCH < (2, 16)}:
+            print(*(node.kind() for node in torch.jit.trace(model, x).graph.nodes()))
         for mode in ("real", "fake"):
             print(*(node.target for node in make_fx(model, tracing_mode=mode)(x).graph.nodes))
         torch.profiler.itt.range_push("open at exit")
     """)
-    assert job.stdout == "aten::sin\n" + "x_1 aten.sin.default output\n" * 2
+    assert job.stdout == "aten::sin\n" * (TORCH < (2, 16)) + "x_1 aten.sin.default output\n" * 2
     assert trace.find(name="traced")
 
 
@@ -143,10 +146,10 @@ def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
         import torch
         from dftracer.python.torch import trace_handler
         from torch.profiler import profile, record_function, schedule
-        @torch.jit.script
-        def scripted(x):
-            with record_function("same"):
-                return x.sin()
+        def unmarked(x):
+            record = torch.autograd._record_function_with_args_enter("same")
+            x.sin()
+            torch.autograd._record_function_with_args_exit(record)
         def twice(profiler):
             trace_handler(profiler), trace_handler(profiler)
         plan = schedule(wait=1, warmup=1, active=2, repeat=3)
@@ -159,7 +162,7 @@ def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
                     with record_function("same"), torch.cuda.nvtx.range("inner"):
                         x = torch.ones(2).cos()
                     time.sleep(0.002)
-                    scripted(x)
+                    unmarked(x)
                     time.sleep(0.002)
                 profiler.step()
     """)
@@ -168,7 +171,7 @@ def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
     for name in ("aten::cos", "same"):
         events = trace.find(cat="PP", name=name)
         assert len(events) == 6 and all(map(contains, steps, events))
-    # Only the range inside TorchScript is the profiler's alone.
+    # Only the range that was opened as C++ opens one is the profiler's alone.
     assert all(map(contains, events, trace.find(cat="PP", name="aten::sin")))
     assert len(trace.find(cat="record_function", name="same")) == 12
     assert {each["cat"] for each in trace.find(name="inner")} == {"nvtx"}

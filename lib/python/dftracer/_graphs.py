@@ -69,6 +69,7 @@ def _new_run(tracer: Dynamo, graph: Graph, of_operators: bool = True) -> Run | N
 class _Thread(threading.local):
     run: Run | None = None
     backward_start = 0
+    backward_compiles = False
     compiled_at = 0
 
 
@@ -97,6 +98,7 @@ class _Compilation:
 
     resets = -1
     start = 0
+    under_way = False
     tags: Tags = {}
 
     @classmethod
@@ -109,11 +111,12 @@ class _Compilation:
             "phase": (0, phase),
             "graph": (0, _graph_id(getattr(about, "compile_id", None))),
         }
-        cls.start = _native.now()
+        cls.under_way, cls.start = True, _native.now()
 
     @classmethod
     @guard
     def end(cls, about: Any = None) -> None:
+        cls.under_way = False
         _thread.compiled_at = end = _native.now()
         _native.emit("compile", CAT_COMPILE, cls.start, end, depth() + 1, cls.tags)
 
@@ -227,10 +230,14 @@ def _decline_donations() -> None:
 
 def _compile_operators(gm: GraphModule, inputs: list[Any], tracer: Dynamo, graph: Graph) -> Any:
     def compile_part(phase: str, part: GraphModule, part_inputs: object) -> Any:
+        start = _native.now()
         _decline_donations()
-        return make_boxed_func(
-            _time_operators(part, part_inputs, tracer=tracer, phase=phase, graph=graph)
-        )
+        timed = _time_operators(part, part_inputs, tracer=tracer, phase=phase, graph=graph)
+        # PyTorch 2.6 does not announce that it compiles a backward graph.
+        if not _Compilation.under_way:
+            tags: Tags = {"phase": (0, phase), "graph": (0, graph.id)}
+            _native.emit("compile", CAT_COMPILE, start, _native.now(), depth() + 1, tags)
+        return make_boxed_func(timed)
 
     # Without the last two, activation checkpointing fails in backward on a model with BatchNorm.
     return aot_autograd(
@@ -259,10 +266,12 @@ def _backward_node(values: object, first_sequence: int) -> Any:
 
 def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
     """Hands the run to the backward pass, which on an accelerator has a thread of its own."""
+    function = getattr(node, "_forward_cls", None)
 
     @guard
     def before(gradients: object) -> None:
         _thread.run = run
+        _thread.backward_compiles = getattr(function, "compiled_bw", True) is None
         _thread.backward_start = run.now() or 0
 
     @guard
@@ -271,7 +280,10 @@ def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
         if graph_tags is not None and _native.recording():
             # The first backward pass begins by compiling its graph.
             start = max(_thread.backward_start, _thread.compiled_at)
-            run.emit("graph", start, run.now(), "", graph_tags)
+            tags = graph_tags
+            if _thread.backward_compiles and start == _thread.backward_start:
+                tags = {**tags, "includes_compile": (0, 1)}
+            run.emit("graph", start, run.now(), "", tags)
 
     node.register_prehook(before)
     node.register_hook(after)

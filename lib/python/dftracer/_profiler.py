@@ -85,7 +85,7 @@ def enter_event() -> None:
 
 
 def exit_event() -> None:
-    if taken := _entered.take(callers()):
+    if not _native.compiling() and (taken := _entered.take(callers())):
         taken[0].close()
 
 

@@ -46,4 +46,6 @@ torch.profiler.itt.range_pop()
 if "compile" in sys.argv:
     x = torch.ones(2)
     assert torch.equal(torch.compile(marked, backend="eager")(x), x.sin())
-    assert torch.equal(torch.jit.script(scripted)(x), x + 1)
+    # PyTorch 2.16 has no TorchScript.
+    if hasattr(torch.jit, "script"):
+        assert torch.equal(torch.jit.script(scripted)(x), x + 1)

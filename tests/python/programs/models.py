@@ -110,6 +110,8 @@ with dft_fn("case", "decorated"):
 @ai.compute.forward
 def annotated(x, step):
     helper.update(image_idx=step)
+    log.enter_event()
+    log.exit_event()
     with dft_fn("helper", "inner", step=step):
         for _ in helper.iter(range(2)):
             x = x.sin()
