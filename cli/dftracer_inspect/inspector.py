@@ -8,6 +8,7 @@ import re
 import tempfile
 import warnings
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import groupby
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from . import InspectError, health
+from . import InspectError, health, spreadsheet
 from .etdump import write_trace
 from .trace import Row, open_trace
 from .units import printable
@@ -197,7 +198,13 @@ class Inspector:
         print(tabulate(rows, list(frame.columns), "fancy_grid", showindex=True), file=file)
 
     def save_data_to_tsv(self, file: PathName | IO[str], include_units: bool = True) -> None:
-        self._printed(include_units).to_csv(file, sep="\t")
+        frame = self._printed(include_units)
+        rows = frame.astype(object).where(frame.notna(), None).itertuples()
+        with ExitStack() as stack:
+            if isinstance(file, (str, os.PathLike)):
+                path = os.path.expanduser(file)
+                file = stack.enter_context(open(path, "w", encoding="utf-8", newline=""))
+            spreadsheet.write_rows(file, [["", *frame.columns], *rows], "\t")
 
     def find_total_for_module(self, module_name: str) -> float:
         """The mean time of a run spent in a module and those inside it.

@@ -1,3 +1,4 @@
+import csv
 import io
 
 import pytest
@@ -49,6 +50,29 @@ def test_operators_are_grouped_by_call_site(tmp_path):
     assert list(forward.to_dataframe()["p50"]) == [2.5, 5, 7.5]
     assert list(inspector.to_dataframe()["p50 (ms)"]) == [2.5, 5, 7.5] * 2
     assert Inspector([tmp_path], target_time_scale="us").find_total_for_module("conv") == 10_000
+
+
+def test_the_pieces_of_a_cut_graph_are_blocks_of_their_own(tmp_path):
+    process = Process(1)
+    for start, graph in enumerate(["0/0", "0/0.1"] * 3):
+        process.add("aten.mm", "dynamo", start * 10_000, 1000, graph=graph, node=0, module="tied")
+    inspector = Inspector(process.save(tmp_path))
+    assert [block.name for block in inspector.event_blocks] == ["dynamo 0/0", "dynamo 0/0.1"]
+    assert inspector.find_total_for_module("tied") == 2
+
+
+def test_a_name_stays_text_in_tsv(tmp_path):
+    process = Process(1)
+    for node, name in enumerate(["=1+1", "a\tb\rc"]):
+        process.add(name, "dynamo", node * 10_000, 1000, model="@net", node=node)
+    Inspector(process.save(tmp_path)).save_data_to_tsv(tmp_path / "out.tsv")
+    with open(tmp_path / "out.tsv", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert [(row[""], row["event_block_name"], row["event_name"]) for row in rows] == [
+        ("0", "'@net", "'=1+1"),
+        ("1", "'@net", "a\tb\rc"),
+    ]
+    assert (rows[0]["p50 (ms)"], rows[0]["delegate_backend_name"]) == ("1.0", "")
 
 
 def test_wrong_input_is_explained(tmp_path, cli):
