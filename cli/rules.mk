@@ -1,5 +1,5 @@
-CTL_SOURCES := $(wildcard cli/*.c daemon/client/*.c) $(PROTOCOL_SOURCES) \
-	$(addprefix daemon/base/,basics.c failure.c proc.c text.c values.c)
+CTL_SOURCES := $(wildcard cli/ctl/*.c lib/client/*.c lib/options/*.c) $(PROTOCOL_SOURCES) \
+	$(addprefix lib/base/,basics.c failure.c proc.c text.c values.c)
 CTL_PACKAGES := jansson
 
 $(BUILD)/bin/dftracer-ctl: $(call program_objects,$(CTL_SOURCES))

@@ -1,8 +1,8 @@
 /* `dftracerd attach`: a daemon and its one client in one process, speaking the usual protocol. */
-#include "client/options.h"
-#include "client/summary.h"
 #include "control/config.h"
 #include "control/server.h"
+#include "lib/client/summary.h"
+#include "lib/options/options.h"
 #include "lib/protocol/client.h"
 #include "modes.h"
 

@@ -1,10 +1,10 @@
 /* `dftracerd check`: uses each kernel feature for a moment, as the service would. */
-#include "client/kernel_features.h"
-#include "client/options.h"
 #include "kernel/fault_hooks.h"
 #include "kernel/hooks.h"
 #include "kernel/preemption.h"
 #include "kernel/programs.h"
+#include "lib/client/kernel_features.h"
+#include "lib/options/options.h"
 #include "modes.h"
 
 #include <bpf/libbpf.h>

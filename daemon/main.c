@@ -1,5 +1,5 @@
-#include "agent/spawn.h"
-#include "client/options.h"
+#include "daemon/output/agent.h"
+#include "lib/options/options.h"
 #include "modes.h"
 
 #include <fcntl.h>

@@ -7,8 +7,9 @@ PROGRAM_FLAGS := -pthread -fPIE -fstack-protector-strong -ffunction-sections \
 LINK_PROGRAM = $(CC) $(CFLAGS) $(PROGRAM_FLAGS) -pie -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
 PROTOCOL_SOURCES := lib/protocol/message.c lib/protocol/client.c
-DAEMON_SOURCES := $(filter-out daemon/trace/gzip_%,$(wildcard daemon/*.c daemon/*/*.c)) \
-	daemon/trace/gzip_$(GZIP_LIBRARY).c $(PROTOCOL_SOURCES)
+DAEMON_SOURCES := $(filter-out daemon/output/gzip_%,$(wildcard daemon/*.c daemon/*/*.c)) \
+	daemon/output/gzip_$(GZIP_LIBRARY).c $(wildcard lib/base/*.c lib/client/*.c lib/options/*.c) \
+	$(PROTOCOL_SOURCES)
 program_objects = $(patsubst %.c,$(BUILD)/obj/programs/%.o,$(1))
 
 $(BUILD)/obj/programs/%.o: %.c $(LIBBPF)

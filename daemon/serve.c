@@ -1,10 +1,10 @@
 /* `dftracerd serve`, the node's service, and `dftracerd private`, which a client starts for itself.
  */
-#include "client/options.h"
 #include "control/config.h"
 #include "control/server.h"
 #include "control/session.h"
 #include "kernel/programs.h"
+#include "lib/options/options.h"
 #include "lib/protocol/client.h"
 #include "modes.h"
 

@@ -30,7 +30,7 @@ install-service: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
 # The Slurm plugin, wherever Slurm's headers are. It suits only the release that they belong to.
 SLURM_PREFIX ?= $(if $(wildcard /usr/include/slurm/spank.h),/usr)
 SPANK_PLUGIN := lib/dftracer/spank_dftracer.so
-SPANK_SOURCE := packaging/slurm/spank_dftracer.c
+SPANK_SOURCE := cli/slurm/spank_dftracer.c
 SPANK_FLAGS = -DDFTRACER_BINDIR='"$(PREFIX)/bin"' $(patsubst %,-isystem %/include,$(filter-out /usr,$(SLURM_PREFIX)))
 PLUGSTACK_SAMPLE := $(PREFIX)/share/dftracer/plugstack.conf
 ifneq ($(SLURM_PREFIX),)

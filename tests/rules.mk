@@ -10,9 +10,9 @@ $(WORKLOADS): $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/w
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -static $< $(if $(filter uring,$*),-luring) -o $@
 
-UNIT_SOURCES := $(wildcard daemon/base/*.c) daemon/trace/json.c daemon/trace/digits.c \
+UNIT_SOURCES := $(wildcard lib/base/*.c) daemon/pfw/json.c daemon/pfw/digits.c \
 	daemon/track/app_name.c daemon/kernel/syscalls.c lib/protocol/message.c
-$(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard daemon/*/*.h bpf/*.h)
+$(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard daemon/*/*.h lib/*/*.h bpf/*.h)
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined \
 		-fno-sanitize-recover=all $< $(UNIT_SOURCES) -lyaml -lm -o $@

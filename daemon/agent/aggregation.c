@@ -1,9 +1,9 @@
 #include "aggregation.h"
 
-#include "daemon/base/rules.h"
-#include "daemon/base/values.h"
-#include "daemon/base/yaml_file.h"
 #include "daemon/kernel/syscalls.h"
+#include "lib/base/rules.h"
+#include "lib/base/values.h"
+#include "lib/base/yaml_file.h"
 #include "locations.h"
 #include "mistakes.h"
 

@@ -1,7 +1,7 @@
 /* The settings that have calls summed: ours, and DFTracer's with their file of rules. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 /* As typed. Those with no default may be NULL. */
 struct aggregation_choices {

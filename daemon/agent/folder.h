@@ -1,7 +1,7 @@
 /* A folder of trace files, and the names in it. No file is ever overwritten. */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 #include <limits.h>
 

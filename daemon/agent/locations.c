@@ -1,6 +1,6 @@
 #include "locations.h"
 
-#include "daemon/base/path.h"
+#include "lib/base/path.h"
 #include "mistakes.h"
 
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* From paths as a user typed them to absolute ones. Runs as that user, in their folder. */
 #pragma once
 
-#include "daemon/base/failure.h"
 #include "folder.h"
+#include "lib/base/failure.h"
 
 /* A variable of the client's environment, or NULL. */
 const char *request_variable(const struct dft_message *request, const char *name);

@@ -1,7 +1,7 @@
 /* The agent process: becomes the user, resolves the settings, then writes what it is sent. */
-#include "daemon/base/proc.h"
+#include "daemon/output/agent.h"
+#include "lib/base/proc.h"
 #include "settings.h"
-#include "spawn.h"
 #include "spool.h"
 #include "store.h"
 

@@ -1,7 +1,7 @@
 /* A mistaken setting is refused where that stops the command, and else must not cost the trace. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 /*
  * Returns `result`, unless it is a usage error and the request is `forgiving`. It then adds a

@@ -1,8 +1,8 @@
 #include "settings.h"
 
 #include "aggregation.h"
-#include "daemon/base/values.h"
-#include "daemon/base/yaml_file.h"
+#include "lib/base/values.h"
+#include "lib/base/yaml_file.h"
 #include "locations.h"
 #include "mistakes.h"
 

@@ -1,7 +1,7 @@
 /* A recording's settings: the request's flags, over its environment, over the YAML file. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 #define DATA_DIRS_MAX 256
 

@@ -1,8 +1,8 @@
 /* A private folder on node-local disk, where traces wait until they are moved into place. */
 #pragma once
 
-#include "daemon/base/failure.h"
 #include "folder.h"
+#include "lib/base/failure.h"
 
 /* Makes the folder under `parent`, and leaves a note in `destination` that says where it is. */
 int spool_open(struct folder *parent, struct folder *destination, struct folder **spool,

@@ -1,6 +1,6 @@
 #include "store.h"
 
-#include "daemon/base/hash_table.h"
+#include "lib/base/hash_table.h"
 #include "locations.h"
 #include "spool.h"
 

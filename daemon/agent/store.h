@@ -1,7 +1,7 @@
 /* The trace files on disk, in the agent. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 /* Makes the output folder, and checks that it can be written. Adds `spool_folder`, if it has one.
  */

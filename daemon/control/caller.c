@@ -1,6 +1,6 @@
 #include "caller.h"
 
-#include "daemon/base/values.h"
+#include "lib/base/values.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* Who is on the other end of a connection, and what they may trace. */
 #pragma once
 
-#include "daemon/base/credentials.h"
-#include "daemon/base/failure.h"
-#include "daemon/base/proc.h"
+#include "lib/base/credentials.h"
+#include "lib/base/failure.h"
+#include "lib/base/proc.h"
 
 struct caller {
     struct credentials user;

@@ -1,9 +1,9 @@
 #include "config.h"
 
 #include "bpf/records.h"
-#include "daemon/base/values.h"
-#include "daemon/base/yaml_file.h"
 #include "daemon/kernel/programs.h"
+#include "lib/base/values.h"
+#include "lib/base/yaml_file.h"
 
 #include <grp.h>
 #include <pwd.h>

@@ -1,8 +1,8 @@
 /* The daemon's own settings; docs/admin.md explains them. */
 #pragma once
 
-#include "daemon/base/credentials.h"
-#include "daemon/base/failure.h"
+#include "lib/base/credentials.h"
+#include "lib/base/failure.h"
 
 #include <sched.h>
 

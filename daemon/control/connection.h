@@ -1,7 +1,7 @@
 /* Clients' connections. Each has a thread, so that a slow or hostile one delays only itself. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 enum door {
     DOOR_SERVICE,

@@ -1,9 +1,9 @@
 #include "enrol.h"
 
-#include "daemon/base/deadline.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/track/identity.h"
 #include "jobs.h"
+#include "lib/base/deadline.h"
 #include "members.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "members.h"
 
-#include "daemon/base/proc.h"
+#include "lib/base/proc.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

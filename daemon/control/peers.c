@@ -1,6 +1,6 @@
 #include "peers.h"
 
-#include "daemon/base/proc.h"
+#include "lib/base/proc.h"
 #include "lib/protocol/client.h"
 
 #include <sys/socket.h>

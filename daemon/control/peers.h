@@ -1,7 +1,7 @@
 /* The other daemons on this node: a service, private ones, and `dftracerd attach`. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 /* Takes the first free beacon, and returns its listening socket or a negative errno. */
 int peers_open_beacon(void);

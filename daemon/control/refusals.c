@@ -1,7 +1,7 @@
 #include "refusals.h"
 
 #include "daemon/agent/locations.h"
-#include "daemon/base/hash_table.h"
+#include "lib/base/hash_table.h"
 
 #define WINDOW_SECONDS 5
 #define LINES_PER_WINDOW 50

@@ -1,7 +1,7 @@
 /* The service's log of refusals. One user cannot fill the disk with it, or drown the others. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 #include <sys/types.h>
 

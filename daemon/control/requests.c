@@ -1,11 +1,11 @@
 #include "requests.h"
 
 #include "cgroup.h"
-#include "daemon/base/values.h"
 #include "daemon/kernel/programs.h"
 #include "enrol.h"
 #include "history.h"
 #include "jobs.h"
+#include "lib/base/values.h"
 #include "library.h"
 #include "peers.h"
 #include "report.h"

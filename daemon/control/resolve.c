@@ -1,6 +1,6 @@
 #include "resolve.h"
 
-#include "daemon/base/deadline.h"
+#include "lib/base/deadline.h"
 
 #define OVERDUE_MAX 64
 

@@ -1,9 +1,9 @@
 #include "server.h"
 
 #include "config.h"
-#include "daemon/agent/launcher.h"
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
+#include "daemon/output/spawner.h"
 #include "daemon/track/shard.h"
 #include "peers.h"
 #include "session.h"
@@ -58,7 +58,7 @@ int server_prepare(struct failure *failure)
 
     if (result)
         return result;
-    if ((result = launcher_start() ?: shards_start()))
+    if ((result = spawner_start() ?: shards_start()))
         return fail(failure, EIO, "cannot start the daemon's threads: %s", strerror(-result));
     watched[BEACON].fd = peers_open_beacon();
     if (watched[BEACON].fd < 0)

@@ -2,11 +2,11 @@
 
 #include "cgroup.h"
 #include "config.h"
-#include "daemon/base/deadline.h"
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/track/shard.h"
 #include "history.h"
+#include "lib/base/deadline.h"
 #include "members.h"
 #include "quotas.h"
 #include "report.h"

@@ -1,6 +1,6 @@
 #include "stalls.h"
 
-#include "daemon/base/deadline.h"
+#include "lib/base/deadline.h"
 
 #define PROC_PATIENCE_NS (2 * NS_PER_SECOND)
 

@@ -1,7 +1,7 @@
 /* The tracepoint hooks, which every process on the node pays for: on only while needed. */
 #pragma once
 
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 
 int hooks_acquire(struct failure *failure);
 void hooks_release(void);

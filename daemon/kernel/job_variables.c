@@ -1,6 +1,6 @@
 #include "job_variables.h"
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 #include "preemption.h"
 
-#include "daemon/base/proc.h"
+#include "lib/base/proc.h"
 
 #include <fcntl.h>
 #include <linux/mount.h>

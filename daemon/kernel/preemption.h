@@ -1,7 +1,7 @@
 /* Kernels that preempt a task inside a BTF tracepoint's program, and the hooks that suit them. */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 /* True unless this kernel is known not to. */
 bool kernel_preempts_hooks(void);

@@ -1,7 +1,7 @@
 #include "programs.h"
 
-#include "daemon/base/proc.h"
 #include "job_variables.h"
+#include "lib/base/proc.h"
 #include "operations.h"
 #include "preemption.h"
 

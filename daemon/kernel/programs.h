@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "daemon/base/failure.h"
+#include "lib/base/failure.h"
 #include "ring.h"
 
 struct kernel {

@@ -1,7 +1,7 @@
 /* The consuming end of a BPF ring buffer. */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 struct ring {
     int fd;

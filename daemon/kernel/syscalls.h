@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 enum role {
     ROLE_SKIP,

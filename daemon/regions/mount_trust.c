@@ -1,6 +1,6 @@
 #include "mount_trust.h"
 
-#include "daemon/base/proc.h"
+#include "lib/base/proc.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 /* `file` is mapped by the process `proc`. */
 bool user_may_stall(int file, int proc);

@@ -1,7 +1,7 @@
 /* Where libdftracer's probes are in an ELF file, by the file's own USDT notes. */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 #define PROBE_SITES_MAX 8
 

@@ -1,7 +1,7 @@
 #include "uprobes.h"
 
-#include "daemon/base/proc.h"
 #include "daemon/kernel/programs.h"
+#include "lib/base/proc.h"
 #include "mount_trust.h"
 #include "notes.h"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/base/credentials.h"
-#include "daemon/base/failure.h"
+#include "lib/base/credentials.h"
+#include "lib/base/failure.h"
 
 /* A recording's share of the uprobes. */
 struct probe_set {

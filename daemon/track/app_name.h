@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 #define APP_NAME_MAX 64
 

@@ -1,6 +1,6 @@
 #include "call_event.h"
 
-#include "daemon/trace/sums.h"
+#include "daemon/pfw/sums.h"
 #include "stdio_calls.h"
 
 #include <fcntl.h>

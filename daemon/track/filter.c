@@ -1,7 +1,7 @@
 #include "filter.h"
 
-#include "daemon/base/path.h"
-#include "daemon/trace/ledger.h"
+#include "daemon/output/ledger.h"
+#include "lib/base/path.h"
 
 /* /usr is not here whole: some sites keep their workspaces in it. */
 static const char *const system_folders[] = {

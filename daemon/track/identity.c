@@ -1,7 +1,7 @@
 #include "identity.h"
 
-#include "daemon/base/proc.h"
 #include "daemon/kernel/job_variables.h"
+#include "lib/base/proc.h"
 
 #include <limits.h>
 #include <sys/param.h>

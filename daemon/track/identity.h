@@ -3,7 +3,7 @@
 
 #include "app_name.h"
 #include "bpf/records.h"
-#include "daemon/base/path.h"
+#include "lib/base/path.h"
 
 struct identity {
     struct app_name app;

@@ -1,7 +1,7 @@
 #include "in_flight.h"
 
-#include "daemon/base/proc.h"
 #include "daemon/kernel/programs.h"
+#include "lib/base/proc.h"
 #include "naming.h"
 
 #include <fcntl.h>

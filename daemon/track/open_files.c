@@ -1,7 +1,7 @@
 #include "open_files.h"
 
-#include "daemon/base/hash_table.h"
 #include "daemon/kernel/programs.h"
+#include "lib/base/hash_table.h"
 #include "progress.h"
 
 #define SWEEP_FROM 1024 /* open files */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "daemon/base/path.h"
+#include "lib/base/path.h"
 
 struct file_name {
     struct path path;        /* what the trace calls it */

@@ -2,7 +2,7 @@
 
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
-#include "daemon/trace/sums.h"
+#include "daemon/pfw/sums.h"
 
 #include <sched.h>
 #include <sys/wait.h>

@@ -1,7 +1,7 @@
 /* How far each shard has read, so that one can tell when another has seen a record. */
 #pragma once
 
-#include "daemon/base/basics.h"
+#include "lib/base/basics.h"
 
 #define NO_SHARD (-1)
 

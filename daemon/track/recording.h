@@ -1,7 +1,7 @@
 /* What the shards need to know of a recording. control/session.c runs its life. */
 #pragma once
 
-#include "daemon/trace/trace.h"
+#include "daemon/pfw/trace.h"
 #include "filter.h"
 #include "open_files.h"
 #include "summing.h"

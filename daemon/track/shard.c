@@ -2,7 +2,7 @@
 
 #include "async.h"
 #include "daemon/kernel/programs.h"
-#include "daemon/trace/sums.h"
+#include "daemon/pfw/sums.h"
 #include "dispatch.h"
 #include "progress.h"
 #include "tallies.h"

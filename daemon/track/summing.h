@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "daemon/base/rules.h"
-#include "daemon/trace/trace.h"
+#include "daemon/pfw/trace.h"
+#include "lib/base/rules.h"
 
 struct summing {
     uint64_t below_ns; /* 0 if none is */

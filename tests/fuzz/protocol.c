@@ -4,8 +4,8 @@
  * text of whichever settings file it names.
  */
 #include "daemon/agent/settings.h"
-#include "daemon/base/yaml_file.h"
 #include "daemon/control/requests.h"
+#include "lib/base/yaml_file.h"
 
 #include <assert.h>
 #include <sys/mman.h>

@@ -13,8 +13,8 @@ $(BUILD)/tests/service/gatefs: tests/service/programs/gatefs.c
 tidy/tests/service/programs/gatefs.c: TIDY_FLAGS = $(shell pkg-config --cflags fuse3)
 
 $(BUILD)/tests/service/members: $(call program_objects,tests/service/programs/members.c \
-		daemon/control/members.c daemon/base/proc.c daemon/base/path.c \
-		daemon/base/basics.c daemon/base/text.c)
+		daemon/control/members.c lib/base/proc.c lib/base/path.c \
+		lib/base/basics.c lib/base/text.c)
 	$(call say,LINK,$@)
 	$(Q)$(LINK_PROGRAM) $^ -o $@
 

@@ -1,7 +1,7 @@
 /* A filter for test_units.py, which compares us with Python: NUL-terminated strings in, lines out.
  */
-#include "daemon/base/path.h"
-#include "daemon/trace/json.h"
+#include "daemon/pfw/json.h"
+#include "lib/base/path.h"
 
 int main(int argc, char **argv)
 {

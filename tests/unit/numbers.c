@@ -1,7 +1,7 @@
 /* The hand-written number formatting, against printf and strtod; and values as people type them. */
 #include "check.h"
-#include "daemon/base/values.h"
-#include "daemon/trace/json.h"
+#include "daemon/pfw/json.h"
+#include "lib/base/values.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* A filter for test_units.py: NUL-terminated rules in; out, "error" or whether it holds for each
  * call: 0, 1, or ? where that is undecided. */
-#include "daemon/base/rules.h"
+#include "lib/base/rules.h"
 
 int main(void)
 {

@@ -1,6 +1,6 @@
 /* members FOLDER: prints the pids that the daemon would find in a cgroup, then the outcome. */
 #include "daemon/control/members.h"
-#include "daemon/base/proc.h"
+#include "lib/base/proc.h"
 
 #include <fcntl.h>
 

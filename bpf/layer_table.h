@@ -1,0 +1,16 @@
+/*
+ * Every layer, once. Define LAYER before including this file.
+ *
+ * LAYER(ID, name, cat of its events, when it is on, what it records)
+ *
+ * A layer is on WITH_IO, WITH_REGIONS, or once --layers names it: ON_REQUEST, or BY_PRELOAD if it
+ * also needs libdftracer_NAME.so in the program. A cat of "" is the program's own.
+ */
+/* clang-format off */
+LAYER(POSIX,    posix,    "POSIX", WITH_IO,      "file syscalls")
+LAYER(AIO,      aio,      "POSIX", WITH_IO,      "Linux AIO requests")
+LAYER(IO_URING, io_uring, "POSIX", WITH_IO,      "io_uring requests")
+LAYER(FAULTS,   faults,   "MMAP",  ON_REQUEST,   "page faults on mapped files")
+LAYER(STDIO,    stdio,    "STDIO", BY_PRELOAD,   "fread, fwrite and the rest of stdio")
+LAYER(REGIONS,  regions,  "",      WITH_REGIONS, "the regions that a program marks")
+/* clang-format on */

@@ -1,0 +1,293 @@
+/* `dftracer-ctl top`: rates from the difference between two statuses. */
+#include "commands.h"
+#include "daemon.h"
+#include "figures.h"
+#include "lib/base/values.h"
+#include "lib/options/options.h"
+#include "screen.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <sys/param.h>
+
+#define INTERVAL_NS NS_PER_SECOND
+#define RATES_FORMAT "%10s %10s %9s %8s %5s"
+#define RATES_HEADINGS "READ/s", "WRITE/s", "OPS/s", "LATENCY", "CACHE"
+
+static const char *const counters[] = {"bytes_read", "bytes_written", "io_calls",
+                                       "io_ns",      "async_ns",      "fault_ns",
+                                       "stdio_ns",   "storage_bytes", "bytes_of_known_source"};
+
+/* Gives `item` a `rate` object of its counters' growth for each second. */
+static void add_rate(json_t *item, const json_t *before, double seconds)
+{
+    json_t *rate = json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
+        double growth = real_in(item, counters[i]) - real_in(before, counters[i]);
+
+        json_object_set_new(rate, counters[i], json_real(MAX(growth, 0) / MAX(seconds, 1e-3)));
+    }
+    json_object_set_new(item, "bandwidth",
+                        json_real(real_in(rate, "bytes_read") + real_in(rate, "bytes_written")));
+    json_object_set(item, "operations", json_object_get(rate, "io_calls"));
+    json_object_set_new(item, "rate", rate);
+}
+
+static const char *key_text(char number[FIGURE_SIZE], const json_t *item, const char *key)
+{
+    return json_string_value(json_object_get(item, key))
+               ?: format_count(number, count_in(item, key));
+}
+
+static json_t *index_by(const json_t *list, const char *key)
+{
+    json_t *index = json_object(), *item;
+    char number[FIGURE_SIZE];
+    size_t i;
+
+    json_array_foreach (list, i, item)
+        json_object_set(index, key_text(number, item, key), item);
+    return index;
+}
+
+/* With no `before`, the rates are those since the recording began. */
+static void add_rates(json_t *recording, const json_t *before, const char *list, const char *key)
+{
+    json_auto_t *earlier = index_by(json_object_get(before, list), key);
+    double seconds = real_in(recording, "seconds") - real_in(before, "seconds");
+    /* If the last list was cut short, a newcomer may have been busy for any length of time. */
+    bool was_cut = equals(list, "files") && json_object_size(earlier) >= STATUS_FILES_MAX;
+    char number[FIGURE_SIZE];
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(recording, list), i, item) {
+        const json_t *old = json_object_get(earlier, key_text(number, item, key));
+
+        json_object_set(item, "id", json_object_get(recording, "id"));
+        if (old || !was_cut)
+            add_rate(item, old, seconds);
+    }
+}
+
+/* Replaces `recordings` by the present ones, or by number `id` alone, with their rates. */
+static int sample(json_t **recordings, uint64_t id, struct failure *failure)
+{
+    json_auto_t *status = NULL, *earlier = index_by(*recordings, "id");
+    int result = daemon_ask_status(&status, failure);
+    char number[FIGURE_SIZE];
+    json_t *recording;
+    size_t i;
+
+    if (result)
+        return result;
+    json_decref(*recordings);
+    *recordings = json_array();
+    json_array_foreach (json_object_get(status, "recordings"), i, recording) {
+        const json_t *before = json_object_get(earlier, key_text(number, recording, "id"));
+
+        if (id && count_in(recording, "id") != id)
+            continue;
+        add_rate(recording, before, real_in(recording, "seconds") - real_in(before, "seconds"));
+        add_rates(recording, before, "processes", "pid");
+        add_rates(recording, before, "files", "path");
+        json_array_append(*recordings, recording);
+    }
+    if (id && !json_array_size(*recordings))
+        return fail(failure, ENOENT, "you have no recording %lu; see `dftracer-ctl status`", id);
+    return 0;
+}
+
+static json_t *gather(const json_t *recordings, const char *list)
+{
+    json_t *all = json_array(), *recording;
+    size_t i;
+
+    json_array_foreach (recordings, i, recording)
+        json_array_extend(all, json_object_get(recording, list));
+    sort_by(all, "bandwidth", "operations");
+    return all;
+}
+
+/* Readahead can fetch more than was read. */
+static const char *format_cached(char text[FIGURE_SIZE], const json_t *rate)
+{
+    double known = real_in(rate, "bytes_of_known_source");
+
+    if (known <= 0)
+        return real_in(rate, "bytes_read") > 0 ? "?" : "-";
+    snprintf(text, FIGURE_SIZE, "%.0f%%", 100 * MAX(1 - real_in(rate, "storage_bytes") / known, 0));
+    return text;
+}
+
+static void print_rates(FILE *out, const json_t *item)
+{
+    const json_t *rate = json_object_get(item, "rate");
+    double calls = real_in(rate, "io_calls"),
+           ns = real_in(rate, "io_ns") + real_in(rate, "async_ns");
+    char cached[FIGURE_SIZE];
+
+    if (!rate)
+        fprintf(out, RATES_FORMAT, "?", "?", "?", "?", "?");
+    else
+        fprintf(out, RATES_FORMAT, BYTES(real_in(rate, "bytes_read")),
+                BYTES(real_in(rate, "bytes_written")), COUNT(lround(calls)),
+                calls > 0 ? TIME(ns / calls / 1e9) : "-", format_cached(cached, rate));
+}
+
+static json_t *total_rate(const json_t *recordings)
+{
+    json_t *total = json_object(), *recording;
+    size_t i;
+
+    for (const char *const *key = counters; key < counters + ARRAY_SIZE(counters); key++) {
+        double sum = 0;
+
+        json_array_foreach (recordings, i, recording)
+            sum += real_in(json_object_get(recording, "rate"), *key);
+        json_object_set_new(total, *key, json_real(sum));
+    }
+    return total;
+}
+
+static void print_totals(FILE *out, const json_t *recordings, size_t processes, size_t stalls)
+{
+    json_auto_t *rate = total_rate(recordings);
+    char cached[FIGURE_SIZE];
+    const json_t *recording;
+    uint64_t lost = 0;
+    size_t i;
+
+    json_array_foreach (recordings, i, recording)
+        lost += count_in(recording, "lost_events");
+    fprintf(out, "recordings: %zu   processes: %s   stalled calls: %s   lost events: %s\n",
+            json_array_size(recordings), COUNT(processes), COUNT(stalls), COUNT(lost));
+    fprintf(out, "read: %s/s   from cache: %s   write: %s/s   operations: %s/s\n",
+            BYTES(real_in(rate, "bytes_read")), format_cached(cached, rate),
+            BYTES(real_in(rate, "bytes_written")), COUNT(lround(real_in(rate, "io_calls"))));
+    fprintf(out, "time/s in syscalls: %s   async: %s   faults: %s   stdio: %s\n",
+            TIME(real_in(rate, "io_ns") / 1e9), TIME(real_in(rate, "async_ns") / 1e9),
+            TIME(real_in(rate, "fault_ns") / 1e9), TIME(real_in(rate, "stdio_ns") / 1e9));
+}
+
+static void print_processes(FILE *out, const json_t *processes, size_t rows, int width)
+{
+    int used = fprintf(out, "\n%3s %7s " RATES_FORMAT " %3s %5s  ", "ID", "PID", RATES_HEADINGS,
+                       "QD", "LOST");
+
+    fputs("PROGRAM\n", out);
+    for (size_t i = 0; i < rows && i < json_array_size(processes); i++) {
+        const json_t *process = json_array_get(processes, i);
+        AUTO_FREE char *name = fitted(text_in(process, "app"), width - used + 1);
+
+        fprintf(out, "%3lu %7lu ", count_in(process, "id"), count_in(process, "pid"));
+        print_rates(out, process);
+        fprintf(out, " %3lu %5s  %s\n", count_in(process, "queue_depth"),
+                COUNT(count_in(process, "lost_events")), name);
+    }
+}
+
+static void print_files(FILE *out, const json_t *files, size_t rows, int width)
+{
+    int used = fprintf(out, "\n%3s " RATES_FORMAT "  ", "ID", RATES_HEADINGS);
+
+    fputs("FILE\n", out);
+    for (size_t i = 0; i < rows && i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        AUTO_FREE char *path = fitted(text_in(file, "path"), width - used + 1);
+
+        fprintf(out, "%3lu ", count_in(file, "id"));
+        print_rates(out, file);
+        fprintf(out, "  %s\n", path);
+    }
+}
+
+/* Stalls get up to a third of the rows, and processes half of the rest unless files need fewer. */
+static void print_frame(FILE *out, const json_t *recordings, struct screen_size size)
+{
+    json_auto_t *stalls = stalls_of(recordings), *processes = gather(recordings, "processes");
+    json_auto_t *files = gather(recordings, "files");
+    size_t headings = json_array_size(stalls) ? 9 : 7;
+    size_t rows = MAX((size_t)size.rows, headings + 3) - headings;
+    size_t stall_rows = MIN(json_array_size(stalls), rows / 3);
+
+    rows -= stall_rows;
+    size_t process_rows =
+        MIN(json_array_size(processes), rows - MIN(json_array_size(files), rows / 2));
+
+    print_totals(out, recordings, json_array_size(processes), json_array_size(stalls));
+    if (stall_rows) {
+        fputc('\n', out);
+        print_stalls(out, stalls, stall_rows, size.columns);
+    }
+    print_processes(out, processes, process_rows, size.columns);
+    print_files(out, files, rows - process_rows, size.columns);
+}
+
+static void draw(const json_t *recordings)
+{
+    AUTO_FREE char *lines = NULL;
+    size_t size;
+    FILE *out = must(open_memstream(&lines, &size));
+
+    print_frame(out, recordings, screen_size());
+    fclose(out);
+    screen_show(lines);
+}
+
+static int watch(json_t **recordings, uint64_t id, struct failure *failure)
+{
+    enum screen_event event = SCREEN_TIMEOUT;
+    int result = 0;
+
+    screen_enter();
+    while (!result && event != SCREEN_QUIT) {
+        uint64_t deadline_ns = now_ns() + INTERVAL_NS;
+
+        do
+            draw(*recordings);
+        while ((event = screen_wait(deadline_ns)) == SCREEN_REDRAW);
+        result = event == SCREEN_QUIT ? 0 : sample(recordings, id, failure);
+    }
+    screen_leave();
+    return result;
+}
+
+static int print_one_interval(json_t **recordings, uint64_t id, struct failure *failure)
+{
+    sleep(INTERVAL_NS / NS_PER_SECOND);
+    int result = sample(recordings, id, failure);
+
+    if (!result)
+        print_frame(stdout, *recordings, (struct screen_size){INT_MAX, INT_MAX / 2});
+    return result;
+}
+
+int top_main(int argc, char **argv)
+{
+    static const struct option accepted[] = {{"help", no_argument, NULL, 'h'}, {}};
+    json_auto_t *recordings = NULL;
+    struct failure failure;
+    uint64_t id = 0;
+    int code = getopt_long(argc, argv, ":h", accepted, NULL), result = 0;
+
+    if (code == 'h')
+        return print_usage();
+    if (code != -1)
+        result = fail_on_option(code, argv, &failure);
+    else if (argc - optind > 1)
+        result = fail(&failure, EINVAL, "top takes at most one id; see `dftracer-ctl --help`");
+    else if (argv[optind])
+        result = check_number(argv[optind], "a recording's id", &failure)
+                     ?: parse_count(argv[optind], &id);
+    if (result || sample(&recordings, id, &failure))
+        return report_failure(&failure);
+    result = (isatty(STDOUT_FILENO) ? watch : print_one_interval)(&recordings, id, &failure);
+    if (result == -ENOENT) {
+        say("recording %lu has ended", id);
+        return 0;
+    }
+    return result ? report_failure(&failure) : 0;
+}

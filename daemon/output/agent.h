@@ -1,0 +1,39 @@
+/*
+ * An agent is a child of the daemon that has become the user, inside the user's root and working
+ * directory. Every path that a user names is opened there, never by root.
+ */
+#pragma once
+
+#include "lib/base/credentials.h"
+#include "lib/base/failure.h"
+
+enum { AGENT_SOCKET_FD = 3, AGENT_ROOT_FD, AGENT_CWD_FD };
+
+struct agent {
+    pid_t pid;
+    int socket;
+    uid_t uid;
+    char *spool; /* its folder on node-local disk, or NULL */
+};
+
+#define NO_AGENT ((struct agent){.socket = -1})
+
+/*
+ * Starts an agent like the process `proc`, and has it resolve the request's settings (settings.h).
+ * Unless `settings` then says "idle", the agent has made the output folder and is ready to write.
+ */
+int agent_start(struct agent *agent, const struct credentials *user, int proc, mode_t umask,
+                const struct dft_message *request, struct dft_message *settings,
+                struct failure *failure);
+
+/* -EPIPE if the agent is gone. */
+int agent_ask(struct agent *agent, const struct dft_message *request, const void *bytes,
+              size_t size, struct dft_message *reply, struct failure *failure);
+
+/* Fails the agent_ask under way, and all later ones. */
+void agent_interrupt(struct agent *agent);
+/* One that is stuck on a file system is left to die, and counts as its user's overdue work. */
+void agent_end(struct agent *agent);
+
+/* `dftracerd agent`. */
+int agent_main(void);

@@ -1,0 +1,207 @@
+#include "ledger.h"
+
+#include "lib/base/text.h"
+
+#define FILES_KEPT 8192 /* at twice this, the quieter half is forgotten */
+#define FILES_LISTED 100
+#define TRACES_LISTED 1000
+#define PROBLEMS_LISTED 5
+#define RECENT_NS (3 * NS_PER_SECOND)
+
+struct file_activity {
+    uint64_t hash;
+    struct activity activity;
+    uint64_t last_ns;
+    UT_hash_handle hh;
+    char path[];
+};
+
+static void set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer(count));
+}
+
+void activity_to_json(const struct activity *activity, json_t *object)
+{
+    set_count(object, "events", activity->events);
+    set_count(object, "bytes_read", activity->bytes_read);
+    set_count(object, "bytes_written", activity->bytes_written);
+    set_count(object, "io_calls", activity->io_calls);
+    set_count(object, "io_ns", activity->io_ns);
+    set_count(object, "storage_bytes", activity->storage_bytes);
+    set_count(object, "bytes_of_known_source", activity->bytes_of_known_source);
+    set_count(object, "async_ns", activity->async_ns);
+    set_count(object, "faults", activity->faults);
+    set_count(object, "fault_ns", activity->fault_ns);
+    set_count(object, "stdio_calls", activity->stdio_calls);
+    set_count(object, "stdio_ns", activity->stdio_ns);
+}
+
+json_t *json_name(const char *text)
+{
+    AUTO_FREE char *valid = valid_utf8(text);
+
+    return json_string(valid);
+}
+
+void ledger_init(struct ledger *ledger)
+{
+    *ledger = (struct ledger){
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .traces = json_array(),
+        .problems = json_array(),
+    };
+}
+
+void ledger_destroy(struct ledger *ledger)
+{
+    TABLE_FREE(ledger->files);
+    json_decref(ledger->traces);
+    json_decref(ledger->problems);
+}
+
+void ledger_add_activity(struct ledger *ledger, const struct activity *activity)
+{
+    LOCKED(&ledger->mutex);
+
+    activity_add(&ledger->total, activity);
+}
+
+static int busier_first(const void *left, const void *right, void *recent_since_ns)
+{
+    const struct file_activity *a = *(struct file_activity *const *)left;
+    const struct file_activity *b = *(struct file_activity *const *)right;
+    uint64_t since = *(uint64_t *)recent_since_ns;
+    uint64_t a_bytes = a->activity.bytes_read + a->activity.bytes_written;
+    uint64_t b_bytes = b->activity.bytes_read + b->activity.bytes_written;
+
+    if ((a->last_ns > since) != (b->last_ns > since))
+        return a->last_ns > since ? -1 : 1;
+    if (a_bytes != b_bytes)
+        return a_bytes > b_bytes ? -1 : 1;
+    return (a->activity.events < b->activity.events) - (a->activity.events > b->activity.events);
+}
+
+/* NULL-terminated. */
+static struct file_activity **ranked_files(struct ledger *ledger, uint64_t recent_since_ns)
+{
+    struct file_activity **ranked = must(calloc(HASH_COUNT(ledger->files) + 1, sizeof(*ranked)));
+    size_t count = 0;
+
+    for (struct file_activity *file = ledger->files; file; file = file->hh.next)
+        ranked[count++] = file;
+    qsort_r(ranked, count, sizeof(*ranked), busier_first, &recent_since_ns);
+    return ranked;
+}
+
+static void forget_quiet_files(struct ledger *ledger)
+{
+    AUTO_FREE struct file_activity **ranked = ranked_files(ledger, 0);
+
+    for (size_t i = FILES_KEPT; ranked[i] && ledger->files; i++) {
+        HASH_DEL(ledger->files, ranked[i]);
+        free(ranked[i]);
+    }
+}
+
+void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
+                     const struct activity *activity)
+{
+    LOCKED(&ledger->mutex);
+    struct file_activity *file;
+
+    TABLE_FIND(ledger->files, hash, file);
+    if (!file) {
+        if (HASH_COUNT(ledger->files) >= 2 * FILES_KEPT)
+            forget_quiet_files(ledger);
+        file = must(calloc(1, sizeof(*file) + strlen(path) + 1));
+        file->hash = hash;
+        strcpy(file->path, path);
+        TABLE_ADD(ledger->files, hash, file);
+    }
+    activity_add(&file->activity, activity);
+    file->last_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+}
+
+void ledger_add_trace(struct ledger *ledger, const char *path)
+{
+    LOCKED(&ledger->mutex);
+
+    if (INCREASE(ledger->trace_count, 1) <= TRACES_LISTED)
+        json_array_append_new(ledger->traces, json_name(path));
+}
+
+/* The last is kept too, since it may say where the traces are. */
+void ledger_add_problem(struct ledger *ledger, const char *message)
+{
+    LOCKED(&ledger->mutex);
+    json_t *problem = json_name(message), *earlier;
+    size_t i;
+
+    json_array_foreach (ledger->problems, i, earlier) {
+        if (json_equal(earlier, problem)) {
+            json_decref(problem);
+            return;
+        }
+    }
+    json_array_remove(ledger->problems, PROBLEMS_LISTED - 1);
+    json_array_append_new(ledger->problems, problem);
+}
+
+void ledger_withdraw_problem(struct ledger *ledger, const char *message)
+{
+    LOCKED(&ledger->mutex);
+    json_t *problem = json_name(message);
+
+    for (size_t i = json_array_size(ledger->problems); i--;)
+        if (json_equal(json_array_get(ledger->problems, i), problem))
+            json_array_remove(ledger->problems, i);
+    json_decref(problem);
+}
+
+void ledger_warn(struct ledger *ledger, struct dft_message *reply)
+{
+    LOCKED(&ledger->mutex);
+
+    if (json_array_size(ledger->problems))
+        dft_message_add(reply, "warning", json_string_value(json_array_get(ledger->problems, 0)));
+    else if (LOAD(ledger->lost))
+        dft_message_addf(reply, "warning", "%lu events were lost%s; the trace marks where",
+                         LOAD(ledger->lost),
+                         LOAD(ledger->output_was_full)      ? " to a full disk or quota"
+                         : LOAD(ledger->output_fell_behind) ? " to a slow output folder"
+                                                            : "");
+}
+
+void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
+{
+    LOCKED(&ledger->mutex);
+    AUTO_FREE struct file_activity **ranked = ranked_files(ledger, live ? now_ns() - RECENT_NS : 0);
+    struct activity total = ledger->total;
+    uint64_t unwritten = LOAD(ledger->unwritten);
+    json_t *files = json_array();
+
+    for (size_t i = 0; i < FILES_LISTED && ranked[i]; i++) {
+        json_t *file = json_pack("{so}", "path", json_name(ranked[i]->path));
+
+        activity_to_json(&ranked[i]->activity, file);
+        json_array_append_new(files, file);
+    }
+    total.events -= unwritten;
+    activity_to_json(&total, object);
+    set_count(object, "lost_events", LOAD(ledger->lost) + unwritten);
+    set_count(object, "unsupported_calls", LOAD(ledger->unsupported));
+    set_count(object, "unfinished_calls", LOAD(ledger->unfinished));
+    set_count(object, "mappings", LOAD(ledger->mappings));
+    set_count(object, "process_count", LOAD(ledger->processes));
+    set_count(object, "privileged_execs", LOAD(ledger->left_at_privileged_exec));
+    set_count(object, "trace_count", LOAD(ledger->trace_count));
+    set_count(object, "trace_bytes", LOAD(ledger->trace_bytes));
+    set_count(object, "traces_left_out", LOAD(ledger->traces_left_out));
+    json_object_set_new(object, "output_fell_behind",
+                        json_boolean(LOAD(ledger->output_fell_behind)));
+    json_object_set_new(object, "output_was_full", json_boolean(LOAD(ledger->output_was_full)));
+    json_object_set_new(object, "files", files);
+    json_object_set_new(object, "traces", json_deep_copy(ledger->traces));
+    json_object_set_new(object, "problems", json_deep_copy(ledger->problems));
+}

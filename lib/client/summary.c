@@ -1,0 +1,171 @@
+#include "summary.h"
+
+#include "lib/base/text.h"
+
+#define FILES_SHOWN 5
+#define TRACES_SHOWN 3
+
+const char *format_bytes(char text[FIGURE_SIZE], double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    size_t unit = 0;
+
+    for (; bytes >= 1024 && unit + 1 < ARRAY_SIZE(units); unit++)
+        bytes /= 1024;
+    snprintf(text, FIGURE_SIZE, "%.*f %s", unit > 0, bytes, units[unit]);
+    return text;
+}
+
+const char *format_count(char text[FIGURE_SIZE], uint64_t count)
+{
+    char digits[24], *out = text;
+
+    for (int i = 0, length = sprintf(digits, "%lu", count); i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *out++ = ',';
+        *out++ = digits[i];
+    }
+    *out = '\0';
+    return text;
+}
+
+uint64_t count_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+const char *text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+void print_warnings(const struct dft_message *reply)
+{
+    dft_message_foreach (warning, reply, "warning")
+        say("warning: %s", warning);
+}
+
+static void print_traces(const json_t *summary)
+{
+    const json_t *traces = json_object_get(summary, "traces");
+    uint64_t count = count_in(summary, "trace_count");
+
+    fprintf(stderr, "  trace files  %s (%s)\n", COUNT(count),
+            BYTES(count_in(summary, "trace_bytes")));
+    for (size_t i = 0; i < TRACES_SHOWN && i < json_array_size(traces); i++) {
+        AUTO_FREE char *path = printable(json_string_value(json_array_get(traces, i)) ?: "");
+
+        fprintf(stderr, "    %s\n", path);
+    }
+    if (count > TRACES_SHOWN)
+        fprintf(stderr, "    and %s more\n", COUNT(count - TRACES_SHOWN));
+}
+
+static void print_busiest(const json_t *files)
+{
+    if (json_array_size(files))
+        fprintf(stderr, "  busiest files\n    %10s %10s %10s\n", "read", "written", "events");
+    for (size_t i = 0; i < FILES_SHOWN && i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        AUTO_FREE char *path = printable(text_in(file, "path"));
+
+        fprintf(stderr, "    %10s %10s %10s  %s\n", BYTES(count_in(file, "bytes_read")),
+                BYTES(count_in(file, "bytes_written")), COUNT(count_in(file, "events")), path);
+    }
+}
+
+static void print_totals(const json_t *summary)
+{
+    say("recording %lu ended after %.2f s", count_in(summary, "id"),
+        json_number_value(json_object_get(summary, "seconds")));
+    fprintf(stderr, "  processes    %s\n", COUNT(count_in(summary, "process_count")));
+    fprintf(stderr, "  events       %s recorded, %s lost\n", COUNT(count_in(summary, "events")),
+            COUNT(count_in(summary, "lost_events")));
+    fprintf(stderr, "  bytes        %s read, %s written\n", BYTES(count_in(summary, "bytes_read")),
+            BYTES(count_in(summary, "bytes_written")));
+    if (count_in(summary, "bytes_of_known_source"))
+        fprintf(stderr, "  storage      %s fetched, for reads of %s\n",
+                BYTES(count_in(summary, "storage_bytes")),
+                BYTES(count_in(summary, "bytes_of_known_source")));
+    if (count_in(summary, "mappings"))
+        fprintf(stderr, "  mappings     %s; what was read through them is not in these totals%s\n",
+                COUNT(count_in(summary, "mappings")),
+                strstr(text_in(summary, "layers"), "faults") ? "" : " (--layers faults shows it)");
+    print_traces(summary);
+    print_busiest(json_object_get(summary, "files"));
+}
+
+static void warn_of_count(const json_t *summary, const char *key, const char *what)
+{
+    if (count_in(summary, key))
+        say("warning: %s: %s", what, COUNT(count_in(summary, key)));
+}
+
+static const char *explain_loss(const json_t *summary)
+{
+    if (json_array_size(json_object_get(summary, "problems")))
+        return "events lost";
+    if (json_is_true(json_object_get(summary, "output_was_full")))
+        return "events lost (the traces mark where; the disk or the quota was full for a while)";
+    if (json_is_true(json_object_get(summary, "output_fell_behind")))
+        return "events lost (the traces mark where; the output folder was too slow, and --spool "
+               "helps)";
+    return "events lost (the traces mark where; a larger ring or narrower data dirs help)";
+}
+
+static void print_caveats(const json_t *summary, bool after_command)
+{
+    const char *reason = text_in(summary, "reason");
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(summary, "problems"), i, item)
+        say("error: %s", json_string_value(item));
+    json_array_foreach (json_object_get(summary, "unmatched_data_dirs"), i, item)
+        say("warning: the data dir %s matched nothing; check its spelling, and for a container "
+            "give "
+            "the path inside it",
+            json_string_value(item));
+    warn_of_count(summary, "lost_events", explain_loss(summary));
+    warn_of_count(summary, "skipped_hooks",
+                  "times that this node's kernel skipped a hook, which may each have hidden a call "
+                  "or a process (`dftracerd check` says what helps)");
+    warn_of_count(summary, "traces_left_out",
+                  "processes with no trace, since they ended while the output was stalled or full");
+    if (*text_in(summary, "uncovered"))
+        say("warning: this kernel lacks the hooks for %s, which is not recorded",
+            text_in(summary, "uncovered"));
+    warn_of_count(summary, "unfinished_calls",
+                  "calls whose end was never seen, so that their bytes are in no total");
+    warn_of_count(summary, "unsupported_calls",
+                  "32-bit syscalls are unsupported, and were not recorded");
+    warn_of_count(summary, "processes_left_out",
+                  "processes left out, at the limit on recorded processes");
+    warn_of_count(summary, "privileged_execs",
+                  "processes not recorded while they ran a setuid or privileged program");
+    if (after_command && equals(reason, "command_ended"))
+        warn_of_count(summary, "still_running",
+                      "descendants that outlive the command, and are no longer recorded");
+    if (starts_with(reason, "limits.") || equals(reason, "memory_max"))
+        say("warning: the recording was ended early, by the service's %s", reason);
+    if (after_command && equals(reason, "stopped"))
+        say("warning: the recording was ended early, by `dftracer-ctl stop`");
+    if (after_command && equals(reason, "shutdown"))
+        say("warning: the recording was ended early, because the daemon was stopped");
+}
+
+bool print_summaries(const struct dft_message *reply, bool quiet, bool after_command)
+{
+    bool whole = true;
+
+    dft_message_foreach (text, reply, "summary") {
+        json_t *summary = json_loads(text, 0, NULL);
+
+        if (!quiet)
+            print_totals(summary);
+        print_caveats(summary, after_command);
+        whole &= summary && !json_array_size(json_object_get(summary, "problems"));
+        json_decref(summary);
+    }
+    return whole;
+}
