@@ -11,11 +11,14 @@ if ! command -v dpkg-query >/dev/null; then
     exit 0
 fi
 
+# What one release ships apart, another's package may provide.
+provided=$(dpkg-query -W -f='${db:Status-Status} ${Provides}\n' | sed -n 's/^installed //p' | tr -s ', ' '\n')
+
 missing=()
 for entry in "${wanted[@]}"; do
     IFS='|' read -ra choices <<<"$entry"
     states=$(dpkg-query -W -f='${db:Status-Status}\n' "${choices[@]}" 2>/dev/null || true)
-    grep -qx installed <<<"$states" || missing+=("$entry")
+    grep -qx installed <<<"$states" || grep -qxF "$entry" <<<"$provided" || missing+=("$entry")
 done
 ((${#missing[@]})) || exit 0
 
