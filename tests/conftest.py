@@ -1,4 +1,5 @@
 import pytest
+from support.namespaces import new_network
 from support.tracer import VARIANTS, Service, Tracer
 
 # Two shards, so that parents and children fall on different ones.
@@ -18,6 +19,13 @@ def services():
     yield service
     for running in started.values():
         running.__exit__()
+
+
+@pytest.fixture(scope="session")
+def own_network():
+    """The library greets every daemon's beacon that it can see. Ask before any service starts."""
+    with new_network():
+        yield
 
 
 @pytest.fixture

@@ -22,10 +22,6 @@ pytest.register_assert_rewrite("faults.harness")
 CLONE_NEWNET = 0x40000000
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "soak: too long for `make test`")
-
-
 @pytest.fixture(scope="session")
 def programs(scratch):  # noqa: F811
     """Copies, since the build folder may be closed to other users."""

@@ -35,7 +35,7 @@ def wait_until(condition, seconds=30):
 class Service:
     """`dftracerd serve`, as a context manager. `config` is the text of its YAML file."""
 
-    def __init__(self, variant="auto", config="", arguments=(), launcher=()):
+    def __init__(self, variant="auto", config="", arguments=(), launcher=(), daemon=DAEMON):
         self._folder = tempfile.TemporaryDirectory(prefix="dft-")  # short enough for a socket
         folder = Path(self._folder.name)
         folder.chmod(0o755)
@@ -43,7 +43,7 @@ class Service:
         (folder / "config.yaml").write_text(config)
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*launcher, DAEMON, "serve", "--config", folder / "config.yaml", *arguments],
+                [*launcher, daemon, "serve", "--config", folder / "config.yaml", *arguments],
                 env=clean_environment(self.socket, DFTRACER_BPF_VARIANT=variant),
                 stdin=subprocess.DEVNULL,
                 stderr=log,

@@ -7,10 +7,6 @@ from guest import Guest, User
 _folders = itertools.count(1)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "soak: too long for `make test-vm`")
-
-
 def pytest_collection_modifyitems(items):
     """Slurm refuses to start once a v1 hierarchy has been mounted beside v2."""
     items.sort(key=lambda item: item.path.name != "test_slurm.py")
