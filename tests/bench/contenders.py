@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from support.tracer import BUILD, VARIANTS, VENVS, Service, Tracer, wait_until
+from support.tracer import BUILD, CTL, VARIANTS, VENVS, Service, Tracer, wait_until
 
 PROGRAMS = BUILD / "tests" / "bench"
 LOOP = PROGRAMS / "io_loop"
@@ -97,10 +97,10 @@ class Arena:
         words = self.tracer.call(*command, env=env).stdout.split()
         return Run(float(words[0]), cpu_ns() - before, events=int(words[1]) if words[1:] else 0)
 
-    def ours(self, command, issued, variant, *flags):
+    def ours(self, command, issued, variant, *flags, ctl=CTL):
         before = cpu_ns(self.services[variant])
-        flags = ("-o", "out/t", "-d", "data", *flags)
-        ns = float(self.tracer.run(*command, flags=flags, env=self.env(variant)).stdout)
+        recorder = (ctl, "run", "-o", "out/t", "-d", "data", *flags, "--")
+        ns = float(self.tracer.call(*recorder, *command, env=self.env(variant)).stdout)
         run = Run(ns, cpu_ns(self.services[variant]) - before, *take_traces(self.tracer))
         require(run.events, issued, "dftracerd")
         self.wait_for_hooks_to_go(variant)

@@ -16,29 +16,31 @@ RUN = (CTL, "run", "-q", "-o", "out/t", "-d", "data", "--")
 BUSY_SECONDS = 30
 
 
-def drain(arena, events=5_000_000):
+def drain_config():
+    return f"ring_size: 512M\nshards: 1\ncpus: {min(os.sched_getaffinity(0))}"
+
+
+def drain_once(arena, service, events, ctl=CTL):
     """The job fills a ring while the daemon is stopped. Then the daemon runs alone, on one core."""
+    script = f"echo; read go; {LOOP} pread data/big {events}; read go"
+    env = {"DFTRACER_SOCKET": str(service.socket)}
+    job = arena.tracer.spawn(ctl, *RUN[1:], "sh", "-c", script, env=env)
+    job.stdout.readline()
+    service.process.send_signal(signal.SIGSTOP)
+    print(file=job.stdin)
+    job.stdout.readline()
+    job.stdin.close()
+    start = time.monotonic_ns()
+    service.process.send_signal(signal.SIGCONT)
+    job.wait()
+    elapsed = time.monotonic_ns() - start
+    require(take_traces(arena.tracer)[1], events, "dftracerd")
+    return elapsed / events
 
-    def once():
-        script = f"echo; read go; {LOOP} pread data/big {events}; read go"
-        job = arena.tracer.spawn(*RUN, "sh", "-c", script, env=env)
-        job.stdout.readline()
-        service.process.send_signal(signal.SIGSTOP)
-        print(file=job.stdin)
-        job.stdout.readline()
-        job.stdin.close()
-        start = time.monotonic_ns()
-        service.process.send_signal(signal.SIGCONT)
-        job.wait()
-        elapsed = time.monotonic_ns() - start
-        require(take_traces(arena.tracer)[1], events, "dftracerd")
-        return elapsed / events
 
-    with Service(
-        config=f"ring_size: 512M\nshards: 1\ncpus: {min(os.sched_getaffinity(0))}"
-    ) as service:
-        env = {"DFTRACER_SOCKET": str(service.socket)}
-        ns = spread(once() for _ in range(7))
+def drain(arena, events=5_000_000):
+    with Service(config=drain_config()) as service:
+        ns = spread(drain_once(arena, service, events) for _ in range(7))
     goal("the daemon alone, ns from a ring record to gzip on disk", 250, ns, spec=".0f")
 
 
@@ -70,7 +72,10 @@ def busy_cores(arena, rounds=1_000_000):
         return spread([issued - take_traces(arena.tracer)[1]])
 
     goal(
-        f"events lost with every core reading for {BUSY_SECONDS} s", 0, *map(lost, VARIANTS), ".0f"
+        f"events lost with every core reading for {BUSY_SECONDS} s",
+        0,
+        *map(lost, VARIANTS),
+        spec=".0f",
     )
 
 
@@ -86,7 +91,7 @@ def start_up(arena):
 
     for way, limit, through in (("through the service", 30, True), ("without it", 300, False)):
         runs = interleave({name: partial(milliseconds, name, through) for name in VARIANTS}, 9)
-        goal(f"ms for `run -- true` {way}", limit, *map(spread, runs.values()), ".0f")
+        goal(f"ms for `run -- true` {way}", limit, *map(spread, runs.values()), spec=".0f")
 
 
 def fio(arena, reads=8192):
@@ -108,7 +113,7 @@ def fio(arena, reads=8192):
     runs = interleave({name: partial(microseconds, name) for name in (None, *VARIANTS)}, 21)
     print(f"fio's read takes {spread(runs[None]):.0f} us untraced")
     slower = (ratios(runs[name], runs[None]) for name in VARIANTS)
-    goal("fio with O_DIRECT, of the untraced time", 1.01, *slower, ".3f")
+    goal("fio with O_DIRECT, of the untraced time", 1.01, *slower, spec=".3f")
 
 
 if __name__ == "__main__":

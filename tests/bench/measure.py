@@ -42,11 +42,13 @@ def ratios(ours, theirs, base=None):
     return spread((a - zero) / (b - zero) for a, b, zero in zip(ours, theirs, base))
 
 
-def goal(measure, limit, reached, portable=None, spec=".2f"):
+def goal(measure, limit, reached, portable=None, preemptible=None, spec=".2f", within_noise=False):
     """Adds a row to the table that `make bench` ends with. Every limit is an upper one."""
-    verdict = "met   " if reached.median <= limit else "MISSED"
+    verdict = "met   " if (reached.low if within_noise else reached.median) <= limit else "MISSED"
     row = f"{verdict} {measure}: {reached:{spec}}; goal {limit:{spec}}"
+    row += ", within the noise" if within_noise else ""
     row += f"; portable {portable:{spec}}" if portable else ""
+    row += f"; preemptible {preemptible:{spec}}" if preemptible else ""
     print(row, flush=True)
     with (BUILD / "goals.txt").open("a") as table:
         print(row, file=table)
