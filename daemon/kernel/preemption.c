@@ -41,11 +41,11 @@ static int open_tracefs(void)
 {
     if (access("/sys/kernel/tracing/events", F_OK) == 0)
         return open("/sys/kernel/tracing", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int system = syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+    AUTO_CLOSE int system = syscall(__NR_fsopen, "tracefs", FSOPEN_CLOEXEC);
 
-    if (system < 0 || syscall(SYS_fsconfig, system, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+    if (system < 0 || syscall(__NR_fsconfig, system, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
         return -1;
-    return syscall(SYS_fsmount, system, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    return syscall(__NR_fsmount, system, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
 static int id_of(const char *name)
