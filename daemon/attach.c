@@ -2,7 +2,6 @@
 #include "control/config.h"
 #include "control/server.h"
 #include "lib/client/summary.h"
-#include "lib/options/options.h"
 #include "lib/protocol/client.h"
 #include "modes.h"
 
@@ -24,7 +23,7 @@ static int ask(int connection, const struct dft_message *request, struct dft_mes
                   : failure_from_reply(failure, reply);
 }
 
-static int record(int connection, struct recording_options *options)
+static int record(int connection, struct options *options)
 {
     AUTO_MESSAGE struct dft_message started = {}, wait = {}, ended = {};
     struct failure failure;
@@ -39,7 +38,7 @@ static int record(int connection, struct recording_options *options)
     dft_message_add(&wait, "id", dft_message_get(&started, "id"));
     if (ask(connection, &wait, &ended, &failure))
         return report_failure(&failure);
-    return print_summaries(&ended, options->quiet, false) ? 0 : EXIT_FAILURE;
+    return print_summaries(&ended, options->given[OPTION_QUIET], false) ? 0 : EXIT_FAILURE;
 }
 
 static int check_operands(char **operands, struct failure *failure)
@@ -49,17 +48,13 @@ static int check_operands(char **operands, struct failure *failure)
     return check_number(operands[0], "a process id", failure);
 }
 
-int attach_main(int argc, char **argv)
+int attach_main(struct options *options)
 {
-    CLEANUP(recording_options_free) struct recording_options options;
     struct failure failure;
     pthread_t server;
     int ends[2];
-    int result = recording_options_parse(argc, argv, OPTIONS_ANYWHERE, &options, &failure);
 
-    if (!result && options.help)
-        return print_usage();
-    if (result || check_operands(options.operands, &failure) || config_read_environment(&failure) ||
+    if (check_operands(options->operands, &failure) || config_read_environment(&failure) ||
         server_prepare(&failure))
         return report_failure(&failure);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ||
@@ -68,7 +63,7 @@ int attach_main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     connection_accept(ends[1], DOOR_PRIVATE);
-    int status = record(ends[0], &options);
+    int status = record(ends[0], options);
 
     kill(getpid(), SIGTERM); /* the server's cue, unless it has had one */
     pthread_join(server, NULL);

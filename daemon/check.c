@@ -4,7 +4,6 @@
 #include "kernel/preemption.h"
 #include "kernel/programs.h"
 #include "lib/client/kernel_features.h"
-#include "lib/options/options.h"
 #include "modes.h"
 
 #include <bpf/libbpf.h>
@@ -136,7 +135,7 @@ static int try_faults(struct failure *failure)
     return load_apart(NULL, attach_fault_hooks, failure);
 }
 
-int check_main(int argc, char **argv)
+int check_main(struct options *options)
 {
     static feature_trial *const trials[FEATURE_COUNT] = {
         [FEATURE_RINGS] = try_rings,     [FEATURE_PORTABLE] = try_portable,
@@ -145,12 +144,7 @@ int check_main(int argc, char **argv)
         [FEATURE_FAULTS] = try_faults,   [FEATURE_UNSKIPPED] = try_unskipped,
     };
 
-    if (argc > 1 && (equals(argv[1], "--help") || equals(argv[1], "-h")))
-        return print_usage();
-    if (argc > 1) {
-        say("check takes no \"%s\"; see `dftracerd --help`", argv[1]);
-        return EXIT_USAGE;
-    }
+    (void)options;
     AUTO_FREE char *missing = missing_capabilities();
     AUTO_FREE char *lack = format_string("this process lacks %s", missing);
     bool privileged = has_tracing_privilege();

@@ -1,9 +1,9 @@
-/* dftracerd's subcommands. Each takes the arguments from its own name on, and returns a status. */
+/* dftracerd's commands. Each returns the status to exit with. */
 #pragma once
 
-int serve_main(int argc, char **argv);
-int attach_main(int argc, char **argv);
-int check_main(int argc, char **argv);
-int private_main(int argc, char **argv);
+#include "lib/options/options.h"
 
-int print_usage(void);
+int serve_main(struct options *options);
+int attach_main(struct options *options);
+int check_main(struct options *options);
+int private_main(struct options *options);

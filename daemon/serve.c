@@ -4,12 +4,10 @@
 #include "control/server.h"
 #include "control/session.h"
 #include "kernel/programs.h"
-#include "lib/options/options.h"
 #include "lib/protocol/client.h"
 #include "modes.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <libgen.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -17,39 +15,20 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#define HELP_SHOWN 1
-
-static int configure(int argc, char **argv, struct failure *failure)
+static int configure(const struct options *options, struct failure *failure)
 {
-    static const struct option options[] = {
-        {"socket", required_argument, NULL, 's'},
-        {"config", required_argument, NULL, 'c'},
-        {"ring-size", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},
-        {},
-    };
-    const char *file = access(DEFAULT_CONFIG_PATH, F_OK) ? NULL : DEFAULT_CONFIG_PATH;
-    const char *socket_path = NULL, *ring_size = NULL;
+    const char *file = options->given[OPTION_CONFIG]
+                           ?: access(DEFAULT_CONFIG_PATH, F_OK) ? NULL
+                                                                : DEFAULT_CONFIG_PATH;
+    int result = config_set("socket", DFT_DEFAULT_SOCKET, "the default socket", failure)
+                     ?: (file ? config_read_file(file, failure) : 0)
+                     ?: config_read_environment(failure);
 
-    for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (code == 's')
-            socket_path = optarg;
-        else if (code == 'c')
-            file = optarg;
-        else if (code == 'r')
-            ring_size = optarg;
-        else if (code == 'h')
-            return print_usage() ?: HELP_SHOWN;
-        else
-            return fail_on_option(code, argv, failure);
-    }
-    if (argv[optind])
-        return fail(failure, EINVAL, "serve takes no \"%s\"; see `dftracerd --help`", argv[optind]);
-    return config_set("socket", DFT_DEFAULT_SOCKET, "the default socket", failure)
-               ?: (file ? config_read_file(file, failure) : 0)
-               ?: config_read_environment(failure)
-               ?: (socket_path ? config_set("socket", socket_path, "--socket", failure) : 0)
-               ?: (ring_size ? config_set("ring_size", ring_size, "--ring-size", failure) : 0);
+    for (enum option_id id = 0; id < OPTION_COUNT && !result; id++)
+        if (option_rows[id].field && options->given[id])
+            result = config_set(option_rows[id].field, options->given[id], option_rows[id].flag,
+                                failure);
+    return result;
 }
 
 /* What a daemon that was killed leaves behind. */
@@ -87,13 +66,12 @@ static int listen_at(const char *path, struct failure *failure)
     return take_fd(&fd);
 }
 
-int serve_main(int argc, char **argv)
+int serve_main(struct options *options)
 {
     struct failure failure;
-    int result = configure(argc, argv, &failure) ?: server_prepare(&failure);
 
-    if (result)
-        return result == HELP_SHOWN ? 0 : report_failure(&failure);
+    if (configure(options, &failure) || server_prepare(&failure))
+        return report_failure(&failure);
     bool activated = sd_listen_fds(1) > 0;
     int listener = activated ? SD_LISTEN_FDS_START : listen_at(config.socket, &failure);
 
@@ -116,13 +94,12 @@ int serve_main(int argc, char **argv)
     return 0;
 }
 
-int private_main(int argc, char **argv)
+int private_main(struct options *options)
 {
     static struct failure failure;
     cpu_set_t any[CPU_SETS];
 
-    (void)argv;
-    if (argc > 1 || sd_is_socket(DFT_PRIVATE_LISTEN_FD, AF_UNIX, SOCK_STREAM, 1) <= 0) {
+    if (options->operands[0] || sd_is_socket(DFT_PRIVATE_LISTEN_FD, AF_UNIX, SOCK_STREAM, 1) <= 0) {
         say("`private` is for dftracer-ctl and libdftracer to start; see `dftracerd --help`");
         return EXIT_USAGE;
     }

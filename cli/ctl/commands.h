@@ -1,13 +1,12 @@
-/* dftracer-ctl's subcommands. Each takes the arguments from its own name on, and returns a status.
- */
+/* dftracer-ctl's commands. Each returns the status to exit with. */
 #pragma once
 
-int run_main(int argc, char **argv);
-int start_main(int argc, char **argv);
-int stop_main(int argc, char **argv);
-int status_main(int argc, char **argv);
-int top_main(int argc, char **argv);
-int doctor_main(int argc, char **argv);
-int spank_main(int argc, char **argv);
+#include "lib/options/options.h"
 
-int print_usage(void);
+int run_main(struct options *options);
+int start_main(struct options *options);
+int stop_main(struct options *options);
+int status_main(struct options *options);
+int top_main(struct options *options);
+int doctor_main(struct options *options);
+int spank_main(struct options *options);

@@ -3,7 +3,6 @@
 #include "daemon.h"
 #include "lib/client/kernel_features.h"
 #include "lib/client/summary.h"
-#include "lib/options/options.h"
 #include "lib/protocol/client.h"
 
 #include <fcntl.h>
@@ -135,16 +134,11 @@ static bool check_service(bool can_do_without)
     return try_recording(connection);
 }
 
-int doctor_main(int argc, char **argv)
+int doctor_main(struct options *options)
 {
     bool can_do_without_service = false;
 
-    if (argc > 1 && (equals(argv[1], "--help") || equals(argv[1], "-h")))
-        return print_usage();
-    if (argc > 1) {
-        say("doctor takes no \"%s\"; see `dftracer-ctl --help`", argv[1]);
-        return EXIT_USAGE;
-    }
+    (void)options;
     if (has_tracing_privilege()) {
         can_do_without_service = have_daemon_check();
     } else {

@@ -1,12 +1,10 @@
 /* `dftracer-ctl run`: the command waits in a child until it is being recorded. */
+#include "additions.h"
 #include "commands.h"
 #include "daemon.h"
 #include "launchers.h"
 #include "lib/client/summary.h"
-#include "lib/options/options.h"
-#include "python_hook.h"
 #include "signals.h"
-#include "stdio_preload.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -16,24 +14,21 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-enum release { RELEASE_PLAIN, RELEASE_WITH_STDIO };
-
 struct child {
     pid_t pid;
-    int gate; /* a byte lets it go; it answers with an errno if exec fails */
-    char release;
+    int gate; /* `preloads` lets it go; it answers with an errno if exec fails */
+    layer_names_set preloads;
 };
 
 __attribute__((noreturn)) static void become_command(int gate, char **command)
 {
-    char go;
+    layer_names_set preloads;
 
     setenv("DFTRACER_RUN", "1", 1);
-    dft_export_python_hook(); /* without it, only a Python that has our package gets markers */
-    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+    add_python_markers(); /* without it, only a Python that has our package gets markers */
+    if (TEMP_FAILURE_RETRY(read(gate, &preloads, sizeof(preloads))) != sizeof(preloads))
         _exit(EXIT_FAILURE);
-    if (go == RELEASE_WITH_STDIO)
-        stdio_preload_export();
+    add_preloads(preloads);
     execvp(command[0], command);
     int error = errno;
 
@@ -77,7 +72,7 @@ static int release_and_wait(struct child *child, char **command, bool *ran)
 {
     int witness = signals_take_over(command), error = 0;
 
-    send(child->gate, &child->release, 1, MSG_NOSIGNAL);
+    send(child->gate, &child->preloads, sizeof(child->preloads), MSG_NOSIGNAL);
     int status = signals_forward_until_exit(child->pid, witness);
 
     *ran = recv(child->gate, &error, sizeof(error), MSG_DONTWAIT) != sizeof(error);
@@ -104,48 +99,40 @@ static void finish(int connection, const char *id, bool quiet, bool ran)
     }
 }
 
-int run_main(int argc, char **argv)
+int run_main(struct options *options)
 {
-    CLEANUP(recording_options_free) struct recording_options options;
     AUTO_MESSAGE struct dft_message reply = {};
     struct failure failure;
     struct child child = {};
     bool ran;
-    int result = recording_options_parse(argc, argv, OPTIONS_THEN_COMMAND, &options, &failure);
 
-    if (!result && options.help)
-        return print_usage();
-    if (!result && !options.operands[0]) {
+    if (!options->operands[0]) {
         say("run needs a command; give one, as in `dftracer-ctl run -- ls data`");
         return EXIT_USAGE;
     }
-    if (result || fork_child(&child, options.operands, &failure))
+    if (fork_child(&child, options->operands, &failure))
         return report_failure(&failure);
-    dft_message_addf(&options.request, "pid", "%d", child.pid);
-    dft_message_add(&options.request, "childless", "1");
-    AUTO_CLOSE int connection = daemon_ask_any(&options.request, &reply, &failure);
+    dft_message_addf(&options->request, "pid", "%d", child.pid);
+    dft_message_add(&options->request, "childless", "1");
+    AUTO_CLOSE int connection = daemon_ask_any(&options->request, &reply, &failure);
 
     /* Whoever records the whole job must not make it fail. */
     if (connection < 0 && dft_message_get(&reply, "job")) {
         say("warning: job %s is being recorded already, so this command goes into that recording, "
             "with its options",
             dft_message_get(&reply, "job"));
-        return release_and_wait(&child, options.operands, &ran);
+        return release_and_wait(&child, options->operands, &ran);
     }
-    if (connection >= 0 && equals(dft_message_get(&reply, "preload"), "stdio")) {
-        child.release = RELEASE_WITH_STDIO;
-        result = stdio_preload_check(&failure);
-    }
-    if (connection < 0 || result) {
+    if (connection < 0 || find_preloads(&reply, &child.preloads, &failure)) {
         close(child.gate);
         waitpid(child.pid, NULL, 0);
         return report_failure(&failure);
     }
     print_warnings(&reply);
-    warn_of_launcher(options.operands[0]);
-    int status = release_and_wait(&child, options.operands, &ran);
+    warn_of_launcher(options->operands[0]);
+    int status = release_and_wait(&child, options->operands, &ran);
 
     signals_end_a_long_wait(status);
-    finish(connection, dft_message_get(&reply, "id") ?: "", options.quiet, ran);
+    finish(connection, dft_message_get(&reply, "id") ?: "", options->given[OPTION_QUIET], ran);
     return status;
 }

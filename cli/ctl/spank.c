@@ -1,13 +1,11 @@
 /* `dftracer-ctl spank`: the work of the Slurm plugin, cli/slurm/spank_dftracer.c, which
  * also keeps the time. */
+#include "additions.h"
 #include "commands.h"
 #include "daemon.h"
 #include "jobs.h"
 #include "lib/base/values.h"
 #include "lib/client/summary.h"
-#include "lib/options/options.h"
-#include "python_hook.h"
-#include "stdio_preload.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -23,8 +21,7 @@ static const char *host_name(void)
 }
 
 /* Splits as a shell would. -ENOENT for a variable that is not set. */
-static int parse_options(const char *typed, struct recording_options *options,
-                         struct failure *failure)
+static int parse_options(const char *typed, struct options *options, struct failure *failure)
 {
     static wordexp_t words = {.we_offs = 1}; /* the options point into it */
     int error = wordexp(typed, &words, WRDE_DOOFFS | WRDE_NOCMD | WRDE_UNDEF);
@@ -38,14 +35,14 @@ static int parse_options(const char *typed, struct recording_options *options,
                     "put such a path in quotes",
                     typed);
     words.we_wordv[0] = "spank";
-    int result = recording_options_parse(words.we_wordc + 1, words.we_wordv, OPTIONS_ANYWHERE,
-                                         options, failure);
+    int result =
+        options_parse(words.we_wordc + 1, words.we_wordv, FOR_SLURM_STEP, options, failure);
 
-    if (!result && (options->operands[0] || options->help))
+    if (!result && (options->operands[0] || options->given[OPTION_HELP]))
         return fail(failure, EINVAL,
                     "--dftracer takes the options of `dftracer-ctl run`, not \"%.200s\"; write "
                     "--dftracer=\"-o PREFIX -d DIR\"",
-                    options->operands[0] ?: "--help");
+                    options->given[OPTION_HELP] ? "--help" : options->operands[0]);
     return result;
 }
 
@@ -66,7 +63,7 @@ static void stand_in_for_unset_variables(const char *typed)
 /* At submission, where a variable such as SLURM_JOB_ID is not set yet. */
 static int check(const char *typed)
 {
-    CLEANUP(recording_options_free) struct recording_options options = {};
+    CLEANUP(options_free) struct options options = {};
     struct failure failure;
 
     stand_in_for_unset_variables(typed);
@@ -76,23 +73,22 @@ static int check(const char *typed)
 static void print_additions(const struct dft_message *reply)
 {
     struct failure failure;
+    layer_names_set preloads;
 
     unsetenv("PYTHONPATH");
-    if (dft_export_python_hook() == 0)
+    if (add_python_markers())
         printf("PYTHONPATH=%s\n", getenv("PYTHONPATH"));
-    if (!equals(dft_message_get(reply, "preload"), "stdio"))
-        return;
-    if (stdio_preload_check(&failure)) {
+    if (find_preloads(reply, &preloads, &failure)) {
         say("warning: %s", failure.text);
-        return;
+    } else if (preloads) {
+        add_preloads(preloads);
+        printf("LD_PRELOAD=%s\n", getenv("LD_PRELOAD"));
     }
-    stdio_preload_export();
-    printf("LD_PRELOAD=%s\n", getenv("LD_PRELOAD"));
 }
 
 static int start_step(const char *typed, const char *typed_in, struct failure *failure)
 {
-    CLEANUP(recording_options_free) struct recording_options options = {};
+    CLEANUP(options_free) struct options options = {};
     AUTO_MESSAGE struct dft_message reply = {};
     AUTO_FREE char *cgroup = NULL, *step = NULL;
     const char *job = getenv("SLURM_JOB_ID") ?: "";
@@ -116,7 +112,8 @@ static int start_step(const char *typed, const char *typed_in, struct failure *f
     if (connection < 0)
         return connection;
     print_warnings(&reply);
-    printf("%s %s %s %d\n", dft_message_get(&reply, "id") ?: "", job, step, options.quiet);
+    printf("%s %s %s %d\n", dft_message_get(&reply, "id") ?: "", job, step,
+           !!options.given[OPTION_QUIET]);
     print_additions(&reply);
     return 0;
 }
@@ -189,15 +186,20 @@ static int finish(const char *user, const char *ticket)
     return connection < 0;
 }
 
-int spank_main(int argc, char **argv)
+int spank_main(struct options *options)
 {
+    char **words = options->operands;
+    int count = 0;
+
+    while (words[count])
+        count++;
     signal(SIGPIPE, SIG_IGN);
-    if (argc == 3 && equals(argv[1], "check"))
-        return check(argv[2]);
-    if (argc >= 3 && equals(argv[1], "start"))
-        return start(argv[2], argv[3]);
-    if (argc == 4 && equals(argv[1], "finish"))
-        return finish(argv[2], argv[3]);
+    if (count == 2 && equals(words[0], "check"))
+        return check(words[1]);
+    if (count >= 2 && equals(words[0], "start"))
+        return start(words[1], words[2]);
+    if (count == 3 && equals(words[0], "finish"))
+        return finish(words[1], words[2]);
     say("`spank` is for the Slurm plugin alone; use `srun --dftracer`");
     return EXIT_USAGE;
 }

@@ -3,9 +3,7 @@
 #include "daemon.h"
 #include "figures.h"
 #include "lib/base/text.h"
-#include "lib/options/options.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <pwd.h>
 #include <sys/param.h>
@@ -88,32 +86,16 @@ static void print_troubles(const json_t *recordings)
             say("recording %lu: %s", count_in(recording, "id"), json_string_value(problem));
 }
 
-int status_main(int argc, char **argv)
+int status_main(struct options *options)
 {
-    static const struct option accepted[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {},
-    };
     json_auto_t *status = NULL;
     struct failure failure;
-    bool as_json = false;
-    int result = 0;
 
-    for (int code; !result && (code = getopt_long(argc, argv, ":h", accepted, NULL)) != -1;) {
-        if (code == 'h')
-            return print_usage();
-        as_json = code == 'j';
-        result = as_json ? 0 : fail_on_option(code, argv, &failure);
-    }
-    if (!result && argv[optind])
-        result = fail(&failure, EINVAL, "status takes no \"%s\"; see `dftracer-ctl --help`",
-                      argv[optind]);
-    if (result || daemon_ask_status(&status, &failure))
+    if (daemon_ask_status(&status, &failure))
         return report_failure(&failure);
     const json_t *recordings = json_object_get(status, "recordings");
 
-    if (as_json) {
+    if (options->given[OPTION_JSON]) {
         /* ASCII alone, so that no name can hold a terminal's control characters. */
         json_dumpf(status, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
         putchar('\n');

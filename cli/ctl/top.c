@@ -3,10 +3,8 @@
 #include "daemon.h"
 #include "figures.h"
 #include "lib/base/values.h"
-#include "lib/options/options.h"
 #include "screen.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <math.h>
 #include <sys/param.h>
@@ -265,23 +263,18 @@ static int print_one_interval(json_t **recordings, uint64_t id, struct failure *
     return result;
 }
 
-int top_main(int argc, char **argv)
+int top_main(struct options *options)
 {
-    static const struct option accepted[] = {{"help", no_argument, NULL, 'h'}, {}};
+    const char *typed = options->operands[0];
     json_auto_t *recordings = NULL;
     struct failure failure;
     uint64_t id = 0;
-    int code = getopt_long(argc, argv, ":h", accepted, NULL), result = 0;
+    int result = 0;
 
-    if (code == 'h')
-        return print_usage();
-    if (code != -1)
-        result = fail_on_option(code, argv, &failure);
-    else if (argc - optind > 1)
+    if (typed && options->operands[1])
         result = fail(&failure, EINVAL, "top takes at most one id; see `dftracer-ctl --help`");
-    else if (argv[optind])
-        result = check_number(argv[optind], "a recording's id", &failure)
-                     ?: parse_count(argv[optind], &id);
+    else if (typed)
+        result = check_number(typed, "a recording's id", &failure) ?: parse_count(typed, &id);
     if (result || sample(&recordings, id, &failure))
         return report_failure(&failure);
     result = (isatty(STDOUT_FILENO) ? watch : print_one_interval)(&recordings, id, &failure);

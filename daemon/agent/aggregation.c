@@ -1,6 +1,5 @@
 #include "aggregation.h"
 
-#include "daemon/kernel/syscalls.h"
 #include "lib/base/rules.h"
 #include "lib/base/values.h"
 #include "lib/base/yaml_file.h"
@@ -12,6 +11,11 @@
 #define INTERVAL_MIN_NS NS_PER_MS
 #define INTERVAL_MAX_NS (86400 * NS_PER_SECOND)
 
+/* As typed. Those with no fallback may be NULL. */
+struct aggregation_choices {
+    const char *aggregate, *min_duration, *type, *file, *interval_ms;
+};
+
 struct rule_file {
     const struct dft_message *request;
     struct dft_message *settings;
@@ -20,8 +24,13 @@ struct rule_file {
 
 static bool is_no_call(const char *name)
 {
-    for (size_t i = 0; i < syscall_row_count; i++)
-        if (strcasecmp(name, syscall_rows[i].name) == 0)
+    static const char *const calls[] = {
+#define SYSCALL(syscall, x86_64, aarch64, name, ...) #name,
+#include "bpf/syscall_table.h"
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+        if (strcasecmp(name, calls[i]) == 0)
             return false;
     return true;
 }
@@ -124,16 +133,24 @@ static int warn_if_unused(const struct aggregation_choices *typed, struct dft_me
     return 0;
 }
 
-int aggregation_resolve(const struct dft_message *request, const struct aggregation_choices *typed,
-                        struct dft_message *settings, struct failure *failure)
+int aggregation_resolve(const struct choices *choices, struct failure *failure)
 {
+    const struct dft_message *request = choices->request;
+    struct dft_message *settings = choices->settings;
+    struct aggregation_choices typed = {
+        .aggregate = chosen(choices, OPTION_AGGREGATE),
+        .min_duration = chosen(choices, OPTION_MIN_DURATION),
+        .type = chosen(choices, OPTION_AGGREGATION_TYPE),
+        .file = chosen(choices, OPTION_AGGREGATION_FILE),
+        .interval_ms = chosen(choices, OPTION_INTERVAL_MS),
+    };
     uint64_t min_duration_ns = 0, interval_ns = 0;
 
-    if (!typed->aggregate && !typed->min_duration && !typed->enabled)
-        return warn_if_unused(typed, settings);
-    int result = read_min_duration(typed->min_duration, &min_duration_ns, failure)
-                     ?: read_interval(typed, &interval_ns, failure)
-                     ?: add_rules(request, typed, settings, failure);
+    if (!typed.aggregate && !typed.min_duration && !is_on(choices, OPTION_AGGREGATION))
+        return warn_if_unused(&typed, settings);
+    int result = read_min_duration(typed.min_duration, &min_duration_ns, failure)
+                     ?: read_interval(&typed, &interval_ns, failure)
+                     ?: add_rules(request, &typed, settings, failure);
 
     if (result)
         return do_without(result, failure, NONE_SUMMED, request, settings);

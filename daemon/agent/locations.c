@@ -7,16 +7,6 @@
 
 #define BASE_MAX 160 /* leaves room in a file name for APP, PID, a suffix and the extension */
 
-const char *request_variable(const struct dft_message *request, const char *name)
-{
-    size_t length = strlen(name);
-
-    dft_message_foreach (entry, request, "env")
-        if (starts_with(entry, name) && entry[length] == '=')
-            return entry + length + 1;
-    return NULL;
-}
-
 int expand_home(const struct dft_message *request, const char *typed, char **path,
                 struct failure *failure)
 {

@@ -2,15 +2,7 @@
 #pragma once
 
 #include "folder.h"
-#include "lib/base/failure.h"
-
-/* A variable of the client's environment, or NULL. */
-const char *request_variable(const struct dft_message *request, const char *name);
-
-static inline bool names_trace_file(const char *path)
-{
-    return ends_with(path, ".pfw") || ends_with(path, ".pfw.gz");
-}
+#include "lib/options/settings.h"
 
 int expand_home(const struct dft_message *request, const char *typed, char **path,
                 struct failure *failure);
@@ -19,7 +11,7 @@ int expand_home(const struct dft_message *request, const char *typed, char **pat
 int locate_folder(const struct dft_message *request, const char *typed, struct folder *folder,
                   struct failure *failure);
 
-/* These add their fields to `settings`; see settings.h. */
+/* These add their fields to `settings`; see lib/options/settings.h. */
 int locate_output(const struct dft_message *request, const char *prefix,
                   struct dft_message *settings, struct failure *failure);
 int locate_data_dir(const struct dft_message *request, const char *typed,

@@ -1,6 +1,9 @@
 /* The agent process: becomes the user, resolves the settings, then writes what it is sent. */
-#include "daemon/output/agent.h"
+#include "main.h"
+
+#include "lib/base/credentials.h"
 #include "lib/base/proc.h"
+#include "lib/protocol/agent_descriptors.h"
 #include "settings.h"
 #include "spool.h"
 #include "store.h"

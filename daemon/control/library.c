@@ -1,10 +1,10 @@
 #include "library.h"
 
-#include "daemon/agent/locations.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/track/async.h"
 #include "daemon/track/shard.h"
 #include "enrol.h"
+#include "lib/options/settings.h"
 #include "resolve.h"
 
 /* The calling process within a recording, which cannot close meanwhile. */

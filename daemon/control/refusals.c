@@ -1,7 +1,7 @@
 #include "refusals.h"
 
-#include "daemon/agent/locations.h"
 #include "lib/base/hash_table.h"
+#include "lib/options/settings.h"
 
 #define WINDOW_SECONDS 5
 #define LINES_PER_WINDOW 50

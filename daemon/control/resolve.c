@@ -1,6 +1,7 @@
 #include "resolve.h"
 
 #include "lib/base/deadline.h"
+#include "lib/options/rows.h"
 
 #define OVERDUE_MAX 64
 
@@ -15,9 +16,8 @@ static void copy_fields(struct dft_message *to, const struct dft_message *from,
 int resolve_settings(const struct request *request, const struct dft_message *extra,
                      struct resolved *resolved)
 {
-    static const char *const clients[] = {
-        "cwd",       "env",       "output",       "data_dir", "data_dirs", "compress", "layers",
-        "childless", "aggregate", "min_duration", "spool",    "forgiving", NULL};
+    static const char *const clients[] = {"cwd",       "env",       "data_dirs",
+                                          "childless", "forgiving", NULL};
     static const char *const ours[] = {
         "log", "fallback_log", "if_enabled", "no_output", "recording_spool", "forgiving", NULL};
     AUTO_MESSAGE struct dft_message fields = {};
@@ -25,6 +25,9 @@ int resolve_settings(const struct request *request, const struct dft_message *ex
     struct proc_status status; /* the umask may have changed since they connected */
 
     copy_fields(&fields, request->fields, clients);
+    FOR_EACH_OPTION (row)
+        if (row->commands & FOR_RECORDING)
+            copy_fields(&fields, request->fields, (const char *const[]){row->field, NULL});
     copy_fields(&fields, extra, ours);
     if (proc_read_status(caller->proc, &status) || status.euid != caller->user.uid)
         return fail(request->failure, EPERM,

@@ -5,7 +5,7 @@
 
 struct resolved {
     struct agent agent;
-    struct dft_message settings; /* see agent/settings.h */
+    struct dft_message settings; /* see lib/options/settings.h */
 };
 
 #define NOT_RESOLVED      \

@@ -7,8 +7,6 @@
 #include "lib/base/credentials.h"
 #include "lib/base/failure.h"
 
-enum { AGENT_SOCKET_FD = 3, AGENT_ROOT_FD, AGENT_CWD_FD };
-
 struct agent {
     pid_t pid;
     int socket;
@@ -19,8 +17,8 @@ struct agent {
 #define NO_AGENT ((struct agent){.socket = -1})
 
 /*
- * Starts an agent like the process `proc`, and has it resolve the request's settings (settings.h).
- * Unless `settings` then says "idle", the agent has made the output folder and is ready to write.
+ * Starts an agent like the process `proc`, and has it resolve the request's settings; see
+ * lib/options/settings.h. Unless they say "idle", it has made the output folder and can write.
  */
 int agent_start(struct agent *agent, const struct credentials *user, int proc, mode_t umask,
                 const struct dft_message *request, struct dft_message *settings,
@@ -34,6 +32,3 @@ int agent_ask(struct agent *agent, const struct dft_message *request, const void
 void agent_interrupt(struct agent *agent);
 /* One that is stuck on a file system is left to die, and counts as its user's overdue work. */
 void agent_end(struct agent *agent);
-
-/* `dftracerd agent`. */
-int agent_main(void);

@@ -459,11 +459,6 @@ void output_drop(struct output *output)
         pthread_cond_signal(&output->work);
 }
 
-bool output_compresses(const struct output *output)
-{
-    return output->compress;
-}
-
 bool output_is_backed_up(const struct output *output)
 {
     return LOAD(output->queued_bytes) > QUEUE_LIMIT;

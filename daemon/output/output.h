@@ -38,7 +38,6 @@ bool outbox_lacks_room(struct outbox *outbox);
 int output_open(struct outbox *outbox, struct agent *agent, bool compress, struct output **output);
 struct output *output_hold(struct output *output);
 void output_drop(struct output *output);
-bool output_compresses(const struct output *output);
 bool output_is_backed_up(const struct output *output);
 
 /* Whether it waits for room, and no more can be held. `file` may be NULL. */

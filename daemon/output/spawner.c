@@ -1,6 +1,7 @@
 #include "spawner.h"
 
-#include "agent.h"
+#include "lib/base/basics.h"
+#include "lib/protocol/agent_descriptors.h"
 
 #include <fcntl.h>
 #include <sched.h>

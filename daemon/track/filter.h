@@ -1,7 +1,7 @@
 /* Which files are data. One thread may add to a filter while shards read it. */
 #pragma once
 
-#include "daemon/agent/settings.h"
+#include "lib/options/settings.h"
 
 #include <jansson.h>
 

@@ -37,9 +37,9 @@ static void choose_layers(struct recording *recording, const struct dft_message 
 {
     struct trace_style *style = &recording->style;
     bool io = equals(dft_message_get(settings, "io"), "1");
-    bool wants_faults = io && dft_message_get(settings, "faults");
+    bool wants_faults = io && settings_have_layer(settings, "faults");
     bool faults = wants_faults && fault_hooks_acquire() == 0;
-    bool stdio = io && dft_message_get(settings, "preload");
+    bool stdio = io && settings_have_layer(settings, "stdio");
     bool lacks_io_uring = io && !kernel.covers_io_uring;
 
     recording->extra_layers = (faults ? LAYER_FAULTS : 0) | (stdio ? LAYER_STDIO : 0);

@@ -1,32 +1,17 @@
-/* The options that `dftracer-ctl run`, `dftracer-ctl start` and `dftracerd attach` share. */
+/* A command's flags, read as option_table.h says. */
 #pragma once
 
-#include "lib/base/failure.h"
+#include "rows.h"
 
-extern const char recording_options_help[];
-
-struct recording_options {
-    struct dft_message request; /* a `start`, with the caller's context */
-    bool quiet;
-    bool help;
-    const char *pid, *cgroup, *job;
+struct options {
+    /* Each flag that has a field. For a recording, it is a `start` with the caller's context. */
+    struct dft_message request;
+    const char *given[OPTION_COUNT]; /* the last value, "1" or "0" for a switch, or NULL */
+    int times_given[OPTION_COUNT];
     char **operands; /* NULL-terminated */
 };
 
-enum option_style {
-    OPTIONS_THEN_COMMAND, /* the first operand ends the options */
-    OPTIONS_WITH_TARGET,  /* --pid, --cgroup and --job */
-    OPTIONS_ANYWHERE,
-};
-
-/* argv[0] is the subcommand. */
-int recording_options_parse(int argc, char **argv, enum option_style style,
-                            struct recording_options *options, struct failure *failure);
-void recording_options_free(struct recording_options *options);
-
-/* For getopt_long's '?' and ':'. */
-int fail_on_option(int code, char **argv, struct failure *failure);
-/* Checks a Slurm job's id, and adds it to the request. */
-int add_job(struct dft_message *request, const char *text, struct failure *failure);
-/* `what` is "a process id" or the like. */
-int check_number(const char *text, const char *what, struct failure *failure);
+/* argv[0] is the command's name, and `command` its FOR_ bit. It stops at --help. */
+int options_parse(int argc, char **argv, int command, struct options *options,
+                  struct failure *failure);
+void options_free(struct options *options);

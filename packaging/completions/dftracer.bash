@@ -1,4 +1,4 @@
-# Bash completion for dftracer-ctl and dftracerd.
+# Bash completion for dftracer-ctl and dftracerd. Each tells its own commands and flags.
 
 _dftracer_offer() {
     mapfile -t COMPREPLY < <(compgen "$@" -- "$current")
@@ -20,8 +20,16 @@ _dftracer_offer_pids() {
 }
 
 _dftracer_offer_recordings() {
-    _dftracer_offer -W "$("${COMP_WORDS[0]}" status --json 2>/dev/null | grep -oE '"id": ?[0-9]+' |
+    _dftracer_offer -W "$("$program" status --json 2>/dev/null | grep -oE '"id": ?[0-9]+' |
         grep -oE '[0-9]+')"
+}
+
+# The last word of a list with commas.
+_dftracer_offer_list() {
+    local last=${current##*,}
+    local before=${current%"$last"}
+
+    current=$last _dftracer_offer -P "$before" -W "$1"
 }
 
 # Completes the command that `run` is given, if the cursor has reached it.
@@ -30,13 +38,12 @@ _dftracer_complete_command() {
 
     for ((i = 2; i <= COMP_CWORD; i++)); do
         case ${COMP_WORDS[i]} in
-        -o | --output | -d | --data-dir | --layers | --duration | --aggregate | --min-duration | \
-            --spool)
+        --) ((i == COMP_CWORD)) || { ((i++)) && break; } ;;
+        -*)
+            [[ ${takes[${COMP_WORDS[i]}]-switch} != switch ]] || continue
             [[ ${COMP_WORDS[i + 1]} != = ]] || ((i++))
             ((i++))
             ;;
-        --) ((i == COMP_CWORD)) || { ((i++)) && break; } ;;
-        -*) ;;
         *) break ;;
         esac
     done
@@ -46,42 +53,35 @@ _dftracer_complete_command() {
 }
 
 _dftracer() {
-    local program=${1##*/} command=${COMP_WORDS[1]} current=$2 previous=$3 options
-    local recording='--output --data-dir --no-compress --layers --duration --aggregate
-        --min-duration --spool --quiet'
+    local program=${1/#\~/$HOME} command=${COMP_WORDS[1]} current=$2 previous=$3 flag offer flags=
+    local -A takes=()
 
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        case $program in
-        dftracerd) _dftracer_offer -W 'attach serve check --help --version' ;;
-        *) _dftracer_offer -W 'run start stop status top doctor --help --version' ;;
-        esac
+        _dftracer_offer -W "$("$program" --completions 2>/dev/null) --help --version"
         return
     fi
+    while read -r flag offer; do
+        takes[$flag]=$offer
+        [[ $flag != --* || $flag == --help ]] || flags+=" $flag"
+    done < <("$program" --completions "$command" 2>/dev/null)
     [[ $command == run ]] && _dftracer_complete_command && return
 
     # Bash makes three words of --option=value.
     [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
-    case $previous in
-    -o | --output | --config | --socket) _dftracer_offer_paths -f ;;
-    -d | --data-dir | --spool) _dftracer_offer_paths -d ;;
-    --cgroup) current=${current:-/sys/fs/cgroup/} _dftracer_offer_paths -d ;;
-    --pid) _dftracer_offer_pids ;;
-    --layers) _dftracer_offer -W 'faults stdio' ;;
-    --job | --duration | --aggregate | --min-duration | --ring-size) ;;
-    *)
-        case $command in
-        run | attach) options=$recording ;;
-        start) options="--pid --cgroup --job $recording" ;;
-        stop) options='--pid --job --all --quiet' ;;
-        status) options=--json ;;
-        serve) options='--socket --config --ring-size' ;;
-        esac
+    offer=${takes[${previous:--}]-switch}
+    case $offer in
+    path) _dftracer_offer_paths -f ;;
+    folder) _dftracer_offer_paths -d ;;
+    cgroup) current=${current:-/sys/fs/cgroup/} _dftracer_offer_paths -d ;;
+    pid) _dftracer_offer_pids ;;
+    list\ *) _dftracer_offer_list "${offer#list }" ;;
+    switch)
         case $command:$current in
-        *:-*) _dftracer_offer -W "$options --help" ;;
+        *:-*) _dftracer_offer -W "$flags --help" ;;
         stop:* | top:*) _dftracer_offer_recordings ;;
         attach:*) _dftracer_offer_pids ;;
-        *) _dftracer_offer -W "$options" ;;
+        *) _dftracer_offer -W "$flags" ;;
         esac
         ;;
     esac

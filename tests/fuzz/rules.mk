@@ -3,7 +3,7 @@
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol records)
 FUZZ_FLAGS := -O1 -g -pthread -fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
-FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c lib/options/options.c),$(DAEMON_SOURCES)) \
+FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c),$(DAEMON_SOURCES)) \
 	tests/fuzz/no_kernel.c
 TEST_PROGRAMS += $(FUZZERS)
 

@@ -1,15 +1,6 @@
-PRODUCTS += $(BUILD)/bin/dftracer-inspect
 SUITES += test-inspect
 BENCHES += bench-inspect
 LINTS += lint-inspect
-
-# Runs the source tree's dftracer-inspect. The first use installs its libraries.
-$(BUILD)/bin/dftracer-inspect: tests/inspect/rules.mk
-	$(call say,GEN,$@)
-	$(Q)printf '%s\n' '#!/bin/sh' 'venv="$(abspath $(VENVS))/inspect"' \
-		'[ -e "$$venv/.ready" ] || make -sC "$(CURDIR)" VENVS="$(abspath $(VENVS))" "$$venv/.ready" >&2 || exit' \
-		'PYTHONPATH="$(abspath cli)" exec "$$venv/bin/python" -m dftracer_inspect "$$@"' >$@
-	$(Q)chmod +x $@
 
 # ExecuTorch borrows the PyTorch of the torch environment, which is too large to install twice.
 $(VENVS)/inspect/.executorch: packaging/deps/executorch.pip $(VENVS)/inspect/.ready $(VENVS)/torch/.ready

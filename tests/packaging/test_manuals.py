@@ -45,7 +45,8 @@ def complete(*words, folder=None, socket="/nonexistent"):
         printf '%s\n' "${COMPREPLY[@]}"
     """
     command = ["bash", "-c", script, ROOT / "packaging/completions/dftracer.bash", *words]
-    offered = subprocess.check_output(command, cwd=folder, env=clean_environment(socket), text=True)
+    env = clean_environment(socket, PATH=f"{BIN}:{os.defpath}")
+    offered = subprocess.check_output(command, cwd=folder, env=env, text=True)
     return set(offered.splitlines()) - {""}
 
 
@@ -90,6 +91,7 @@ def test_completion_offers_paths_and_commands(tmp_path):
         (("start", "--data-dir", "=", "da"), {"data set"}),
         (("run", "-o", "da"), {"data set", "data.txt"}),
         (("run", "--duration", ""), set()),
+        (("run", "--layers", "faults,st"), {"faults,stdio"}),
         (("run", "-o", "out", "--", "sha256s"), {"sha256sum"}),
         (("run", "--output", "=", "out", "sha256s"), {"sha256sum"}),
         (("start", "--cgroup", "/sys/fs/cgr"), {"/sys/fs/cgroup"}),

@@ -1,0 +1,4 @@
+#pragma once
+
+/* `dftracerd agent`. */
+int agent_main(void);

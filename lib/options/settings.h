@@ -1,0 +1,53 @@
+/*
+ * The two messages by which the daemon has an agent resolve a recording's settings.
+ *
+ * The request has the client's context and flags, and may have:
+ *   log            INIT's log, which beats `output`
+ *   fallback_log   INIT's log, used if nothing else names an output
+ *   data_dirs      INIT's data dirs, which add to the others
+ *   if_enabled     go idle unless DFTRACER_ENABLE or the YAML file turn tracing on
+ *   forgiving      the job runs whatever the answer, so a mistake is only a warning
+ *   no_output      go idle in any case
+ *
+ * The settings have the `setting` of each row of option_table.h that has a value, and:
+ *   io, compress                                0 or 1
+ *   time_metric                                 NS, US, MS or SEC
+ *   folder, typed_folder, base, exact           where files go; `exact` if `log` names one
+ *   all                                         if every file is data
+ *   data_dir, each followed by its `spelling`s  the absolute paths that stand for it
+ *   data_exists                                 if some data dir is there already
+ *   layer                                       each ON_REQUEST or BY_PRELOAD layer that is on
+ *   preload                                     each BY_PRELOAD one again, for the client
+ *   interval_ns, min_duration_ns                if calls are summed
+ *   inclusion, exclusion                        each a rule for which are
+ *   warning, idle
+ */
+#pragma once
+
+#include "lib/base/failure.h"
+
+#define DATA_DIRS_MAX 256
+
+static inline bool names_trace_file(const char *path)
+{
+    return ends_with(path, ".pfw") || ends_with(path, ".pfw.gz");
+}
+
+/* A variable of the client's environment, or NULL. */
+static inline const char *request_variable(const struct dft_message *request, const char *name)
+{
+    size_t length = strlen(name);
+
+    dft_message_foreach (entry, request, "env")
+        if (starts_with(entry, name) && entry[length] == '=')
+            return entry + length + 1;
+    return NULL;
+}
+
+static inline bool settings_have_layer(const struct dft_message *settings, const char *name)
+{
+    dft_message_foreach (layer, settings, "layer")
+        if (equals(layer, name))
+            return true;
+    return false;
+}
