@@ -17,3 +17,27 @@ $(BUILD)/bin/dftracer-inspect: cli/rules.mk
 	$(Q)chmod +x $@
 
 PRODUCTS += $(BUILD)/bin/dftracer-inspect
+
+# The Slurm plugin, wherever Slurm's headers are. It suits only the release that they belong to.
+SLURM_PREFIX ?= $(if $(wildcard /usr/include/slurm/spank.h),/usr)
+SPANK_PLUGIN := lib/dftracer/spank_dftracer.so
+SPANK_SOURCE := cli/slurm/spank_dftracer.c
+SPANK_FLAGS = -DDFTRACER_BINDIR='"$(PREFIX)/bin"' $(patsubst %,-isystem %/include,$(filter-out /usr,$(SLURM_PREFIX)))
+PLUGSTACK_SAMPLE := $(PREFIX)/share/dftracer/plugstack.conf
+ifneq ($(SLURM_PREFIX),)
+PRODUCTS += $(BUILD)/$(SPANK_PLUGIN)
+INSTALLS += install-slurm
+endif
+INSTALLED += $(PREFIX)/$(SPANK_PLUGIN) $(PLUGSTACK_SAMPLE)
+tidy/$(SPANK_SOURCE): TIDY_FLAGS += $(SPANK_FLAGS)
+
+$(BUILD)/$(SPANK_PLUGIN): $(SPANK_SOURCE)
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(SPANK_FLAGS) \
+		-fPIC -shared $< -o $@
+
+.PHONY: install-slurm
+install-slurm: $(BUILD)/$(SPANK_PLUGIN)
+	$(Q)install -D -m 644 $< $(DESTDIR)$(PREFIX)/$(SPANK_PLUGIN)
+	$(Q)sed 's|@PREFIX@|$(PREFIX)|g' packaging/slurm/plugstack.conf.in | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(PLUGSTACK_SAMPLE)

@@ -6,7 +6,7 @@ PROGRAM_FLAGS := -pthread -fPIE -fstack-protector-strong -ffunction-sections \
 	$(or $(SANITIZE_FLAGS),-flto=auto)
 LINK_PROGRAM = $(CC) $(CFLAGS) $(PROGRAM_FLAGS) -pie -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
-PROTOCOL_SOURCES := lib/protocol/message.c lib/protocol/client.c
+PROTOCOL_SOURCES := $(wildcard lib/protocol/*.c)
 DAEMON_SOURCES := $(filter-out daemon/output/gzip_%,$(wildcard daemon/*.c daemon/*/*.c)) \
 	daemon/output/gzip_$(GZIP_LIBRARY).c $(wildcard lib/base/*.c lib/client/*.c lib/options/*.c) \
 	$(PROTOCOL_SOURCES)

@@ -5,6 +5,7 @@
 #include "control/session.h"
 #include "kernel/programs.h"
 #include "lib/protocol/client.h"
+#include "lib/protocol/spawn.h"
 #include "modes.h"
 
 #include <fcntl.h>

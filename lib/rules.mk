@@ -5,8 +5,11 @@ LIB_SONAME := libdftracer.so.1
 LIB_FLAGS := -fPIC -fvisibility=hidden -fno-lto -fno-sanitize=all
 LIB_HEADERS := $(wildcard lib/include/dftracer/*.h)
 lib_objects = $(patsubst %,$(BUILD)/obj/libdftracer/%.o,$(1))
-LIB_SESSION := $(call lib_objects,session exchange process protocol/message protocol/client)
-LIB_OBJECTS := $(call lib_objects,regions functions open_regions emit blocks) $(LIB_SESSION)
+# python/build_hook.py reads the next two lines, so they hold plain names.
+LIB_SESSION := session exchange process
+LIB_EVENTS := emit blocks
+LIB_SESSION_OBJECTS := $(call lib_objects,$(LIB_SESSION) $(PROTOCOL_SOURCES:lib/%.c=%))
+LIB_OBJECTS := $(call lib_objects,regions functions open_regions $(LIB_EVENTS)) $(LIB_SESSION_OBJECTS)
 
 # NAME=TARGET. Link lines and job scripts that were written for DFTracer use these names.
 LIB_LINKS := libdftracer.so=$(LIB_SONAME) libdftracer_core.so=$(LIB_SONAME) \
@@ -30,11 +33,11 @@ $(BUILD)/lib/$(LIB_SONAME): $(LIB_OBJECTS)
 	$(call say,LINK,$@)
 	$(Q)$(LIB_LINK) $^ -o $@
 
-$(BUILD)/lib/libdftracer_preload.so: $(call lib_objects,preload) $(LIB_SESSION)
+$(BUILD)/lib/libdftracer_preload.so: $(call lib_objects,preload) $(LIB_SESSION_OBJECTS)
 	$(call say,LINK,$@)
 	$(Q)$(LIB_LINK) $^ -o $@
 
-$(BUILD)/$(LIB_STDIO): $(call lib_objects,stdio/wrappers emit blocks) $(LIB_SESSION)
+$(BUILD)/$(LIB_STDIO): $(call lib_objects,stdio/wrappers $(LIB_EVENTS)) $(LIB_SESSION_OBJECTS)
 	$(call say,LINK,$@)
 	$(Q)$(LIB_LINK) $^ -ldl -o $@
 
@@ -62,8 +65,8 @@ install-lib: $(LIBRARIES) $(BUILD)/$(LIB_STDIO)
 	$(Q)install -m 644 $(BUILD)/lib/libdftracer.a $(DESTDIR)$(LIBDIR)
 	$(Q)scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && \
 		$(COMPILE) $(LIB_FLAGS) -UDFTRACER_BINDIR -DDFTRACER_BINDIR='"$(PREFIX)/bin"' \
-			-c lib/protocol/client.c -o "$$scratch/client.o" && \
-		$(AR) rs $(DESTDIR)$(LIBDIR)/libdftracer.a "$$scratch/client.o"
+			-c lib/protocol/find_program.c -o "$$scratch/find_program.o" && \
+		$(AR) rs $(DESTDIR)$(LIBDIR)/libdftracer.a "$$scratch/find_program.o"
 	$(Q)cp -Pf $(addprefix $(BUILD)/lib/,$(LIB_LINK_NAMES)) $(DESTDIR)$(LIBDIR)
 	$(Q)set -e; for file in $(LIB_TEMPLATES); do \
 		sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \

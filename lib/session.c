@@ -1,6 +1,9 @@
 #include "session.h"
 
 #include "exchange.h"
+#include "protocol/characters.h"
+#include "protocol/spawn.h"
+#include "protocol/switches.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,8 +23,6 @@
 #define FINALIZE_TIMEOUT_MS 30000
 #define LEAVING_TIMEOUT_MS 2000
 #define SILENCE_MS 30000
-#define INIT_ATTEMPTS 8
-#define RETRY_PAUSE_MS 10
 
 enum endpoint {
     NO_DAEMON,
@@ -76,6 +77,22 @@ static void write_to_stderr(const char *line, size_t length)
     sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
+/* Puts one ? for each unsafe character and each byte that is not UTF-8. Returns the new length. */
+static size_t mask_unsafe(char *text)
+{
+    const unsigned char *in = (const unsigned char *)text, *end = in + strlen(text);
+    char *out = text;
+
+    for (size_t size; in < end; in += size ?: 1) {
+        size = *in < 0x80 ? 1 : dft_sequence_length(in, end - in);
+        if (!size || (size == 1 ? *in < ' ' || *in == 0x7f : dft_is_unsafe(in, size)))
+            *out++ = '?';
+        else
+            out = (char *)memmove(out, in, size) + size;
+    }
+    return out - text;
+}
+
 __attribute__((format(printf, 1, 2))) static void warn_once(const char *format, ...)
 {
     char line[1024] = "dftracer: ";
@@ -87,9 +104,7 @@ __attribute__((format(printf, 1, 2))) static void warn_once(const char *format, 
     va_start(arguments, format);
     vsnprintf(line + length, sizeof(line) - length, format, arguments);
     va_end(arguments);
-    for (; line[length]; length++)
-        if ((unsigned char)line[length] < ' ' || line[length] == 0x7f)
-            line[length] = '?';
+    length = mask_unsafe(line);
     line[length] = '\n';
     write_to_stderr(line, length + 1);
 }
@@ -99,7 +114,7 @@ static int connect_endpoint(int endpoint)
     if (endpoint == SERVICE)
         return dft_connect_service();
     if (endpoint == PRIVATE)
-        return dft_connect_private(false);
+        return dft_connect_private();
     return dft_connect_beacon(endpoint - FIRST_BEACON);
 }
 
@@ -202,69 +217,59 @@ static bool is_silenced(void)
 /* The daemon reads the YAML file and has the last word; this only avoids starting one in vain. */
 static bool may_be_enabled(void)
 {
-    static const char *const falsehoods[] = {"0", "false", "no", "off"};
-    const char *enable = secure_getenv("DFTRACER_ENABLE") ?: "";
+    const char *enable = dft_setting("DFTRACER_ENABLE");
+    bool on;
 
-    enable += strspn(enable, " \t\r\n");
-    size_t length = strcspn(enable, " \t\r\n");
-    if (!length)
-        return *(secure_getenv("DFTRACER_CONFIGURATION") ?: "");
-    for (size_t i = 0; i < sizeof(falsehoods) / sizeof(*falsehoods); i++)
-        if (length == strlen(falsehoods[i]) && strncasecmp(enable, falsehoods[i], length) == 0)
-            return false;
-    return true;
+    if (!enable[strspn(enable, DFT_SPACE)])
+        return *dft_setting("DFTRACER_CONFIGURATION");
+    return dft_parse_switch(enable, &on) != 0 || on;
 }
 
-/* The service, or else a private daemon. Says why if there is neither. */
-static struct recorder connect_for_init(void)
+static void say_why_there_is_no_daemon(struct dft_attempt attempt)
 {
     const char *path = dft_service_path();
-    int fd = dft_connect_service();
 
-    if (fd >= 0)
-        return (struct recorder){.fd = fd, .endpoint = SERVICE};
-    if (fd != -ENOENT && fd != -ECONNREFUSED) {
-        warn_once("not tracing: cannot connect to %s: %s", path, strerror(-fd));
-        return (struct recorder){.fd = -1};
-    }
-
-    fd = dft_connect_private(true);
-    if (fd == -EPERM)
+    if (!attempt.is_private)
+        warn_once("not tracing: cannot connect to %s: %s", path, strerror(-attempt.fd));
+    else if (attempt.fd == -EPERM)
         warn_once("not tracing: no service at %s, and only root can start a private daemon; "
                   "ask for `dftracerd serve` on this node",
                   path);
-    else if (fd == -ENOENT)
+    else if (attempt.fd == -ENOENT)
         warn_once(
             "not tracing: no service at %s, and dftracerd was not found; install it (its deb or "
             "rpm, or `sudo make install` in its source), or name it in DFTRACER_DAEMON",
             path);
-    else if (fd < 0)
+    else
         warn_once("not tracing: no service at %s, and dftracerd did not start: %s", path,
-                  strerror(-fd));
-    return (struct recorder){.fd = fd, .endpoint = PRIVATE};
+                  strerror(-attempt.fd));
 }
 
-static int send_init(struct recorder daemon, const struct dft_message *request)
+static int send_init(int fd, int endpoint, const struct dft_message *request)
 {
     struct dft_message reply = {0};
-    int timeout_ms = daemon.endpoint == PRIVATE ? PRIVATE_INIT_TIMEOUT_MS : INIT_TIMEOUT_MS;
-    int error = dft_send_and_wait(copies.process, daemon.fd, request, timeout_ms)
-                    ?: dft_message_receive(daemon.fd, &reply, DFT_REPLY_MAX, DFT_STOPPED_CHECK_MS);
+    int timeout_ms = endpoint == PRIVATE ? PRIVATE_INIT_TIMEOUT_MS : INIT_TIMEOUT_MS;
+    int error = dft_send_and_wait(copies.process, fd, request, timeout_ms)
+                    ?: dft_message_receive(fd, &reply, DFT_REPLY_MAX, DFT_STOPPED_CHECK_MS);
     const char *complaint = dft_message_get(&reply, "error") ?: warning_in(&reply);
 
     if (complaint)
         warn_once("%s", complaint);
     if (dft_has_flag(&reply, "recorded"))
-        note_recorded(&reply, daemon.endpoint);
+        note_recorded(&reply, endpoint);
     dft_message_free(&reply);
-    dft_disconnect(daemon.fd);
     return error;
+}
+
+static int send_init_to_any(int fd, bool is_private, void *request)
+{
+    return send_init(fd, is_private ? PRIVATE : SERVICE, request);
 }
 
 /* Sends `request`, with `layers`, to `recorder` or else to a daemon that can start a recording. */
 static void request_layers(struct recorder recorder, struct dft_message *request, unsigned layers)
 {
-    int error = 0;
+    struct dft_attempt attempt = {.fd = recorder.fd};
 
     dft_message_add(request, "op", "init");
     dft_message_add(request, "io", layers & DFT_LAYER_IO ? "1" : "0");
@@ -274,19 +279,17 @@ static void request_layers(struct recorder recorder, struct dft_message *request
     dft_request_add_context(request);
 
     if (recorder.fd >= 0)
-        error = send_init(recorder, request);
-    for (int attempt = 0; recorder.fd < 0 && attempt < INIT_ATTEMPTS; attempt++) {
-        struct recorder daemon = connect_for_init();
-
-        error = daemon.fd < 0 ? 0 : send_init(daemon, request);
-        if (error != -ECONNRESET || daemon.endpoint != PRIVATE)
-            break;
-        poll(NULL, 0, RETRY_PAUSE_MS); /* it was just leaving */
-    }
-    if (error == -ETIMEDOUT)
+        attempt.error = send_init(recorder.fd, recorder.endpoint, request);
+    else
+        attempt = dft_ask_any_daemon(send_init_to_any, request);
+    if (attempt.fd >= 0)
+        dft_disconnect(attempt.fd);
+    else
+        say_why_there_is_no_daemon(attempt);
+    if (attempt.error == -ETIMEDOUT)
         copies.process->silent_until = dft_monotonic_ms() + SILENCE_MS;
-    if (error)
-        warn_once("dftracerd %s; running on without it", dft_describe_silence(error));
+    if (attempt.error)
+        warn_once("dftracerd %s; running on without it", dft_describe_silence(attempt.error));
     dft_message_free(request);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include "lib/protocol/client.h"
+#include "lib/protocol/spawn.h"
 
 #include <poll.h>
 
@@ -42,8 +43,8 @@ int daemon_connect(struct failure *failure)
 {
     int connection = dft_connect_service();
 
-    if (connection == -ENOENT || connection == -ECONNREFUSED)
-        connection = dft_connect_private(false);
+    if (dft_means_no_service(connection))
+        connection = dft_connect_private();
     return connection < 0 ? explain(connection, failure) : connection;
 }
 
@@ -91,12 +92,27 @@ int daemon_ask_service(const struct dft_message *request, struct dft_message *re
     return failure_from_reply(failure, reply) ?: take_fd(&connection);
 }
 
+struct question {
+    const struct dft_message *request;
+    struct dft_message *reply;
+};
+
+static int put_question(int connection, bool is_private, void *context)
+{
+    const struct question *question = context;
+
+    (void)is_private;
+    return dft_exchange(connection, question->request, question->reply, START_TIMEOUT_MS);
+}
+
 int daemon_ask_any(const struct dft_message *request, struct dft_message *reply,
                    struct failure *failure)
 {
-    AUTO_CLOSE int connection = dft_ask_any_daemon(request, reply, START_TIMEOUT_MS);
+    struct dft_attempt attempt =
+        dft_ask_any_daemon(put_question, &(struct question){request, reply});
+    AUTO_CLOSE int connection = attempt.fd;
 
-    if (connection < 0)
-        return explain(connection, failure);
+    if (connection < 0 || attempt.error)
+        return explain(attempt.error ?: connection, failure);
     return take_reply(connection, reply, failure) ?: take_fd(&connection);
 }

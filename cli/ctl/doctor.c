@@ -4,6 +4,7 @@
 #include "lib/client/kernel_features.h"
 #include "lib/client/summary.h"
 #include "lib/protocol/client.h"
+#include "lib/protocol/find_program.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -23,7 +24,7 @@ static bool have_daemon_check(void)
     pid_t child;
 
     signal(SIGCHLD, SIG_DFL); /* if ignored, its status would be lost */
-    if (dft_find_daemon(path) &&
+    if (dft_find_daemon(path, (char[PATH_MAX]){}) &&
         !posix_spawn(&child, path, NULL, NULL, (char *[]){"dftracerd", "check", NULL}, environ))
         return waitpid(child, &status, 0) > 0 && status == 0;
     features_report(NULL);

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-# What a terminal obeys, what reorders or breaks a line, and what is invisible. lib/base/text.c
-# has the same list.
+# What a terminal obeys, what reorders or breaks a line, and what is invisible.
+# lib/protocol/characters.h has the same list.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
     "\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"

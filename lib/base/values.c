@@ -1,5 +1,7 @@
 #include "values.h"
 
+#include "lib/protocol/switches.h"
+
 #include <ctype.h>
 
 struct unit {
@@ -29,12 +31,7 @@ static bool is_one_of(const char *text, const char *names)
 
 int parse_bool(const char *text, bool *value)
 {
-    bool yes = is_one_of(text, " 1 true yes on y ");
-
-    if (!yes && !is_one_of(text, " 0 false no off n "))
-        return -EINVAL;
-    *value = yes;
-    return 0;
+    return dft_parse_switch(text, value);
 }
 
 /* `units` ends with an empty row. Two spaces in a row stand for no unit. */

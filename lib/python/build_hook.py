@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,9 +14,19 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-SESSION = ["session.c", "exchange.c", "process.c", "protocol/message.c", "protocol/client.c"]
+LIB = Path(__file__).parents[1]
+
+
+def listed(variable: str) -> list[str]:
+    """The sources that lib/rules.mk gives that name."""
+    (names,) = re.findall(rf"(?m)^{variable} := (.*)", (LIB / "rules.mk").read_text("utf-8"))
+    return [f"{name}.c" for name in names.split()]
+
+
+PROTOCOL = sorted(f"protocol/{source.name}" for source in LIB.glob("protocol/*.c"))
+SESSION = [*listed("LIB_SESSION"), *PROTOCOL]
 LIBRARIES = {
-    "dftracer/_native.abi3.so": ["python/native.c", "emit.c", "blocks.c", *SESSION],
+    "dftracer/_native.abi3.so": ["python/native.c", *listed("LIB_EVENTS"), *SESSION],
     "dftracer/lib/libdftracer_preload.so": ["preload.c", *SESSION],
 }
 FLAGS = "-std=gnu11 -D_GNU_SOURCE -shared -fPIC -fvisibility=hidden -fno-lto -Wl,-z,nodelete"

@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include "lib/emit.h"
+#include "lib/protocol/switches.h"
 #include "lib/session.h"
 
 /*
@@ -166,6 +167,14 @@ static PyObject *now(PyObject *Py_UNUSED(module), IGNORED_ARGUMENTS)
     return PyLong_FromUnsignedLongLong(dft_now_ns());
 }
 
+static PyObject *is_on(PyObject *Py_UNUSED(module), PyObject *value)
+{
+    const char *text = PyBytes_AsString(value);
+    bool on;
+
+    return text ? PyBool_FromLong(dft_parse_switch(text, &on) == 0 && on) : NULL;
+}
+
 static PyObject *initialize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *log, *data_dirs;
@@ -198,6 +207,7 @@ static PyMethodDef methods[] = {
     {"emit_metadata", emit_metadata, METH_VARARGS, "Records a key and a value."},
     {"emit_app_metadata", emit_app_metadata, METH_O, "Adds tags to the end event."},
     {"mark_used", mark_used, METH_O, "Adds a name to the end event."},
+    {"is_on", is_on, METH_O, "Whether a setting's value means on."},
     {"initialize", initialize, METH_VARARGS, "Asks to be recorded."},
     {"finalize", finalize, METH_NOARGS, "Returns when this process's files are complete."},
     {0},

@@ -84,6 +84,17 @@ def test_import_leaves_the_process_alone(job):
     assert job.stdout == "False True ERROR\n"
 
 
+@pytest.mark.parametrize(("value", "on"), [("y", True), (" On\r", True), ("N", False)])
+def test_python_and_the_daemon_read_the_switch_alike(job, value, on):
+    code = """
+        from dftracer.python import DFTRACER_ENABLE
+        from dftracer import _native
+        print(DFTRACER_ENABLE, _native.recording())
+    """
+    job.start(code, DFTRACER_ENABLE=value)
+    assert job.stdout == f"{on} {on}\n"
+
+
 @pytest.mark.parametrize("mode", ["application", "preload", "hybrid"])
 def test_a_spawned_pool_is_recorded(job, installed, mode):
     preload = {"LD_PRELOAD": str(installed.site / "dftracer/lib/libdftracer_preload.so")}

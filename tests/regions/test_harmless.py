@@ -33,7 +33,7 @@ NO_DAEMON = {"DFTRACER_DAEMON": "/nonexistent"}
 
 def test_a_program_that_is_not_enabled_is_silent_and_leaves_nothing(lone_job):
     lone_job.run(PUPPET, *WORK, env=lone_job.bare)
-    for value in ["0", "false", " Off\r", ""]:
+    for value in ["0", "false", " Off\r", "N", "no", ""]:
         lone_job.run(PUPPET, *WORK, settings={"DFTRACER_ENABLE": value, **NO_DAEMON})
     assert sorted(path.name for path in lone_job.folder.rglob("*")) == ["data", "f"]
 
@@ -107,9 +107,19 @@ def test_the_one_line_neither_blocks_nor_raises_sigpipe(lone_job):
         (b"HTTP/1.0 400 Bad Request\r\n", "cannot read"),
         (frame(b"", version=9), "cannot read"),
         (frame(fields(error="no\nway\x1b[2J", code="denied")), "dftracer: no?way?[2J"),
+        (frame(fields(error="a\x9b2J\u202eb\u2066\u00e9\U000e0041")), "dftracer: a?2J?b?\u00e9?"),
+        (frame(b"error=a\x9b2J\xe2\x80\0"), "dftracer: a?2J??"),
         (frame(fields(error="x" * 100000)), "dftracer: xxx"),
     ],
-    ids=["hang-up", "nonsense", "later-version", "control-characters", "long"],
+    ids=[
+        "hang-up",
+        "nonsense",
+        "later-version",
+        "control-characters",
+        "reordering",
+        "not-utf-8",
+        "long",
+    ],
 )
 def test_a_bad_reply_costs_one_line(lone_job, reply, complaint):
     with MockDaemon(lone_job.socket, lambda request: reply):

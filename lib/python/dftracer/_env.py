@@ -2,6 +2,8 @@
 
 import os
 
+from . import _native
+
 DFTRACER_ENABLE_ENV = "DFTRACER_ENABLE"
 DFTRACER_INIT_ENV = "DFTRACER_INIT"
 DFTRACER_LOG_LEVEL_ENV = "DFTRACER_LOG_LEVEL"
@@ -12,7 +14,7 @@ def _setting(name: str, default: str) -> str:
     return os.environ.get(name, "").strip().upper() or default
 
 
-DFTRACER_ENABLE: bool = _setting(DFTRACER_ENABLE_ENV, "0") in ("1", "TRUE", "YES", "ON")
+DFTRACER_ENABLE: bool = _native.is_on(os.fsencode(os.environ.get(DFTRACER_ENABLE_ENV, "")))
 DFTRACER_INIT_PRELOAD: bool = _setting(DFTRACER_INIT_ENV, "PRELOAD") == "PRELOAD"
 DFTRACER_LOG_LEVEL: str = _setting(DFTRACER_LOG_LEVEL_ENV, "ERROR")
 TIME_METRIC: str = _setting(DFTRACER_TIME_METRIC_ENV, "US")
