@@ -11,20 +11,26 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-int __real_yaml_file_read(const char *path, yaml_visitor *visit, void *context,
-                          struct failure *failure);
+int __real_yaml_file_read_with_warnings(const char *path, yaml_visitor *visit, void *context,
+                                        struct dft_message *warnings, struct failure *failure);
 
 static const char *yaml;
 
-int __wrap_yaml_file_read(const char *path, yaml_visitor *visit, void *context,
-                          struct failure *failure)
+int __wrap_yaml_file_read_with_warnings(const char *path, yaml_visitor *visit, void *context,
+                                        struct dft_message *warnings, struct failure *failure)
 {
     AUTO_CLOSE int file = memfd_create("yaml", 0);
     AUTO_FREE char *stand_in = format_string("/proc/self/fd/%d", file);
 
     (void)path;
     dprintf(file, "%s", yaml);
-    return __real_yaml_file_read(stand_in, visit, context, failure);
+    return __real_yaml_file_read_with_warnings(stand_in, visit, context, warnings, failure);
+}
+
+int __wrap_yaml_file_read(const char *path, yaml_visitor *visit, void *context,
+                          struct failure *failure)
+{
+    return __wrap_yaml_file_read_with_warnings(path, visit, context, NULL, failure);
 }
 
 int __wrap_agent_start(struct agent *agent, const struct credentials *user, int proc, mode_t umask,
