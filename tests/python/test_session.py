@@ -87,12 +87,12 @@ def test_import_leaves_the_process_alone(job):
 @pytest.mark.parametrize(("value", "on"), [("y", True), (" On\r", True), ("N", False)])
 def test_python_and_the_daemon_read_the_switch_alike(job, value, on):
     code = """
-        from dftracer.python import DFTRACER_ENABLE
-        from dftracer import _native
-        print(DFTRACER_ENABLE, _native.recording())
+        from dftracer.python import DFTRACER_ENABLE, dft_fn
+        with dft_fn("app", "work"):
+            print(DFTRACER_ENABLE)
     """
-    job.start(code, DFTRACER_ENABLE=value)
-    assert job.stdout == f"{on} {on}\n"
+    trace = job.start(code, DFTRACER_ENABLE=value)
+    assert (job.stdout, job.stderr, len(trace.regions)) == (f"{on}\n", "", on)
 
 
 @pytest.mark.parametrize("mode", ["application", "preload", "hybrid"])
