@@ -189,7 +189,7 @@ def _unseen(trace: Trace) -> list[str]:
     if layers["stdio"]:
         notes.append("stdio calls count in their layer only; the totals are of the calls beneath.")
     if unsure := trace.value(
-        """SELECT count(*) FROM (SELECT args FROM raw WHERE layer IN ('io_uring', 'aio'))
+        """SELECT count(*) FROM (SELECT args FROM raw WHERE is_async(layer))
         WHERE coalesce(args ->> 'unfinished', args ->> 'result_uncertain') IN ('1', 'true')"""
     ):
         notes.append(

@@ -1,11 +1,11 @@
 -- The tables that lines are read into, and the macros that classify them.
+-- classes.py defines the types `kind` and `layer`, and what else follows from the daemon's tables.
 
-CREATE TYPE kind AS ENUM ('io', 'stdio', 'region', 'process', 'counter', 'tracer', 'metadata');
 CREATE TYPE phase AS ENUM ('event', 'sum', 'counter', 'metadata');
 CREATE TYPE op AS ENUM ('read', 'write', 'metadata', 'sync', 'other', 'fault');
-CREATE TYPE layer AS ENUM ('syscall', 'io_uring', 'aio', 'mmap', 'stdio');
 
-CREATE MACRO op_of(name) AS (CASE
+-- For the calls that only other tools record.
+CREATE MACRO guessed_op_of(name) AS CASE
     WHEN regexp_matches(name, '^(__)?(p?readv?(64)?(v|v2|2)?|fread|fgets|f?getc|getchar|getw|getline|getdelim)(_unlocked)?(_chk)?$')
         OR regexp_matches(name, '^(__isoc(99|23)_)?v?f?scanf$')
         THEN 'read'
@@ -15,9 +15,13 @@ CREATE MACRO op_of(name) AS (CASE
     -- Calls that touch no file. The time that a parent spends in waitpid is not I/O.
     WHEN regexp_matches(name, '^(v?fork|clone3?|exec.*|_?exit.*|wait.*|kill|pipe2?|sysconf|umask|munmap|madvise|mprotect|m(un)?lock(all)?|(__)?getcwd.*)$')
         THEN NULL
-    WHEN regexp_matches(name, 'open|close|creat|stat|seek|tell|access|link|dir|rename|remove|chmod|chown|utime|truncate|fcntl|xattr|realpath|mknod|mkfifo|[gs]etpos|rewind|tmpfile')
+    WHEN regexp_matches(name, 'open|close|creat|stat|seek|tell|access|link|dir|rename|remove|chmod|chown|utime|truncate|fcntl|^lockf|xattr|realpath|mknod|mkfifo|[gs]etpos|rewind|tmpfile')
         THEN 'metadata'
-    ELSE 'other' END)::op;
+    ELSE 'other' END;
+
+-- No row has our `exit`: it is the end of a process, however that came.
+CREATE MACRO op_of(name) AS
+    CASE WHEN name <> 'exit' THEN listed_op_of(name, guessed_op_of(name)) END::op;
 
 CREATE MACRO integer_arg(args, key) AS try_cast(args ->> key AS BIGINT);
 
@@ -89,6 +93,8 @@ WITH lines AS (
         CASE WHEN cat = 'POSIX' OR cat = 'posix' THEN 'syscall'::layer
             WHEN cat IN ('STDIO', 'stdio') THEN 'stdio'::layer
             WHEN cat = 'MMAP' AND name IN ('major_fault', 'minor_fault') THEN 'mmap'::layer
+            -- A program may choose a layer's category for its regions, too.
+            WHEN outer_layer_of(cat) IS NOT NULL AND (args ->> 'level') IS NULL THEN outer_layer_of(cat)
             END AS interface
     FROM read_json(paths, format = 'newline_delimited', ignore_errors = true, records = true,
         hive_partitioning = false,
@@ -129,7 +135,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         ELSE common.storage_bytes END AS storage_bytes,
     CASE WHEN kind <> 'io'::kind THEN NULL
         WHEN common.via IS NULL OR interface <> 'syscall'::layer THEN interface
-        WHEN common.via IN ('io_uring', 'aio') THEN common.via::layer ELSE interface END AS layer,
+        WHEN is_async(common.via) THEN common.via::layer ELSE interface END AS layer,
     -- 2.0 hides the number of folded reads and writes under their own `count`.
     CASE WHEN aggregated THEN greatest(1, coalesce(integer_arg(args, 'dft_cnt'),
         CASE WHEN (args ->> 'count_sum') IS NULL THEN integer_arg(args, 'count') END))
@@ -138,7 +144,9 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
             CASE WHEN (args ->> 'errno') IS NOT NULL THEN -1 END)
         ELSE common.ret END AS ret,
     CASE WHEN interface = 'stdio'::layer
-        THEN stdio_bytes_of(name, args, common.ret, coalesce(summed, 1)) END AS stdio_bytes,
+        THEN stdio_bytes_of(name, args, common.ret, coalesce(summed, 1))
+        WHEN interface = outer_layer_of(cat)
+        THEN total_arg(args, 'bytes', coalesce(summed, 1)) END AS stdio_bytes,
     CASE WHEN interface = 'stdio'::layer THEN contains(args, '"bytes') END AS our_stdio,
     CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind OR common.filter_uncertain
         OR common.via IS NOT NULL AND (contains(args, '"unfinished"') OR contains(args, '"result_uncertain"'))

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import findings, health, training
+from .classes import LAYERS
 from .intervals import Flags, Ints
-from .sweep import LAYERS, OPS, READ, WRITE, Sweep, Tally
+from .sweep import OPS, READ, WRITE, Sweep, Tally
 from .trace import Row, Trace
 
 NAMING = {

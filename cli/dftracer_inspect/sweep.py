@@ -12,13 +12,14 @@ from functools import partial
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from .classes import ASYNC_LAYERS, LAYERS
 from .intervals import Bins, Columns, Cover, Depth, Exposure, Flags, Ints, Nesting, stable_order
 from .percentiles import Percentiles
 from .trace import Trace
 
 OPS = ("read", "write", "metadata", "sync", "other", "fault")
-LAYERS = ("syscall", "io_uring", "aio", "mmap", "stdio")
-IO_URING, AIO = LAYERS.index("io_uring"), LAYERS.index("aio")
+# By a layer's code. The last is for -1, which is no layer.
+IS_ASYNC = np.array([name in ASYNC_LAYERS for name in (*LAYERS, None)])
 READ, WRITE, METADATA = range(3)
 SMALL_READ = 32 << 10
 TIME_BINS = 200
@@ -31,14 +32,14 @@ COLUMNS = """duration, thread, name_id, coalesce(file, -1) AS file,
 # At one start, regions come before calls and outer regions, which end later, before inner ones.
 ORDERED = f"""
 SELECT start - (SELECT origin FROM span) AS began, coalesce("offset", -1) AS "offset", {COLUMNS}
-FROM records WHERE kind IN ('io', 'stdio', 'region') AND NOT aggregated
+FROM records WHERE (is_call(kind) OR kind = 'region') AND NOT aggregated
 ORDER BY began, CASE WHEN records.op IS NULL THEN -1 - duration ELSE 0 END,
     CASE WHEN records.op IS NULL THEN -sequence ELSE sequence END
 """
 SUMS = f"""
 SELECT since - origin AS began, until - origin AS "end", calls,
     coalesce(smallest > 0 AND largest < {SMALL_READ}, false) AS small, {COLUMNS}
-FROM sums, span WHERE kind IN ('io', 'stdio', 'region')
+FROM sums, span WHERE (is_call(kind) OR kind = 'region')
 """
 
 
@@ -241,7 +242,7 @@ class Sweep:
             start = batch["began"] = np.minimum(batch["began"], self.span)
             batch["end"] = np.minimum(batch.get("end", start + batch["duration"]), self.span)
             batch["process"] = self._process_of.take(batch["thread"])
-            batch["async"] = (batch["layer"] == IO_URING) | (batch["layer"] == AIO)
+            batch["async"] = IS_ASYNC[batch["layer"]]
             yield batch
             self._trace.progress.advance(len(frame))
 

@@ -120,9 +120,12 @@ FROM parts JOIN processes USING (process);
 
 CREATE TABLE names AS
 SELECT row_number() OVER (ORDER BY cat, name, kind)::INTEGER - 1 AS name_id, *,
-    CASE WHEN kind <> 'io' THEN NULL WHEN cat = 'MMAP' THEN 'fault'::op ELSE op_of(name) END AS op,
+    CASE WHEN kind = 'io' THEN outer_layer_of(cat) END AS outer_layer,
+    CASE WHEN kind <> 'io' OR outer_layer IS NOT NULL THEN NULL
+        WHEN cat = 'MMAP' THEN 'fault'::op ELSE op_of(name) END AS op,
     coalesce(op IN ('read', 'write'), false) AS moves_data, cat IN ('STDIO', 'stdio') AS stdio,
-    CASE WHEN kind = 'io' AND op IS NULL THEN 'process'::kind ELSE kind END AS shown_kind
+    CASE WHEN outer_layer IS NOT NULL THEN outer_layer::VARCHAR::kind
+        WHEN kind = 'io' AND op IS NULL THEN 'process'::kind ELSE kind END AS shown_kind
 FROM spellings WHERE kind <> 'metadata';
 
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
@@ -137,8 +140,9 @@ SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS
     CASE WHEN moves_data AND NOT (stdio AND from_daemon)
         THEN CASE WHEN ret < 0 THEN 0 WHEN stdio THEN stdio_bytes ELSE ret END END AS size,
     tid, id, "offset", ret, calls, aggregated, args, layer, storage_bytes,
-    coalesce(layer IN ('io_uring', 'aio'), false) AS async,
-    CASE WHEN stdio AND moves_data THEN greatest(stdio_bytes, 0) END AS stdio_bytes
+    coalesce(is_async(layer), false) AS async,
+    CASE WHEN stdio AND moves_data OR outer_layer IS NOT NULL
+        THEN greatest(stdio_bytes, 0) END AS stdio_bytes
 FROM (SELECT *, rowid AS place, file_key_of(file, segment) AS file_key FROM raw) raw
 JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
 LEFT JOIN file_ids ON file_ids.key = file_key;
@@ -186,4 +190,4 @@ SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
     duration AS dur_ns, calls, id, args,
     CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes
 FROM records JOIN processes USING (process) JOIN names USING (name_id) LEFT JOIN files USING (file), span
-WHERE records.kind IN ('io', 'stdio', 'region', 'process');
+WHERE is_call(records.kind) OR records.kind IN ('region', 'process');

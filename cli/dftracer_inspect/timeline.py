@@ -96,7 +96,7 @@ def _misfits(trace: Trace) -> pd.DataFrame:
     current, ends = None, list[int]()
     cursor = trace.db.execute(
         """SELECT rowid, thread, start, finish FROM shown
-        WHERE kind IN ('io', 'stdio', 'region', 'process') AND NOT async AND NOT aggregated
+        WHERE (is_call(kind) OR kind IN ('region', 'process')) AND NOT async AND NOT aggregated
         ORDER BY thread, start, finish DESC, sequence DESC"""
     )
     while rows := cursor.fetchmany(ROWS_PER_FETCH):

@@ -16,6 +16,7 @@ import duckdb
 import numpy as np
 
 from . import InspectError
+from .classes import definitions
 from .inputs import Inputs, find_inputs
 from .limits import memory_within_limits
 from .progress import Progress
@@ -102,7 +103,7 @@ class Trace:
         return value
 
     def load(self, keep_args: bool) -> None:
-        self.db.execute(resource("schema.sql"))
+        self.db.execute(definitions() + resource("schema.sql"))
         self.progress.stage("reading", sum(source.size for source in self.sources))
         batches, first_piece = self._batches(), 0
         # In one transaction and in any order, each thread writes its rows once, with no log.

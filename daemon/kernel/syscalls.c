@@ -23,7 +23,7 @@
 /* clang-format on */
 
 const struct syscall_row syscall_rows[] = {
-#define SYSCALL(syscall, x86_64, aarch64, name, kind, ...)                           \
+#define SYSCALL(syscall, x86_64, aarch64, name, kind, class, ...)                    \
     {#syscall,    #name,        !__builtin_strcmp(#syscall, #name), x86_64, aarch64, \
      CALL_##kind, {__VA_ARGS__}},
 #include "bpf/syscall_table.h"

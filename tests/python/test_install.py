@@ -42,7 +42,7 @@ def test_the_wheel_is_typed_stable_abi_and_offers_torch():
 
 def test_pip_installs_from_a_git_url(new_job, tmp_path):
     source = tmp_path / "source"
-    for folder in ("lib", "cli"):
+    for folder in ("bpf", "lib", "cli"):
         shutil.copytree(ROOT / folder, source / folder)
     for file in ("pyproject.toml", "Makefile", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / file, source)
