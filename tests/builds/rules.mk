@@ -12,8 +12,8 @@ in_roots = $(call pytest,pytest,$@,--timeout 7200 'tests/builds/$(1)')
 
 DEBIAN_TESTS := $(DEBIAN_RELEASES:%=test-debian-%)
 DEBIAN_SOAKS := $(DEBIAN_RELEASES:%=soak-debian-%)
-SOAKS += $(DEBIAN_SOAKS) soak-clang soak-libbpf
-.PHONY: $(DEBIAN_TESTS) $(DEBIAN_SOAKS) soak-clang soak-libbpf
+SOAKS += $(DEBIAN_SOAKS) soak-clang soak-libbpf soak-zlib
+.PHONY: $(DEBIAN_TESTS) $(DEBIAN_SOAKS) soak-clang soak-libbpf soak-zlib
 
 $(DEBIAN_TESTS): test-debian-%: deps-roots
 	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-$*.tar
@@ -30,6 +30,10 @@ soak-clang: deps-build deps-roots
 soak-libbpf: deps-roots
 	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-11.tar $(ROOTS)/libbpf-13.tar.gz
 	$(Q)$(call in_roots,test_old_system.py)
+
+soak-zlib: all $(VENVS)/pytest/.ready
+	$(Q)$(MAKE) -j$(JOBS) BUILD=$(BUILD)/zlib GZIP_LIBRARY=zlib $(BUILD)/zlib/bin/dftracerd
+	$(Q)$(call pytest,pytest,$@,tests/builds/test_zlib.py)
 
 # Private, since a root holds setuid programs and this machine's proxy settings.
 $(ROOTS)/debian-%.tar: tests/builds/make-root.sh
