@@ -120,9 +120,14 @@ def test_an_offset_is_right_or_flagged_when_threads_share_a_position(each_tracer
     true = sorted(tuple(map(int, line.split())) for line in lines)
     reads = [event for event in each_tracer.trace().named("read") if event["args"]["ret"]]
     assert len(reads) == len(true) == len(offsets)
+    wrong = 0
     for (tid, offset), event in zip(true, sorted(reads, key=lambda event: event["tid"])):
         assert event["tid"] == tid
         assert event["args"]["offset"] == offset or event["args"]["offset_uncertain"]
+        wrong += event["args"]["offset"] != offset
+    # Only a read that another overtakes on its way out of the kernel. service/test_stalls.py has
+    # one that is overtaken on its way in.
+    assert wrong < len(reads) / 50
 
 
 def test_relative_dirfd_and_dotdot_paths(each_tracer):
