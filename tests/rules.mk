@@ -17,6 +17,9 @@ $(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard 
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined \
 		-fno-sanitize-recover=all $< $(UNIT_SOURCES) -lyaml -lm -o $@
 
+# What the fixtures of support/fixtures.py run.
+USER_PROGRAMS := $(addprefix $(BUILD)/tests/,service/puppet service/gatefs faults/load regions/puppet-static)
+
 SUITES += test-tracer
 .PHONY: test-tracer demo lint-format lint-python lint-shell
 test-tracer: all $(WORKLOADS) $(UNIT_TESTS) $(VENVS)/core/.ready

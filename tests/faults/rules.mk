@@ -1,7 +1,6 @@
 # Faults, sizes, containers and the spool. Long forms are marked `soak`.
 
-FAULT_PROGRAMS := $(addprefix $(BUILD)/tests/,faults/load faults/skip_hooks.so service/puppet service/gatefs \
-	regions/puppet regions/puppet-static)
+FAULT_PROGRAMS := $(USER_PROGRAMS) $(addprefix $(BUILD)/tests/,faults/skip_hooks.so regions/puppet)
 TEST_PROGRAMS += $(addprefix $(BUILD)/tests/faults/,load skip_hooks.so)
 
 $(BUILD)/tests/faults/load: tests/faults/programs/load.c

@@ -6,11 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from service.harness import ALICE, BOB, become, children_of
+from support.holdings import holdings, wait_for_holdings
+from support.processes import children_of
 from support.tracer import BUILD, VARIANTS
 from support.traces import load_traces
-
-from .harness import holdings, wait_for_holdings
+from support.users import ALICE, BOB, become
 
 NAMESPACES = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
 FLAGS = ("-o", "out/t", "-d", "/data", "-d", "/opt", "-d", "/images")

@@ -6,9 +6,8 @@ import textwrap
 from collections import Counter
 
 import pytest
+from support.holdings import map_entries
 from support.tracer import VARIANTS, wait_until
-
-from .harness import map_entries
 
 PRELUDE = """
 import os, sys, time

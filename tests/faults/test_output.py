@@ -4,20 +4,11 @@ import random
 import shutil
 
 import pytest
-from service.harness import BOB, writes
+from support.holdings import holdings, memory, wait_for_holdings
+from support.mounts import filled, mount_tmpfs
 from support.tracer import wait_until
-from support.traces import load_traces
-
-from .harness import (
-    filled,
-    holdings,
-    memory,
-    mount_tmpfs,
-    problems,
-    recorded_load,
-    totals,
-    wait_for_holdings,
-)
+from support.traces import load_traces, totals, writes
+from support.users import BOB, problems, recorded_load
 
 NO_SPACE = "No space left on device"
 

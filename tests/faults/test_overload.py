@@ -7,16 +7,11 @@ import time
 from collections import Counter
 
 import pytest
-from service.harness import children_of, read_or_empty
+from support.holdings import kernel_objects, open_kernel_object
+from support.processes import children_of, read_or_empty
 from support.tracer import VARIANTS, WORKLOADS, wait_until
-
-from .harness import (
-    assert_rightly_named,
-    kernel_objects,
-    open_kernel_object,
-    recorded_load,
-    totals,
-)
+from support.traces import assert_rightly_named, totals
+from support.users import recorded_load
 
 CHURNERS = 3
 

@@ -4,17 +4,10 @@ import gzip
 import json
 
 import pytest
-from support.traces import Trace
-
-from .harness import (
-    assert_rightly_named,
-    cpu_seconds,
-    holdings,
-    memory,
-    recorded_load,
-    totals,
-    wait_for_holdings,
-)
+from support.holdings import holdings, memory, wait_for_holdings
+from support.processes import cpu_seconds
+from support.traces import Trace, assert_rightly_named, totals
+from support.users import recorded_load
 
 DEPTH = 200
 # Tables by slot, touched as pids go round, and the top of each of the allocator's arenas.

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from service.harness import BOB, Puppet, writes
+from support.holdings import map_entries
 from support.tracer import BUILD, wait_until
-
-from .harness import map_entries
+from support.traces import writes
+from support.users import BOB, Puppet
 
 # Runs a program under a chosen pid, in a clone3 call with set_tid.
 UNDER_PID = """

@@ -8,11 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from service.harness import ALICE, TEAM, children_of, writes
+from support.holdings import holdings, wait_for_holdings
+from support.mounts import filled, mount_tmpfs
+from support.processes import children_of
 from support.tracer import wait_until
-from support.traces import Trace, load_traces
-
-from .harness import filled, holdings, mount_tmpfs, problems, totals, wait_for_holdings
+from support.traces import Trace, load_traces, totals, writes
+from support.users import ALICE, TEAM, problems
 
 NOTES = "dftracer-spool-*.txt"
 

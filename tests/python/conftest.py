@@ -3,8 +3,7 @@
 import sysconfig
 
 import pytest
-
-from .harness import WHEEL, Environment, Job
+from support.python_jobs import WHEEL, Environment, Job
 
 
 def environment_with_torch(folder):

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
-from .harness import PROGRAMS, TORCH, contains, line_of
+from support.python_jobs import PROGRAMS, TORCH, line_of
+from support.traces import contains
 
 MODELS = PROGRAMS / "models.py"
 

@@ -4,9 +4,8 @@ import shutil
 import zipfile
 
 import pytest
+from support.python_jobs import PROGRAMS, TORCH
 from support.tracer import BUILD
-
-from .harness import PROGRAMS, TORCH
 
 HOOKED = PROGRAMS / "hooked.py"
 supported = pytest.mark.skipif(TORCH < (2, 6), reason="every hook is off on this PyTorch")

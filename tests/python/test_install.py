@@ -5,9 +5,8 @@ import subprocess
 import zipfile
 
 import pytest
+from support.python_jobs import WHEEL, Environment
 from support.tracer import ROOT
-
-from .harness import WHEEL, Environment
 
 PROGRAM = """
     from dftracer.python import ai, dft_fn, dftracer

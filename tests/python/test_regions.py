@@ -4,7 +4,9 @@ import random
 import signal
 import subprocess
 
-from .harness import CTL, PRELUDE, contains, tags
+from support.python_jobs import PRELUDE
+from support.tracer import CTL
+from support.traces import contains, tags
 
 
 def test_decorators_name_their_regions_and_nest(job):

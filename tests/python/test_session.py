@@ -1,8 +1,8 @@
 """Programs that ask to be traced, in the ways that DFTracer's pages show."""
 
 import pytest
-
-from .harness import PROGRAMS, contains
+from support.python_jobs import PROGRAMS
+from support.traces import contains
 
 WRITER = """
     import json, os

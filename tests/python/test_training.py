@@ -2,8 +2,7 @@
 
 import pytest
 from support.tracer import ROOT
-
-from .harness import contains
+from support.traces import contains
 
 EXAMPLE = ROOT / "docs/examples/train_cnn.py"
 SAMPLES, BATCH, WORKERS = 24, 4, 2

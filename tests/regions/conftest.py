@@ -1,33 +1,26 @@
-import ctypes
 import os
 import signal
 import tempfile
 from pathlib import Path
 
 import pytest
+from support.c_jobs import Job
+from support.namespaces import new_network
+from support.processes import private_daemons
 from support.tracer import Service
-
-pytest.register_assert_rewrite("harness")
-
-from harness import Job, private_daemons  # noqa: E402
-
-CLONE_NEWNET = 0x40000000
 
 
 @pytest.fixture(scope="module", autouse=True)
 def own_abstract_sockets():
     """The library greets every beacon that it can see, and these tests stop and fake daemons."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    with open("/proc/self/ns/net") as original:
-        assert libc.unshare(CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
+    with new_network():
         yield
-        assert libc.setns(original.fileno(), CLONE_NEWNET) == 0
 
 
 @pytest.fixture(scope="module")
 def service():
     with Service(os.environ.get("DFTRACER_BPF_VARIANT", "auto"), "shards: 2\n") as running:
-        yield running.socket
+        yield running
         assert running.process.poll() is None
 
 
@@ -44,7 +37,7 @@ def make_job(socket=None):
 @pytest.fixture
 def job(service):
     """A job on a node with the service."""
-    yield from make_job(service)
+    yield from make_job(service.socket)
 
 
 @pytest.fixture

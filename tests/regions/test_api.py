@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import INCLUDE, LIB, PROGRAMS, PUPPET, ROOT, SHARED, SOURCES, tool, written
+from support.c_jobs import INCLUDE, LIB, PROGRAMS, PUPPET, SHARED, SOURCES, tool, written
+from support.tracer import ROOT
 
 C_REGIONS = [
     (
@@ -64,6 +65,10 @@ CXX_REGIONS = [
 ARCHIVE = LIB / "libdftracer.a"
 
 
+def metadata(trace):
+    return [(m["name"], m["value"]) for m in trace.notes("CM") if m["name"] != "time_metric"]
+
+
 def typed(regions):
     """Python holds 3 equal to 3.0, and a trace's reader does not."""
     return [(*names, {key: repr(value) for key, value in args.items()}) for *names, args in regions]
@@ -82,31 +87,31 @@ def build(job, command, source):
 def test_c_api(job, command):
     job.run(build(job, command, SOURCES / "api.c"))
     trace = job.trace()
-    assert typed(trace.regions) == typed(C_REGIONS)
-    assert trace.metadata == [("dataset", "small"), ("key", "value")]
-    assert trace.end["app"] == {"ranks": 8, "model": "tiny", "site": "here"}
-    assert sorted(trace.end["used"]) == ["C_APP", "loader"]
+    assert typed(trace.tagged_regions) == typed(C_REGIONS)
+    assert metadata(trace) == [("dataset", "small"), ("key", "value")]
+    assert trace.end["args"]["app"] == {"ranks": 8, "model": "tiny", "site": "here"}
+    assert sorted(trace.end["args"]["used"]) == ["C_APP", "loader"]
 
 
 @pytest.mark.parametrize("command", ["g++ -O2 -flto", "clang++ -O0"])
 def test_cxx_api(job, command):
     job.run(build(job, command, SOURCES / "api.cpp"))
     trace = job.trace()
-    assert typed(trace.regions) == typed(CXX_REGIONS)
-    assert trace.metadata == [("dataset", "small"), ("key", "value")]
-    assert trace.end["app"] == {"ranks": 4, "model": "tiny"}
+    assert typed(trace.tagged_regions) == typed(CXX_REGIONS)
+    assert metadata(trace) == [("dataset", "small"), ("key", "value")]
+    assert trace.end["args"]["app"] == {"ranks": 4, "model": "tiny"}
 
 
 def test_lifecycle_functions_take_a_log(job):
     job.run(build(job, "gcc", SOURCES / "api.c"), job.out / "named.pfw", job.data)
     assert job.paths() == [job.out / "named.pfw"]
-    assert job.trace().regions == C_REGIONS
+    assert job.trace().tagged_regions == C_REGIONS
 
 
 @pytest.mark.parametrize("command", ["gcc -O0", "gcc -O2", "gcc -Os", "clang -O2"])
 def test_a_goto_past_a_region_leaves_no_event(job, command):
     job.run(build(job, command, SOURCES / "jump_past.c"))
-    assert job.trace().regions == [("C_APP", "work", {"level": 1, "key": "value"})]
+    assert job.trace().tagged_regions == [("C_APP", "work", {"level": 1, "key": "value"})]
 
 
 def test_the_c_example(job):
@@ -121,7 +126,7 @@ def test_the_cxx_example(job):
     assert job.ctl("run", "-o", job.out / "t", "-d", job.data, "--", program, "f") == "2 f\n"
     trace = job.trace()
     assert trace.story == ["open f", "read f", "read f", "close f", "count_lines", "all_files"]
-    assert trace.regions[0][2] == {"level": 2, "path": "f", "lines": 2}
+    assert trace.tagged_regions[0][2] == {"level": 2, "path": "f", "lines": 2}
 
 
 @pytest.mark.parametrize("unit", ["US", "NS"])
@@ -141,7 +146,7 @@ def test_regions_contain_their_io_and_no_other(job, unit):
 def test_regions_still_open_at_the_end_are_written_once(job, ending):
     steps = ["begin", "outer", "tag", "k", "v", "begin", "inner", "fork", "exit", *ending]
     job.ctl("run", "-o", job.out / "t", "-d", job.data, "--", PUPPET, *steps)
-    assert job.trace().regions == [
+    assert job.trace().tagged_regions == [
         ("puppet", "inner", {"level": 2, "unfinished": 1}),
         ("puppet", "outer", {"level": 1, "k": "v", "unfinished": 1}),
     ]
@@ -151,13 +156,13 @@ def test_deep_nesting_with_tags(job):
     opening = [word for level in range(1, 61) for word in ("begin", "r", "tag", "at", level)]
     job.run(PUPPET, *opening, *["end"] * 60)
     expected = [("puppet", "r", {"level": level, "at": str(level)}) for level in range(60, 0, -1)]
-    assert job.trace().regions == expected
+    assert job.trace().tagged_regions == expected
 
 
 def test_each_thread_nests_on_its_own(job):
     job.run(PUPPET, "begin", "main", "threads", "end")
     threads = {}
-    for event in job.trace().region_events[:-1]:
+    for event in job.trace().regions[:-1]:
         threads.setdefault(event["tid"], []).append(event)
     assert len(threads) == 4
     for events in threads.values():
@@ -205,29 +210,34 @@ AWKWARD = '"\\\n\t</script>é😀'
 def test_limits(job, name, given, kept_name, kept):
     job.run(PUPPET, "begin", name, *tags(given), "end")
     expected = {**given, "level": 1} if kept is None else {**kept, "level": 1, "truncated": 1}
-    assert job.trace().regions == [("puppet", kept_name or name, expected)]
+    assert job.trace().tagged_regions == [("puppet", kept_name or name, expected)]
 
 
 @pytest.mark.parametrize(("length", "truncated"), [(16384, None), (16385, 1)])
 def test_metadata_past_its_limit_is_marked(job, length, truncated):
     job.run(PUPPET, "metadata", "k", "v" * length, "app", "k", "v" * length)
     trace = job.trace()
-    record = trace.own("CM")[-1]
+    record = trace.notes("CM")[-1]
     assert (record["value"], record.get("truncated")) == ("v" * 16384, truncated)
-    assert (trace.end["app"], trace.end.get("truncated")) == ({"k": "v" * 16384}, truncated)
+    assert (trace.end["args"]["app"], trace.end["args"].get("truncated")) == (
+        {"k": "v" * 16384},
+        truncated,
+    )
 
 
 def test_updating_one_key_never_reaches_a_limit(job):
     updates = [word for i in range(1000) for word in ("tag", "key", "v" * (i % 200))]
     job.run(PUPPET, "begin", "r", *updates, "tag", "other", "1", "tag", "key", "last", "end")
-    assert job.trace().regions == [("puppet", "r", {"level": 1, "key": "last", "other": "1"})]
+    assert job.trace().tagged_regions == [
+        ("puppet", "r", {"level": 1, "key": "last", "other": "1"})
+    ]
 
 
 def test_a_tag_cannot_pass_for_the_tracers_own_args(job):
     job.run(PUPPET, "begin", "r", *tags({"hhash": "mine", "level": "high"}), "end")
     trace = job.trace()
-    args = trace.region_events[0]["args"]
-    assert (args["hhash"], args["level"]) == (trace.own("HH")[0]["value"], 1)
+    args = trace.regions[0]["args"]
+    assert (args["hhash"], args["level"]) == (trace.notes("HH")[0]["value"], 1)
     assert {"mine", "high"} <= set(args.values())
 
 
@@ -239,12 +249,12 @@ def test_garbage_harms_only_its_own_trace(job, tmp_path, way):
     neighbour = job.start(PROGRAMS / "puppet-archive", "region", "a", "pause", "region", "b")
     neighbour.paused()
     trace = job.trace(job.run(program, 4, 5000, way, complaints=1).pid)
-    assert [name for category, name, _ in trace.regions if category == "good"] == [
+    assert [name for category, name, _ in trace.tagged_regions if category == "good"] == [
         "before",
         "last bytes",
         "after",
     ]
-    assert trace.end["lost_events"] >= 4
-    assert all(e["ts"] >= 0 and e["dur"] >= 0 for e in trace.region_events)
+    assert trace.end["args"]["lost_events"] >= 4
+    assert all(e["ts"] >= 0 and e["dur"] >= 0 for e in trace.regions)
     assert neighbour.finish() == []
     assert job.trace(neighbour.pid).story == ["a", "b"]

@@ -7,7 +7,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import BUILD, INCLUDE, LIB, PRELOAD, PROGRAMS, ROOT, SHARED, SOURCES, tool
+from support.c_jobs import INCLUDE, LIB, PRELOAD, PROGRAMS, SHARED, SOURCES, tool
+from support.tracer import BUILD, ROOT
 
 STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Wcast-qual -Wcast-align -Werror"
 STRICT_C = f"{STRICT} -Wstrict-prototypes -Wwrite-strings".split()

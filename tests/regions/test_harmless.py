@@ -8,8 +8,8 @@ import socket
 import subprocess
 
 import pytest
-from harness import NOBODY, PRELOAD, PROGRAMS, PUPPET
 from mock_daemon import MockDaemon, fields, frame
+from support.c_jobs import NOBODY, PRELOAD, PROGRAMS, PUPPET
 from support.tracer import DAEMON, Service, wait_until
 
 WORK = [

@@ -5,8 +5,9 @@ import shutil
 from collections import Counter
 
 import pytest
-from harness import INCLUDE, LIB, PROGRAMS, PUPPET, SOURCES, Trace, tool
+from support.c_jobs import INCLUDE, LIB, PROGRAMS, PUPPET, SOURCES, tool
 from support.tracer import wait_until
+from support.traces import Trace
 
 LIFETIME = ["constructor", "main", "exit_handler", "destructor"]
 PLUGIN = ["plugin_constructor", "plugin_work"]

@@ -6,8 +6,8 @@ import socket
 import subprocess
 
 import pytest
-from harness import PROGRAMS
 from mock_daemon import HEADER, frame, receive
+from support.c_jobs import PROGRAMS
 
 KEYS = [b"a", b"ab", b"env"]
 

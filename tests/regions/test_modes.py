@@ -6,8 +6,9 @@ import signal
 import time
 
 import pytest
-from harness import NOBODY, PRELOAD, PROGRAMS, PUPPET, Trace, written
+from support.c_jobs import NOBODY, PRELOAD, PROGRAMS, PUPPET, written
 from support.tracer import DAEMON
+from support.traces import Trace
 
 INIT = ["init", "", ""]
 WORK = ["begin", "r", "write", "f", "end"]
@@ -148,11 +149,11 @@ ATTACHED = ["region", "missed", "begin", "open", "pause", *WORK, "tag", "k", "v"
 
 def check_attached(trace, attach_began):
     assert trace.story == [*BOTH, "open"]
-    assert trace.regions == [
+    assert trace.tagged_regions == [
         ("puppet", "r", {"level": 2}),
         ("puppet", "open", {"level": 1, "k": "v", "clipped": 1}),
     ]
-    inner, clipped = trace.region_events
+    inner, clipped = trace.regions
     assert attach_began * 1e6 <= clipped["ts"] <= inner["ts"]
 
 

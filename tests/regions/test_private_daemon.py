@@ -6,7 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import INCLUDE, PRELOAD, PUPPET, SHARED, SOURCES, private_daemons, tool, written
+from support.c_jobs import INCLUDE, PRELOAD, PUPPET, SHARED, SOURCES, tool, written
+from support.processes import private_daemons
 from support.tracer import wait_until
 
 WORK = ["init", "", "", "begin", "r", "write", "f", "end"]

@@ -5,8 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import PRELOAD, PROGRAMS, PUPPET, SOURCES, STDIO_WRAPPER, Trace, tool
+from support.c_jobs import PRELOAD, PROGRAMS, PUPPET, SOURCES, STDIO_WRAPPER, tool
 from support.tracer import CTL
+from support.traces import Trace
 
 CALLS = PROGRAMS / "stdio_calls"
 FD = 3
@@ -40,7 +41,7 @@ def run(job, *command, flags=("--layers", "stdio"), ctl=CTL, **options):
 
 def stdio(trace):
     """(file, function, args) of each STDIO event."""
-    assert trace.end["lost_events"] == 0
+    assert trace.end["args"]["lost_events"] == 0
     return [
         (
             Path(trace.files[e["args"]["fhash"]]).name,

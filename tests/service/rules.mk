@@ -20,5 +20,5 @@ $(BUILD)/tests/service/members: $(call program_objects,tests/service/programs/me
 
 SUITES += test-service
 .PHONY: test-service
-test-service: all $(SERVICE_PROGRAMS) $(VENVS)/core/.ready
+test-service: all $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,service,tests/service)

@@ -4,9 +4,11 @@ import os
 import subprocess
 
 import pytest
+from support.processes import children_of
+from support.protocol import ask, receive
 from support.tracer import DAEMON, clean_environment, wait_until
-
-from .harness import ALICE, BOB, TEAM, ask, children_of, receive, writes
+from support.traces import writes
+from support.users import ALICE, BOB, TEAM
 
 
 def ready_line(path, *flags, **variables):

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.processes import children_of, read_or_empty
 from support.tracer import DAEMON, wait_until
-
-from .harness import ALICE, BOB, children_of, read_or_empty, writes
+from support.traces import writes
+from support.users import ALICE, BOB
 
 
 def descriptors(service):

@@ -5,12 +5,11 @@ import os
 import subprocess
 
 import pytest
-
-from .harness import PROGRAMS
+from support.tracer import BUILD
 
 
 def members(cgroup):
-    output = subprocess.check_output([PROGRAMS / "members", cgroup], timeout=30)
+    output = subprocess.check_output([BUILD / "tests/service/members", cgroup], timeout=30)
     *pids, outcome = map(int, output.split())
     return pids, outcome
 

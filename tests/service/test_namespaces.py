@@ -4,9 +4,9 @@ import os
 import signal
 
 import pytest
-from support.traces import load_traces
-
-from .harness import ALICE, BOB, Puppet, become, children_of, writes
+from support.processes import children_of
+from support.traces import load_traces, writes
+from support.users import ALICE, BOB, Puppet, become
 
 
 @pytest.fixture

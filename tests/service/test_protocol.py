@@ -8,9 +8,10 @@ import socket
 import struct
 
 import pytest
+from support.protocol import ask, frame, receive
 from support.tracer import wait_until
-
-from .harness import ALICE, BOB, ask, frame, receive, writes
+from support.traces import writes
+from support.users import ALICE, BOB
 
 # What the first release's dftracer-ctl sent. Never change these.
 OLD_STATUS = b"DFTC\1\0\0\0\x0a\0\0\0op=status\0"

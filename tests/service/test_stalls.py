@@ -6,12 +6,14 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
+from support.processes import children_of, read_or_empty
+from support.protocol import frame
 from support.tracer import BUILD, VARIANTS, wait_until
-from support.traces import load_traces
-
-from .harness import BOB, children_of, frame, read_or_empty, writes
+from support.traces import load_traces, writes
+from support.users import BOB
 
 
 @pytest.fixture
@@ -197,3 +199,38 @@ def test_stop_returns_though_a_library_that_greets_us_hangs(alice, gated, slow_f
             connection.sendall(frame("op=hello", f"probe={address}"))
             gated.wait_for_callers()
             assert alice.begin_ctl("stop", recording).wait(15) == 0
+
+
+SHARE_A_POSITION = """
+import os, sys, threading
+fd = os.open(sys.argv[1], os.O_RDWR)
+print(flush=True)
+input()
+threads = [threading.Thread(target=os.read, args=(fd, 100)) for _ in range(2)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+"""
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_read_that_waits_for_a_shared_position_has_the_offset_that_it_got(
+    user, services, gated, slow_file, variant
+):
+    """Both reads begin at position 0. The first holds the position's lock while it hangs."""
+    root = user(services(variant), 0)
+    job = root.spawn(sys.executable, "-c", SHARE_A_POSITION, slow_file)
+    job.stdout.readline()
+    recording = start(root, job, gated)
+    with gated.hanging(data_only=True):
+        print(file=job.stdin)
+        wait_until(lambda: [call["call"] for call in root.in_flight()] == ["read", "read"])
+    assert job.wait(30) == 0
+    root.ctl("stop", recording)
+    first, second = sorted(
+        (event["args"] for event in root.trace().named("read")),
+        key=lambda args: (args["offset"], "offset_uncertain" in args),
+    )
+    assert (second["offset"], second["offset_uncertain"]) == (100, 1)
+    assert first["offset"] == 0 or first["offset_uncertain"]

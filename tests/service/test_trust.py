@@ -7,10 +7,10 @@ import struct
 import subprocess
 
 import pytest
+from support.protocol import ask
 from support.tracer import WORKLOADS
-from support.traces import load_traces
-
-from .harness import ALICE, BOB, TEAM, ask, writes
+from support.traces import load_traces, writes
+from support.users import ALICE, BOB, TEAM
 
 CAP_NET_BIND_SERVICE = 10
 

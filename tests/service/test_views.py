@@ -6,9 +6,9 @@ import socket
 import subprocess
 
 import pytest
+from support.protocol import frame, receive
 from support.tracer import CTL, DAEMON, wait_until
-
-from .harness import ALICE, frame, receive
+from support.users import ALICE
 
 NASTY = "a\x1b]0;owned\x07\x9b2J\u202eé\udcff"
 NASTY_SHOWN = "a\\x1b]0;owned\\x07\\xc2\\x9b2J\\xe2\\x80\\xaeé\\xff"

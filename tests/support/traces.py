@@ -79,12 +79,37 @@ class Trace:
     def regions(self):
         return [event for event in self.events if event["cat"] != "POSIX"]
 
+    @property
+    def tagged_regions(self):
+        """(category, name, args) of each region."""
+        return [
+            (e["cat"], e["name"], {k: v for k, v in e["args"].items() if k != "hhash"})
+            for e in self.regions
+        ]
+
+    @property
+    def story(self):
+        """Of a complete trace that lost nothing: region names, and "call file" for I/O.
+
+        stdio's look at a file's block size is left out: its syscall depends on the libc.
+        """
+        assert self.end["args"]["lost_events"] == 0
+        return [
+            f"{e['name']} {Path(e['path']).name}" if e["cat"] in ("POSIX", "STDIO") else e["name"]
+            for e in self.events
+            if e["cat"] != "POSIX" or "path" in e
+            if e["name"] not in ("stat", "fstat")
+        ]
+
     def named(self, *names):
         return [event for event in self.events if event["name"] in names]
 
+    def notes(self, kind):
+        """The args of each metadata record of that kind."""
+        return [r["args"] for r in self.records if r["ph"] == "M" and r["name"] == kind]
+
     def metadata(self, kind="CM"):
-        records = [r for r in self.records if r["ph"] == "M" and r["name"] == kind]
-        return {record["args"]["name"]: record["args"]["value"] for record in records}
+        return {note["name"]: note["value"] for note in self.notes(kind)}
 
 
 def load_traces(folder, complete=True):
@@ -101,3 +126,66 @@ def byte_totals(traces):
                 direction = "read" if event["name"] in READS else "write"
                 totals[trace.pid, event["path"], direction] += event["args"]["ret"]
     return dict(totals)
+
+
+def writes(trace):
+    """{file name: how many writes}"""
+    names = [Path(event["path"]).name for event in trace.named("pwrite")]
+    return {name: names.count(name) for name in set(names)}
+
+
+def assert_rightly_named(traces, folder):
+    for trace in traces:
+        for event in trace.named("pwrite"):
+            assert event["path"] == f"{folder}/{event['args']['offset']}"
+
+
+def totals(summary):
+    """(recorded, lost), as the summary of a recording gives them."""
+    found = re.search(r"(\S+) recorded, (\S+) lost", summary).groups()
+    return tuple(int(number.replace(",", "")) for number in found)
+
+
+class Recording:
+    """The events of several traces that lost none, each with its args beside its fields."""
+
+    def __init__(self, paths):
+        self.paths = sorted(paths)
+        files = [Trace(path, complete=False) for path in self.paths]
+        self.records = records = [record for file in files for record in file.records]
+        self.files = self.metadata("FH", key="value", value="name")
+        self.events = [{**each["args"], **each} for each in records if each["ph"] == "X"]
+        assert not self.find(cat="dftracer", name="lost")
+        self.regions = [each for each in self.events if each["cat"] not in ("POSIX", "dftracer")]
+
+    def metadata(self, kind="CM", key="name", value="value"):
+        records = [each["args"] for each in self.records if each["name"] == kind]
+        return {each[key]: each[value] for each in records}
+
+    def find(self, **fields):
+        return [e for e in self.events if all(e.get(key) == fields[key] for key in fields)]
+
+    def one(self, **fields):
+        (event,) = self.find(**fields)
+        return event
+
+    def io(self, name, suffix):
+        """The calls that moved data of a file."""
+        calls = self.find(cat="POSIX", name=name)
+        return [e for e in calls if e["ret"] > 0 and self.files[e["fhash"]].endswith(suffix)]
+
+    def summary(self):
+        return [(each["name"], tags(each)) for each in self.regions]
+
+
+def tags(event):
+    return {key: value for key, value in event["args"].items() if key not in ("hhash", "level")}
+
+
+def contains(outer, inner):
+    """Starts and durations are each cut to a microsecond."""
+    return (
+        (outer["pid"], outer["tid"]) == (inner["pid"], inner["tid"])
+        and outer["ts"] <= inner["ts"]
+        and inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"] + 1
+    )

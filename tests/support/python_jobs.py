@@ -1,3 +1,5 @@
+"""Runs Python programs in an environment that has the built wheel."""
+
 import importlib.metadata
 import subprocess
 import sys
@@ -5,10 +7,10 @@ import textwrap
 import venv
 from pathlib import Path
 
-from support import traces
-from support.tracer import BUILD, CTL, clean_environment
+from support.tracer import BUILD, CTL, ROOT, clean_environment
+from support.traces import Recording
 
-PROGRAMS = Path(__file__).with_name("programs")
+PROGRAMS = ROOT / "tests/python/programs"
 (WHEEL,) = (BUILD / "python/dist").glob("*.whl")
 TORCH = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 PRELUDE = "import time\nfrom dftracer.python import *\n"
@@ -24,51 +26,6 @@ class Environment:
         pip = [sys.executable, "-m", "pip", "--python", self.python, "--disable-pip-version-check"]
         done = subprocess.run([*pip, *arguments], cwd="/", capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
-
-
-class Trace:
-    """The events of some files. Each is a dict that has its args beside its fields."""
-
-    def __init__(self, paths):
-        self.paths = sorted(paths)
-        files = [traces.Trace(path, complete=False) for path in self.paths]
-        self.records = records = [record for file in files for record in file.records]
-        self.files = self.metadata("FH", key="value", value="name")
-        self.events = [{**each["args"], **each} for each in records if each["ph"] == "X"]
-        assert not self.find(cat="dftracer", name="lost")
-        self.regions = [each for each in self.events if each["cat"] not in ("POSIX", "dftracer")]
-
-    def metadata(self, kind="CM", key="name", value="value"):
-        records = [each["args"] for each in self.records if each["name"] == kind]
-        return {each[key]: each[value] for each in records}
-
-    def find(self, **fields):
-        return [e for e in self.events if all(e.get(key) == fields[key] for key in fields)]
-
-    def one(self, **fields):
-        (event,) = self.find(**fields)
-        return event
-
-    def io(self, name, suffix):
-        """The calls that moved data of a file."""
-        calls = self.find(cat="POSIX", name=name)
-        return [e for e in calls if e["ret"] > 0 and self.files[e["fhash"]].endswith(suffix)]
-
-    def summary(self):
-        return [(each["name"], tags(each)) for each in self.regions]
-
-
-def tags(event):
-    return {key: value for key, value in event["args"].items() if key not in ("hhash", "level")}
-
-
-def contains(outer, inner):
-    """Starts and durations are each cut to a microsecond."""
-    return (
-        (outer["pid"], outer["tid"]) == (inner["pid"], inner["tid"])
-        and outer["ts"] <= inner["ts"]
-        and inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"] + 1
-    )
 
 
 def line_of(path, text):
@@ -120,4 +77,4 @@ class Job:
         return self.run(PRELUDE + textwrap.dedent(code), **variables)
 
     def trace(self, pattern="**/*.pfw*"):
-        return Trace(self.folder.glob(pattern))
+        return Recording(self.folder.glob(pattern))

@@ -1,22 +1,18 @@
-"""Users with bare uids, programs that they steer, and the protocol by hand."""
+"""Users with bare uids, and the programs that they steer."""
 
-import contextlib
-import fcntl
 import json
 import os
 import socket
-import struct
 import subprocess
-from pathlib import Path
 
-from support.tracer import BUILD, Tracer, wait_until
+from support.tracer import Tracer
+from support.traces import writes
 
-PROGRAMS = BUILD / "tests" / "service"
 ALICE, BOB, TEAM = 61001, 61002, 61900
 
 
 class Puppet:
-    """programs/puppet.c. `pid` is the one that it sees."""
+    """service/programs/puppet.c. `pid` is the one that it sees."""
 
     def __init__(self, process):
         self.process = process
@@ -121,76 +117,12 @@ def become(uid):
     return ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups")
 
 
-def writes(trace):
-    """{file name: how many writes}"""
-    names = [Path(event["path"]).name for event in trace.named("pwrite")]
-    return {name: names.count(name) for name in set(names)}
+def recorded_load(user, *flags):
+    """faults/programs/load.c, and its recording."""
+    load = user.puppet("load")
+    return load, user.start(load.pid, ("-o", "out/t", "-d", "data", *flags))
 
 
-def children_of(pid):
-    return [
-        int(child)
-        for child in os.listdir("/proc")
-        if child.isdigit() and f"\nPPid:\t{pid}\n" in read_or_empty(f"/proc/{child}/status")
-    ]
-
-
-def read_or_empty(path):
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""
-
-
-def frame(*fields, version=1):
-    body = b"".join(os.fsencode(field) + b"\0" for field in fields)
-    return b"DFTC" + struct.pack("=II", version, len(body)) + body
-
-
-def receive(connection):
-    with connection.makefile("rb") as stream:
-        magic, version, length = struct.unpack("=4sII", stream.read(12))
-        assert (magic, version) == (b"DFTC", 1)
-        fields = stream.read(length).split(b"\0")[:-1]
-    return dict(os.fsdecode(field).split("=", 1) for field in fields)
-
-
-def ask(connection, *fields):
-    connection.sendall(frame(*fields))
-    return receive(connection)
-
-
-class GatedMount:
-    """programs/gatefs.c at `path`, mirroring `backing`."""
-
-    def __init__(self, folder):
-        self.path, self.backing = folder / "gated", folder / "backing"
-        self._gate, self._log = (folder / "gate").open("w"), folder / "waiting"
-        self.path.mkdir()
-        self.backing.mkdir()
-        with self._log.open("w") as log:
-            command = [PROGRAMS / "gatefs", self.backing, self._gate.name, self.path]
-            self._server = subprocess.Popen(command, stdout=log)
-        wait_until(self.path.is_mount)
-
-    @contextlib.contextmanager
-    def hanging(self, data_only=False):
-        self._gate.truncate(data_only)
-        fcntl.flock(self._gate, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._gate, fcntl.LOCK_UN)
-
-    def callers(self):
-        """How many calls have had to wait."""
-        return self._log.read_text().count("\n")
-
-    def wait_for_callers(self, count=1):
-        wait_until(lambda: self.callers() >= count)
-
-    def close(self):
-        self._gate.close()
-        self._server.kill()
-        self._server.wait()
-        subprocess.run(["umount", "--lazy", self.path], check=True)
+def problems(user):
+    (recording,) = user.recordings()
+    return "\n".join(recording["problems"])

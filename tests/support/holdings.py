@@ -1,18 +1,13 @@
-"""What a daemon holds, and what a summary says."""
+"""What a daemon holds, in the kernel and in memory."""
 
-import contextlib
 import ctypes
-import itertools
 import os
 import platform
 import re
-import shutil
 import struct
-import subprocess
 from pathlib import Path
 
-import pytest
-from service.harness import children_of, read_or_empty
+from support.processes import children_of, read_or_empty
 from support.tracer import wait_until
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
@@ -73,50 +68,3 @@ def wait_for_holdings(service, expected):
 def memory(service, field="RssAnon"):
     status = read_or_empty(f"/proc/{service.process.pid}/status")
     return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) << 10
-
-
-def cpu_seconds(pid):
-    """With that of the children which it has waited for."""
-    fields = read_or_empty(f"/proc/{pid}/stat").rsplit(")", 1)[1].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-
-
-def totals(summary):
-    """(recorded, lost)"""
-    found = re.search(r"(\S+) recorded, (\S+) lost", summary).groups()
-    return tuple(int(number.replace(",", "")) for number in found)
-
-
-def recorded_load(user, *flags):
-    """programs/load.c, and its recording."""
-    load = user.puppet("load")
-    return load, user.start(load.pid, ("-o", "out/t", "-d", "data", *flags))
-
-
-def assert_rightly_named(traces, folder):
-    for trace in traces:
-        for event in trace.named("pwrite"):
-            assert event["path"] == f"{folder}/{event['args']['offset']}"
-
-
-@contextlib.contextmanager
-def filled(folder, inodes=False):
-    """Leaves a small file system with no free block, or with no free inode."""
-    ballast = folder / "ballast"
-    ballast.mkdir()
-    with pytest.raises(OSError, match="No space left"):
-        for number in itertools.count():
-            (ballast / str(number)).write_bytes(b"" if inodes else bytes(1 << 20))
-    yield
-    shutil.rmtree(ballast)
-
-
-def problems(user):
-    (recording,) = user.recordings()
-    return "\n".join(recording["problems"])
-
-
-def mount_tmpfs(path, options):
-    path.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", path], check=True)
-    return path

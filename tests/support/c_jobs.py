@@ -1,15 +1,13 @@
-"""Runs the test programs in a folder of their own, and reads the traces that they leave."""
+"""Runs the programs of regions/programs, which ask to be traced, in a folder of their own."""
 
 import contextlib
-import gzip
-import json
 import os
 import subprocess
-from pathlib import Path
 
 from support.tracer import BUILD, CTL, ROOT, wait_until
+from support.traces import Trace
 
-SOURCES = Path(__file__).parent / "programs"
+SOURCES = ROOT / "tests/regions/programs"
 PROGRAMS = BUILD / "tests/regions"
 LIB = BUILD / "lib"
 PUPPET = PROGRAMS / "puppet"
@@ -25,55 +23,6 @@ def tool(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
     return result.stdout
-
-
-class Trace:
-    def __init__(self, path):
-        data = path.read_bytes()
-        text = (gzip.decompress(data) if path.suffix == ".gz" else data).decode()
-        self.path = path
-        self.events = [json.loads(line) for line in text.split("\n")[:-1]]
-        self.files = {record["value"]: record["name"] for record in self.own("FH")}
-
-    def own(self, name):
-        return [e["args"] for e in self.events if (e["cat"], e["name"]) == ("dftracer", name)]
-
-    @property
-    def end(self):
-        (end,) = self.own("end")
-        return end
-
-    @property
-    def metadata(self):
-        return [(m["name"], m["value"]) for m in self.own("CM") if m["name"] != "time_metric"]
-
-    @property
-    def region_events(self):
-        return [e for e in self.events if e["cat"] not in ("dftracer", "POSIX", "STDIO")]
-
-    @property
-    def regions(self):
-        """(category, name, args) of each region."""
-        return [
-            (e["cat"], e["name"], {k: v for k, v in e["args"].items() if k != "hhash"})
-            for e in self.region_events
-        ]
-
-    @property
-    def story(self):
-        """Of a complete trace that lost nothing: region names, and "call file" for I/O.
-
-        stdio's look at a file's block size is left out: its syscall depends on the libc.
-        """
-        assert self.end["lost_events"] == 0
-        return [
-            f"{e['name']} {Path(self.files[e['args']['fhash']]).name}"
-            if e["cat"] in ("POSIX", "STDIO")
-            else e["name"]
-            for e in self.events
-            if e["cat"] != "dftracer" and (e["cat"] != "POSIX" or "fhash" in e["args"])
-            if e["name"] not in ("stat", "fstat")
-        ]
 
 
 def written(name):
@@ -148,38 +97,22 @@ class Job:
     def paths(self):
         return sorted(self.out.glob("*"))
 
-    def trace(self, pid=None):
+    def trace(self, pid=None, complete=True):
         """The one trace there is, or the one of that process."""
         (path,) = [p for p in self.paths() if pid is None or f"-{pid}.pfw" in p.name]
-        return Trace(path)
+        return Trace(path, complete)
 
     def finished_trace(self, pid):
         """For a process that does not itself wait for its trace."""
 
         def read():
-            with contextlib.suppress(ValueError, EOFError):
-                trace = self.trace(pid)
-                return trace.end and trace
+            with contextlib.suppress(ValueError, EOFError, AssertionError, IndexError):
+                return self.trace(pid, complete=False).end
 
-        return wait_until(read)
+        wait_until(read)
+        return self.trace(pid)
 
     def close(self):
         for process in self.processes:
             with process:
                 process.kill()
-
-
-def private_daemons(socket):
-    """The pids of the private daemons that were started for this socket name."""
-    network = os.readlink("/proc/self/ns/net")
-    pids = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (
-                os.readlink(folder / "ns/net") == network
-                and (folder / "cmdline").read_bytes().endswith(b"dftracerd\0private\0")
-                and f"DFTRACER_SOCKET={socket}\0".encode() in (folder / "environ").read_bytes()
-                and os.getsid(int(folder.name)) == int(folder.name)
-            ):
-                pids.append(int(folder.name))
-    return pids

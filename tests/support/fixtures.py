@@ -1,5 +1,6 @@
+"""The fixtures that every suite has."""
+
 import contextlib
-import ctypes
 import itertools
 import shutil
 import subprocess
@@ -7,17 +8,64 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.tracer import CTL, Service, wait_until
 
-from .harness import ALICE, BOB, PROGRAMS, GatedMount, User
+from support.mounts import GatedMount
+from support.namespaces import CLONE_NEWNS, new_network, unshare
+from support.tracer import BUILD, CTL, VARIANTS, Service, Tracer, wait_until
+from support.users import ALICE, BOB, User
 
-CLONE_NEWNS = 0x20000
+# Two shards, so that parents and children fall on different ones.
+SHARED_CONFIG = "shards: 2\n"
+
+
+@pytest.fixture(scope="session")
+def services():
+    """A service for each variant, started at first use and shared."""
+    started = {}
+
+    def service(variant):
+        if variant not in started:
+            started[variant] = Service(variant, SHARED_CONFIG)
+        return started[variant]
+
+    yield service
+    for running in started.values():
+        running.__exit__()
+
+
+@pytest.fixture(scope="session")
+def own_network():
+    """The library greets every daemon's beacon that it can see. Ask before any service starts."""
+    with new_network():
+        yield
+
+
+@pytest.fixture
+def tracer(services, tmp_path):
+    """Traces through a service."""
+    with Tracer(tmp_path, services("auto").socket) as made:
+        yield made
+
+
+@pytest.fixture(params=VARIANTS)
+def each_tracer(request, services, tmp_path):
+    """The same, once for each variant of the kernel programs."""
+    socket = services(request.param).socket
+    with Tracer(tmp_path, socket, DFTRACER_BPF_VARIANT=request.param) as made:
+        yield made
+
+
+@pytest.fixture
+def lone_tracer(tmp_path):
+    """Has no service, so it starts private daemons."""
+    with Tracer(tmp_path) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
 def scratch():
     """A tmpfs that every uid can enter, in a mount namespace that the machine does not see."""
-    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    unshare(CLONE_NEWNS)
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     with tempfile.TemporaryDirectory(prefix="dft-") as name:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", name], check=True)
@@ -30,7 +78,8 @@ def programs(scratch):
     """Copies, since the build folder may be closed to other users."""
     folder = scratch / "bin"
     folder.mkdir()
-    for program in (CTL, PROGRAMS / "puppet"):
+    built = ("service/puppet", "faults/load", "regions/puppet-static")
+    for program in (CTL, *(BUILD / "tests" / name for name in built)):
         Path(shutil.copy(program, folder)).chmod(0o755)
     return folder
 
