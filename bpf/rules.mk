@@ -2,7 +2,7 @@ include bpf/libbpf.mk
 
 BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 BPF_VARIANTS := modern portable preemptible
-BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector
+BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector -I. -Ilib/include
 # libbpf's BPF_CORE_READ nests its variable, and fills it through its address even when it is const.
 BPF_WARNINGS = $(WARNINGS) -Wno-shadow -Wno-unknown-warning-option -Wno-default-const-init-var-unsafe
 bpf_defines = -D__TARGET_ARCH_$(1) $(if $(filter portable,$(2)),,-DVARIANT_MODERN) \

@@ -1,12 +1,12 @@
 /* All the kernel programs. Built once for each variant; see rules.mk. */
-#include "commands.bpf.h"
-#include "faults.bpf.h"
-#include "regions.bpf.h"
+#include "bpf/core/commands.bpf.h"
+#include "bpf/layers/faults.bpf.h"
+#include "bpf/layers/regions.bpf.h"
 
 #ifdef VARIANT_PREEMPTIBLE
-#include "perf_hooks.bpf.h"
+#include "bpf/layers/perf_hooks.bpf.h"
 #else
-#include "btf_hooks.bpf.h"
+#include "bpf/layers/btf_hooks.bpf.h"
 #endif
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

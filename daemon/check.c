@@ -1,8 +1,9 @@
 /* `dftracerd check`: uses each kernel feature for a moment, as the service would. */
-#include "kernel/fault_hooks.h"
 #include "kernel/hooks.h"
 #include "kernel/preemption.h"
 #include "kernel/programs.h"
+#include "kernel/ring.h"
+#include "layers/table.h"
 #include "lib/client/kernel_features.h"
 #include "modes.h"
 
@@ -43,9 +44,8 @@ static int attach_uprobe(struct failure *failure)
     dl_iterate_phdr(to_file_offset, &counter);
     LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = counter);
 
-    if (!bpf_program__attach_uprobe_opts(
-            bpf_object__find_program_by_name(kernel.object, "on_region"), getpid(),
-            "/proc/self/exe", site, &options))
+    if (!bpf_program__attach_uprobe_opts(program_named("on_region"), getpid(), "/proc/self/exe",
+                                         site, &options))
         return fail(failure, errno, "cannot attach a uprobe: %m");
     return LOAD(semaphore) ? 0 : fail(failure, EIO, "the kernel did not raise the counter");
 }
@@ -61,7 +61,7 @@ static int load_apart(const char *variant, feature_trial *then, struct failure *
     if (child < 0)
         return fail(failure, errno, "cannot start the trial: %m");
     if (child == 0)
-        _exit(kernel_load(variant, 1, RING_SIZE, shared) || (then && then(shared)));
+        _exit(layers_load(variant, shared) || (then && then(shared)));
     waitpid(child, &status, 0);
     *failure = *shared;
     munmap(shared, sizeof(*shared));
@@ -114,8 +114,9 @@ static int try_uprobes(struct failure *failure)
 
 static int require_io_uring(struct failure *failure)
 {
-    return kernel.covers_io_uring ? 0
-                                  : fail(failure, EOPNOTSUPP, "the programs for it did not load");
+    return layers_acquire(LAYER_BIT(IO_URING))
+               ? 0
+               : fail(failure, EOPNOTSUPP, "the programs for it did not load");
 }
 
 static int try_io_uring(struct failure *failure)
@@ -125,9 +126,10 @@ static int try_io_uring(struct failure *failure)
 
 static int attach_fault_hooks(struct failure *failure)
 {
-    int result = fault_hooks_acquire();
-
-    return result ? fail(failure, -result, "cannot attach: %s", strerror(-result)) : 0;
+    return layers_acquire(LAYER_BIT(FAULTS))
+               ? 0
+               : fail(failure, EOPNOTSUPP,
+                      "the programs for it did not load, or cannot be attached");
 }
 
 static int try_faults(struct failure *failure)

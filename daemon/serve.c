@@ -2,7 +2,7 @@
  */
 #include "control/config.h"
 #include "control/server.h"
-#include "control/session.h"
+#include "control/sessions.h"
 #include "kernel/programs.h"
 #include "lib/protocol/client.h"
 #include "lib/protocol/spawn.h"
@@ -83,7 +83,7 @@ int serve_main(struct options *options)
 
     sessions_enable_log();
     say("ready on %s: version " DFTRACERD_VERSION ", %s programs, rings %lu x %lu KiB, open to %s",
-        activated ? "systemd's socket" : config.socket, kernel.variant, config.shards,
+        activated ? "systemd's socket" : config.socket, programs_variant(), config.shards,
         config.ring_size >> 10,
         config.allowed_users.count || config.allowed_groups.count ? "those in `allow`"
                                                                   : "everyone");

@@ -8,6 +8,7 @@
 #  recordings: 256
 #  processes: 8192
 #  connections: 1024
+#  memory: 2G
 
 # Examples. Unless set, there is no such limit, and every user is served.
 #  duration: 7d
@@ -19,5 +20,5 @@
 #  users: [root]
 #  groups: [users]
 
-# Unless set, one for every 8 CPUs.
+# The rings of each user who is recorded. Unless set, one for every 8 CPUs.
 #shards: 2

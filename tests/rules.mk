@@ -8,10 +8,10 @@ TEST_PROGRAMS += $(WORKLOADS) $(UNIT_TESTS)
 # Static, which preloading cannot see; and no loader adds calls of its own.
 $(WORKLOADS): $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call say,CC,$@)
-	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -static $< $(if $(filter uring,$*),-luring) -o $@
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread -static $< $(if $(filter uring floods,$*),-luring) -o $@
 
 UNIT_SOURCES := $(wildcard lib/base/*.c) daemon/pfw/json.c daemon/pfw/digits.c \
-	daemon/track/app_name.c daemon/kernel/syscalls.c lib/protocol/message.c
+	daemon/capture/app_name.c daemon/kernel/syscalls.c lib/protocol/message.c
 $(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard daemon/*/*.h lib/*/*.h bpf/*.h)
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined \

@@ -17,6 +17,7 @@
 
 /* While a thread execs and takes over the leader's id, /proc briefly denies or lacks either. */
 #define LOOKS_MAX 16
+#define OPENINGS_MAX 5
 
 static ino_t namespace_at(int folder, const char *name)
 {
@@ -140,16 +141,11 @@ static int open_by_inner_pid(const struct caller *caller, pid_t inner)
     return -ESRCH;
 }
 
-int caller_open_process(const struct caller *caller, const char *pid, struct failure *failure)
+static int open_process(const struct caller *caller, uint64_t number, struct failure *failure)
 {
-    struct proc_status status;
-    uint64_t number;
-
-    if (parse_count(pid, &number) || !number || number > INT_MAX)
-        return fail(failure, EINVAL, "\"%.40s\" is not a process id; give a number, as ps shows it",
-                    pid);
     AUTO_CLOSE int proc =
         caller->status.depth ? open_by_inner_pid(caller, number) : proc_open(number);
+    struct proc_status status;
 
     if (proc_read_status(proc, &status))
         return fail(failure, ESRCH, "no such process: %lu; check the pid with ps", number);
@@ -161,4 +157,17 @@ int caller_open_process(const struct caller *caller, const char *pid, struct fai
                     "privilege than you; ask its owner or root to trace it",
                     number);
     return take_fd(&proc);
+}
+
+int caller_open_process(const struct caller *caller, const char *pid, struct failure *failure)
+{
+    uint64_t number;
+    int proc = -ESRCH;
+
+    if (parse_count(pid, &number) || !number || number > INT_MAX)
+        return fail(failure, EINVAL, "\"%.40s\" is not a process id; give a number, as ps shows it",
+                    pid);
+    for (int look = 0; look < OPENINGS_MAX && proc < 0; look++)
+        proc = open_process(caller, number, failure);
+    return proc;
 }

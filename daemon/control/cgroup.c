@@ -1,7 +1,7 @@
 #include "cgroup.h"
 
-#include "daemon/kernel/programs.h"
-#include "members.h"
+#include "daemon/kernel/tables.h"
+#include "tenants.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -16,15 +16,18 @@
 void cgroup_probe_newcomers(struct probe_set *probes, uint64_t *last_look_ns)
 {
     uint64_t since_ns = *last_look_ns;
-    struct process_entry *entry;
+    const struct process_entry *entry;
     struct failure failure;
     struct stat owner;
 
     *last_look_ns = now_ns() - ENROLMENT_NS;
-    kernel_foreach_process (entry, probes->recording) {
-        if (!LOAD(entry->was_running) || entry->start_ns < since_ns)
+    foreach_process_of (recording, entry, probes->recording) {
+        int place = kernel_place_of(entry, probes->recording);
+
+        if (place < 0 || !entry->places[place].was_running ||
+            entry->places[place].joined_ns < since_ns)
             continue;
-        AUTO_CLOSE int proc = kernel_open_process(entry);
+        AUTO_CLOSE int proc = kernel_open_process(entry, probes->recording);
 
         if (fstat(proc, &owner) == 0)
             probe_set_attach(probes, proc, entry->serial, ANY_ADDRESS,
@@ -90,6 +93,23 @@ static bool is_callers(const struct caller *caller, int cgroup, uid_t owner)
 
     return caller->user.privileged || owner == caller->user.uid ||
            (owner == 0 && !cgroup_each_process(cgroup, note_tenant, &tenancy) && tenancy.has_own);
+}
+
+static int find_user(int proc, void *uid)
+{
+    struct proc_status status;
+
+    return !proc_read_status(proc, &status) && (*(uid_t *)uid = status.euid);
+}
+
+uid_t cgroup_tenant(int cgroup)
+{
+    struct stat status = {};
+
+    fstat(cgroup, &status);
+    if (!status.st_uid)
+        cgroup_each_process(cgroup, find_user, &status.st_uid);
+    return status.st_uid;
 }
 
 int cgroup_open(const struct caller *caller, const char *path, struct failure *failure)

@@ -1,6 +1,5 @@
 #include "config.h"
 
-#include "bpf/records.h"
 #include "daemon/kernel/programs.h"
 #include "lib/base/values.h"
 #include "lib/base/yaml_file.h"
@@ -16,7 +15,7 @@
 
 struct config config = {
     .ring_size = 32 << 20,
-    .limits = {.recordings = 256, .processes = 8192, .connections = 1024},
+    .limits = {.recordings = 256, .processes = 8192, .connections = 1024, .memory = 2ull << 30},
 };
 
 static int set_socket(char *text, void *place)
@@ -32,7 +31,7 @@ static int set_variant(char *text, void *place)
 {
     const char **variant = place;
 
-    *variant = kernel_variant_named(text);
+    *variant = programs_variant_named(text);
     return *variant || !strcasecmp(text, "auto") ? 0 : -EINVAL;
 }
 
@@ -58,7 +57,7 @@ static int set_count(char *text, void *place)
 
 static int set_shards(char *text, void *place)
 {
-    return set_count(text, place) ?: *(uint64_t *)place <= MAX_SHARDS ? 0 : -EINVAL;
+    return set_count(text, place) ?: *(uint64_t *)place <= SHARE_SHARDS ? 0 : -EINVAL;
 }
 
 static int set_ring_size(char *text, void *place)
@@ -137,6 +136,7 @@ static const struct {
     {"limits.recordings", NULL, set_count, &config.limits.recordings, "a number above 0"},
     {"limits.processes", NULL, set_count, &config.limits.processes, "a number above 0"},
     {"limits.connections", NULL, set_count, &config.limits.connections, "a number above 0"},
+    {"limits.memory", NULL, set_size, &config.limits.memory, "a size, such as 2G"},
     {"limits.duration", NULL, set_duration, &config.limits.duration_ns,
      "a time, such as 90s, 12h or 7d"},
     {"limits.trace_bytes", NULL, set_size, &config.limits.trace_bytes, "a size, such as 50G"},
@@ -202,7 +202,7 @@ int config_finish(struct failure *failure)
     if (!config.shards) {
         uint64_t shards = (sysconf(_SC_NPROCESSORS_ONLN) + CPUS_PER_SHARD - 1) / CPUS_PER_SHARD;
 
-        config.shards = shards < MAX_SHARDS ? shards : MAX_SHARDS;
+        config.shards = shards < SHARE_SHARDS ? shards : SHARE_SHARDS;
     }
     uint64_t least = config.shards * config.ring_size + MEMORY_BESIDE_RINGS;
 

@@ -15,9 +15,9 @@ struct id_list {
     uint32_t ids[ALLOWED_MAX];
 };
 
-/* For each user but root. A duration or a size of 0 is no limit. */
+/* For each user but root. A duration or a size of traces that is 0 is no limit. */
 struct limits {
-    uint64_t recordings, processes, connections, duration_ns, trace_bytes;
+    uint64_t recordings, processes, connections, memory, duration_ns, trace_bytes;
 };
 
 struct config {

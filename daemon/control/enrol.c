@@ -1,10 +1,10 @@
 #include "enrol.h"
 
-#include "daemon/kernel/programs.h"
-#include "daemon/track/identity.h"
+#include "daemon/capture/identity.h"
+#include "daemon/shards/shares.h"
 #include "jobs.h"
 #include "lib/base/deadline.h"
-#include "members.h"
+#include "tenants.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -38,16 +38,11 @@ struct scan {
     unsigned denied, busy;
 };
 
-int enrol_check_free(int proc, struct failure *failure)
+int enrol_check_target(int proc, struct failure *failure)
 {
     struct proc_status status = {};
     struct stat space;
-    uint32_t serial;
-    AUTO_SESSION struct session *holder = session_of_process(proc, &serial);
 
-    if (holder)
-        return fail(failure, EBUSY, "the process is already in recording %u; stop that first",
-                    holder->id);
     proc_read_status(proc, &status);
     if (status.tgid == getpid())
         return fail(failure, EPERM, "the daemon cannot record itself; give another pid");
@@ -59,15 +54,19 @@ int enrol_check_free(int proc, struct failure *failure)
     return 0;
 }
 
-int enrol_process(struct session *session, const struct caller *caller, int proc, uint8_t layers,
+int enrol_process(struct session *session, const struct caller *caller, int proc, uint16_t layers,
                   struct failure *failure)
 {
-    int serial = kernel_command(COMMAND_ENROL, proc, session->recording->serial);
+    uint32_t recording = session->recording->serial;
+    int serial = kernel_join(proc, recording);
 
-    if (serial == -EBUSY)
-        return enrol_check_free(proc, failure)
-                   ?: fail(failure, EBUSY,
-                           "the process is just entering or leaving another recording; try again");
+    if (serial == -EEXIST)
+        return fail(failure, EEXIST, "the process is in this recording already");
+    if (serial == -EMLINK)
+        return fail(failure, EBUSY,
+                    "the process is already in as many recordings as it can be: %d, and %d more of "
+                    "root's, from %d pid namespaces; stop one first",
+                    UNPRIVILEGED_PLACES, PLACES - UNPRIVILEGED_PLACES, VIEWS);
     if (serial == -ENOSPC)
         return fail(failure, EUSERS,
                     "the limit on recorded processes is reached; stop a recording, or have "
@@ -75,16 +74,13 @@ int enrol_process(struct session *session, const struct caller *caller, int proc
     if (serial < 0)
         return fail(failure, ESRCH,
                     "no such process any more, or it is a kernel thread; check the pid with ps");
-    struct process_entry *entry = &kernel.processes[PROCESS_SLOT(serial)];
     /* Again, now that the exec hook watches it: it may have run a setuid program since. */
     bool allowed = caller_may_trace(caller, proc);
 
-    if (allowed) {
-        STORE(entry->layers, layers);
-        STORE(entry->admitted, true);
-    } else {
-        STORE(entry->fate, FATE_REFUSED);
-    }
+    if (allowed)
+        kernel_admit(serial, recording, layers);
+    else
+        shares_end_member(serial, recording);
     return allowed
                ? serial
                : fail(failure, EPERM,
@@ -92,12 +88,12 @@ int enrol_process(struct session *session, const struct caller *caller, int proc
 }
 
 /* Its first syscall tells us too, but an idle parent's workers need its name before that. */
-static void note_name(int proc, uint32_t serial)
+static void note_name(int proc, uint32_t serial, uint32_t recording)
 {
-    struct process_entry *entry = kernel_process(serial);
+    const struct process_entry *entry = kernel_process(serial);
     struct identity identity;
 
-    if (entry && identity_from_proc(&identity, proc) && kernel_vouches_for(proc, serial))
+    if (entry && identity_from_proc(&identity, proc) && kernel_vouches_for(proc, serial, recording))
         app_name_note(serial, entry->parent, &identity.app);
 }
 
@@ -112,17 +108,18 @@ static void add_newcomer(struct scan *scan, int proc, uint32_t serial)
 static void take_look(void *argument)
 {
     struct look *look = argument;
+    uint32_t recording = look->session->recording->serial;
     struct newcomer *newcomer;
 
     DL_FOREACH (look->newcomers, newcomer)
-        note_name(newcomer->proc, newcomer->serial);
+        note_name(newcomer->proc, newcomer->serial, recording);
     DL_FOREACH (look->newcomers, newcomer) {
         struct credentials owner = look->user;
         struct stat status;
 
         if (owner.privileged && fstat(newcomer->proc, &status) == 0)
             owner = (struct credentials){.uid = status.st_uid, .gid = status.st_gid};
-        if (kernel_vouches_for(newcomer->proc, newcomer->serial))
+        if (kernel_vouches_for(newcomer->proc, newcomer->serial, recording))
             probe_set_attach(&look->session->probes, newcomer->proc, newcomer->serial, ANY_ADDRESS,
                              &owner, &look->failure);
     }
@@ -165,20 +162,19 @@ static void look_into_newcomers(struct scan *scan)
 static bool take_in(struct scan *scan, int proc)
 {
     struct failure failure;
-    uint32_t serial;
-    AUTO_SESSION struct session *holder = session_of_process(proc, &serial);
+    int known = kernel_find(proc);
 
-    if (holder == scan->session)
+    if (known > 0 && kernel_place_of(kernel_process(known), scan->session->recording->serial) >= 0)
         return false;
     int result = !caller_may_trace(scan->caller, proc)
                      ? -EPERM
                      : enrol_process(scan->session, scan->caller, proc,
-                                     session_layers(scan->session), &failure);
+                                     session_layers(scan->session, true, true), &failure);
     char link[8];
 
     scan->denied +=
         result == -EPERM && proc_read_link(proc, "ns/mnt", link, sizeof(link)) > 0; /* no zombie */
-    scan->busy += result == -EBUSY && holder;
+    scan->busy += result == -EBUSY;
     if (result > 0)
         add_newcomer(scan, proc, result);
     return result > 0;
@@ -235,7 +231,7 @@ static void end_scan(struct scan *scan)
                          scan->denied);
     if (scan->busy)
         dft_message_addf(scan->reply, "warning",
-                         "left out %u processes that are in other recordings", scan->busy);
+                         "left out %u processes that are in too many other recordings", scan->busy);
     for (struct seen_process *seen = scan->tree; seen; seen = seen->hh.next)
         close_fd(&seen->proc);
     TABLE_FREE(scan->tree);
@@ -247,7 +243,7 @@ int enrol_tree(struct session *session, const struct caller *caller, int proc,
                struct dft_message *reply, struct failure *failure)
 {
     CLEANUP(end_scan) struct scan scan = {.session = session, .caller = caller, .reply = reply};
-    int serial = enrol_process(session, caller, proc, session_layers(session), failure);
+    int serial = enrol_process(session, caller, proc, session_layers(session, true, true), failure);
     struct proc_status status;
 
     if (serial < 0)
@@ -277,10 +273,9 @@ static int take_in_member(int proc, void *argument)
 
 int enrol_watch_cgroup(struct session *session, struct failure *failure)
 {
-    if (kernel_command(COMMAND_WATCH_CGROUP, session->cgroup_fd, session->recording->serial))
-        return fail(
-            failure, EBUSY,
-            "the cgroup is already in a recording; see `dftracer-ctl status`, and stop that first");
+    if (kernel_watch_cgroup(session->recording->serial, session->cgroup_fd))
+        return fail(failure, EBUSY,
+                    "the cgroup is already in as many recordings as it can be; stop one first");
     return 0;
 }
 

@@ -3,11 +3,12 @@
 
 #include "session.h"
 
-/* Fails if the process is recorded already, or must never be. */
-int enrol_check_free(int proc, struct failure *failure);
+/* Fails if the process must never be recorded. */
+int enrol_check_target(int proc, struct failure *failure);
 
-/* One process with no children, and no probes to look for. Returns its serial. */
-int enrol_process(struct session *session, const struct caller *caller, int proc, uint8_t layers,
+/* One process with no children, and no probes to look for. Returns its serial. -EBUSY if it is
+ * in too many recordings, and -EEXIST if in this one. */
+int enrol_process(struct session *session, const struct caller *caller, int proc, uint16_t layers,
                   struct failure *failure);
 
 /* Only the processes that enter the cgroup, or fork or exec in it, from now on. */

@@ -35,12 +35,15 @@ bool job_has_session(const char *job, const struct session *session)
     return own && starts_with(own, job) && strcspn(own, " ") == strlen(job);
 }
 
-void job_name_holder(int proc, struct dft_message *reply)
+void job_name_holder(const struct request *request, int proc)
 {
     uint32_t serial;
-    AUTO_SESSION struct session *holder = session_of_process(proc, &serial);
-    const char *job = holder ? job_of_session(holder) : NULL;
+    AUTO_SESSIONS struct session **holders = sessions_of_process(proc, &serial);
 
-    if (job)
-        dft_message_addf(reply, "job", "%.*s", (int)strcspn(job, " "), job);
+    for (size_t i = 0; holders[i]; i++) {
+        const char *job = job_of_session(holders[i]);
+
+        if (job && caller_may_see(request->caller, holders[i]->uid, holders[i]->privileged))
+            dft_message_addf(request->reply, "job", "%.*s", (int)strcspn(job, " "), job);
+    }
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "requests.h"
+#include "request.h"
 
 /* The target of a `start` that has a `job`: "job 12", or "job 12 step 0". */
 int job_describe(const struct request *request, char **description);
@@ -13,5 +13,5 @@ int job_describe(const struct request *request, char **description);
 const char *job_of_session(const struct session *session);
 bool job_has_session(const char *job, const struct session *session);
 
-/* Adds `job` to the reply if the process is in a job's recording. */
-void job_name_holder(int proc, struct dft_message *reply);
+/* Adds `job` to the reply if the process is in a job's recording that the caller may see. */
+void job_name_holder(const struct request *request, int proc);

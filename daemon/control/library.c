@@ -1,31 +1,50 @@
 #include "library.h"
 
-#include "daemon/kernel/programs.h"
-#include "daemon/track/async.h"
-#include "daemon/track/shard.h"
+#include "daemon/layers/table.h"
+#include "daemon/shards/dispatch.h"
+#include "daemon/shards/shares.h"
 #include "enrol.h"
 #include "lib/options/settings.h"
 #include "resolve.h"
 
+/* Somebody else's output that hangs must not hold up the job. */
+#define OTHERS_PATIENCE_NS NS_PER_SECOND
+
 /* The calling process within a recording, which cannot close meanwhile. */
-struct member {
+struct stay {
     struct session *session;
     uint32_t serial;
 };
 
-static void leave(struct member *member)
+static void leave(struct stay *stay)
 {
-    if (member->session)
-        session_unpin(member->session);
-    session_drop(&member->session);
+    if (stay->session)
+        session_unpin(stay->session);
+    session_drop(&stay->session);
 }
 
-static bool find_member(const struct request *request, struct member *member)
+/* Whether the caller's user made it. A program neither redirects nor widens any other. */
+static bool is_own(const struct request *request, const struct session *session)
 {
-    member->session = session_of_process(request->caller->proc, &member->serial);
-    if (member->session && !session_pin(member->session))
-        session_drop(&member->session);
-    return member->session;
+    return session->uid == request->caller->user.uid &&
+           caller_may_see(request->caller, session->uid, session->privileged);
+}
+
+/* In the recording that a program started, or else in the newest of its user's. */
+static bool find_own_stay(const struct request *request, struct stay *stay)
+{
+    AUTO_SESSIONS struct session **sessions =
+        sessions_of_process(request->caller->proc, &stay->serial);
+    size_t count = 0;
+
+    while (sessions[count])
+        count++;
+    for (int any = 0; any < 2; any++)
+        for (size_t i = count; i-- && !stay->session;)
+            if ((any || LOAD(sessions[i]->starter)) && is_own(request, sessions[i]) &&
+                session_pin(sessions[i]))
+                stay->session = session_hold(sessions[i]);
+    return stay->session;
 }
 
 static const char *field(const struct request *request, const char *key)
@@ -40,16 +59,21 @@ static bool is_set(const struct request *request, const char *key)
     return equals(field(request, key), "1");
 }
 
-static uint8_t layers_of(const struct member *member)
+static uint16_t layers_of(const struct stay *stay)
 {
-    struct process_entry *entry = kernel_process(member->serial);
+    const struct process_entry *entry = kernel_process(stay->serial);
 
-    return entry ? LOAD(entry->layers) : 0;
+    return kernel_layers_at(entry, kernel_place_of(entry, stay->session->recording->serial));
 }
 
-static void set_layers(struct process *process, void *layers)
+static void set_layers(const struct stay *stay, uint16_t layers)
 {
-    STORE(process->entry->layers, *(uint8_t *)layers);
+    kernel_admit(stay->serial, stay->session->recording->serial, layers);
+}
+
+static bool visit(const struct stay *stay, member_visitor *visitor, void *argument)
+{
+    return shares_visit_member(stay->serial, stay->session->recording->serial, visitor, argument);
 }
 
 /* A region is timed by its process's clock, and I/O by the node's. */
@@ -62,47 +86,50 @@ static bool has_shifted_clock(int proc)
            (seconds || nanoseconds);
 }
 
-/* With `everywhere`, also in copies of the library that greeted us before regions were on. */
-static void answer_recorded(struct request *request, struct member *member, bool everywhere)
+/*
+ * Sets the probes that each of the caller's recordings needs. No recording may be pinned: the
+ * library's file system may hang. With `everywhere`, also in copies of the library that greeted us
+ * before regions were on.
+ */
+static void answer(struct request *request, bool everywhere)
 {
     uint64_t address = strtoull(field(request, "probe") ?: "0", NULL, 16);
     const struct caller *caller = request->caller;
-    AUTO_SESSION struct session *session = session_hold(member->session);
-    struct probe_set *probes = &session->probes;
-    struct failure failure;
+    struct stay stay;
+    AUTO_SESSIONS struct session **sessions = sessions_of_process(caller->proc, &stay.serial);
+    bool has_regions = false, has_probe = !address, has_started = false;
+    struct failure failure, ignored;
 
-    leave(member); /* the library's file system may hang, and the recording must still stop */
-    if (layers_of(member) & LAYER_REGIONS) {
-        int result = address ? probe_set_attach(probes, caller->proc, member->serial, address,
-                                                &caller->user, &failure)
-                             : 0;
+    for (size_t i = 0; (stay.session = sessions[i]); i++) {
+        struct probe_set *probes = &stay.session->probes;
 
-        /* With no uprobe the library sets its own semaphore. The warning is for older ones. */
-        if (result) {
-            dft_message_add(request->reply, "warning", failure.text);
-            dft_message_add(request->reply, "arm", "1");
-        }
+        has_started |= LOAD(stay.session->starter) == stay.serial;
+        if (!(layers_of(&stay) & layers_of_regions()))
+            continue;
+        has_regions = true;
+        has_probe |= address && !probe_set_attach(probes, caller->proc, stay.serial, address,
+                                                  &caller->user, &failure);
         if (everywhere)
-            probe_set_attach(probes, caller->proc, member->serial, OTHER_ADDRESSES, &caller->user,
-                             &failure);
-        if (has_shifted_clock(caller->proc))
-            dft_message_add(request->reply, "warning",
-                            "regions and I/O will not line up: this program's time namespace "
-                            "shifts CLOCK_MONOTONIC");
+            probe_set_attach(probes, caller->proc, stay.serial, OTHER_ADDRESSES, &caller->user,
+                             &ignored);
     }
-    dft_message_add(request->reply, "recorded", "1");
-    if (LOAD(session->starter) == member->serial)
+    /* With no uprobe the library sets its own semaphore. The warning is for older ones. */
+    if (has_regions && !has_probe) {
+        dft_message_add(request->reply, "warning", failure.text);
+        dft_message_add(request->reply, "arm", "1");
+    }
+    if (has_regions && has_shifted_clock(caller->proc))
+        dft_message_add(request->reply, "warning",
+                        "regions and I/O will not line up: this program's time namespace "
+                        "shifts CLOCK_MONOTONIC");
+    dft_message_add(request->reply, "recorded", sessions[0] ? "1" : "0");
+    if (has_started)
         dft_message_add(request->reply, "started", "1");
 }
 
 int library_hello(struct request *request)
 {
-    CLEANUP(leave) struct member member = {};
-
-    if (find_member(request, &member))
-        answer_recorded(request, &member, false);
-    else
-        dft_message_add(request->reply, "recorded", "0");
+    answer(request, false);
     return 0;
 }
 
@@ -155,9 +182,8 @@ static void widen_filter(struct recording *recording, const struct dft_message *
         filter_add(&recording->filter, settings, first);
     }
     /* Once no shard judges by the old filter. Files that are still outside are muted again. */
-    shards_catch_up();
-    for (size_t i = 0; i < ARRAY_SIZE(kernel.shared->muted); i++)
-        STORE(kernel.shared->muted[i], 0);
+    shares_catch_up(recording->serial);
+    kernel_unmute_all(recording->serial);
 }
 
 /* A linked program is recorded from load, but the settings that count are those at its INIT. */
@@ -183,15 +209,14 @@ struct redirection {
     bool exact, regions_only;
 };
 
-static void redirect(struct process *process, void *argument)
+static void redirect(struct member *member, void *argument)
 {
     struct redirection *to = argument;
 
-    process_redirect(process, to->output, to->log, to->exact, to->regions_only);
+    member_redirect(member, to->output, to->log, to->exact, to->regions_only);
 }
 
-/* The log is written as the calling process's user, who need not own the recording. */
-static int apply_arguments(struct request *request, struct member *member, const char *log,
+static int apply_arguments(struct request *request, struct stay *stay, const char *log,
                            bool regions_only)
 {
     CLEANUP(resolved_free) struct resolved resolved = NOT_RESOLVED;
@@ -201,71 +226,72 @@ static int apply_arguments(struct request *request, struct member *member, const
 
     dft_message_add(&extra, "forgiving", "1");
     dft_message_add(&extra, log ? "log" : "no_output", log ?: "1");
-    if (member->session->spool)
-        dft_message_add(&extra, "recording_spool", member->session->spool);
+    if (stay->session->spool)
+        dft_message_add(&extra, "recording_spool", stay->session->spool);
     int result = resolve_settings(request, &extra, &resolved);
 
     if (!result && field(request, "data_dirs"))
-        widen_filter(member->session->recording, settings, false);
-    if (result || !log || (result = open_output(request, member->session, &resolved, &to.output)))
+        widen_filter(stay->session->recording, settings, false);
+    if (result || !log || (result = open_output(request, stay->session, &resolved, &to.output)))
         return result;
     AUTO_FREE char *path = format_string("%s/%s", dft_message_get(settings, "folder") ?: "", log);
 
     to.log = path;
     to.exact = dft_message_get(settings, "exact");
-    if (!shards_visit_process(member->serial, redirect, &to))
+    if (!visit(stay, redirect, &to))
         output_drop(to.output);
     return 0;
 }
 
-static uint8_t wanted_layers(const struct request *request, const struct session *session)
+static uint16_t wanted_layers(const struct request *request, const struct session *session)
 {
-    return (is_set(request, "io") && LOAD(session->io) ? LAYER_IO : 0) |
-           (is_set(request, "regions") ? LAYER_REGIONS : 0);
+    return session_layers(session, is_set(request, "io"), is_set(request, "regions"));
 }
 
-static void follow_main_output(struct process *process, void *argument)
+static void follow_main_output(struct member *member, void *argument)
 {
-    struct recording *recording = process->recording;
+    struct recording *recording = member->recording;
 
     (void)argument;
-    process_redirect(process, recording_hold_output(recording), "", false, false);
+    member_redirect(member, recording_hold_output(recording), "", false, false);
 }
 
-static int join(struct request *request, struct member *member)
+static int join(struct request *request, struct stay *stay)
 {
     CLEANUP(resolved_free) struct resolved resolved = NOT_RESOLVED;
-    struct session *session = member->session;
-    uint8_t before = layers_of(member);
+    struct session *session = stay->session;
+    uint16_t before = layers_of(stay);
     const char *log = field(request, "log");
     int result = 0;
 
-    if (LOAD(session->starter) == member->serial && !is_set(request, "implicit") &&
+    if (LOAD(session->starter) == stay->serial && !is_set(request, "implicit") &&
         !__atomic_exchange_n(&session->starter_has_called_init, true, __ATOMIC_ACQ_REL) &&
-        !(before & LAYER_IO)) {
+        !(before & LAYER_BIT(POSIX))) {
         bool disabled;
 
         result = reconfigure(request, session, &resolved, &disabled);
         if (disabled) {
             STORE(session->starter_has_called_init, false); /* a later INIT is judged afresh */
-            shards_visit_process(member->serial, set_layers, &(uint8_t){0});
-            answer_recorded(request, member, false);
+            set_layers(stay, 0);
+            leave(stay);
+            answer(request, false);
             return 0;
         }
         if (!result && !(log && names_trace_file(log))) {
-            shards_visit_process(member->serial, follow_main_output, NULL);
+            visit(stay, follow_main_output, NULL);
             log = NULL;
         }
     }
     if (!result && (log || field(request, "data_dirs")))
-        result = apply_arguments(request, member, log, before & LAYER_IO);
+        result = apply_arguments(request, stay, log, before & LAYER_BIT(POSIX));
     if (result)
         return result;
-    uint8_t layers = before | wanted_layers(request, session);
+    uint16_t layers = before | wanted_layers(request, session);
 
     if (layers != before)
-        shards_visit_process(member->serial, set_layers, &layers);
-    answer_recorded(request, member, (layers ^ before) & LAYER_REGIONS);
+        set_layers(stay, layers);
+    leave(stay);
+    answer(request, (layers ^ before) & layers_of_regions());
     warn_of_settings(request, &resolved);
     return 0;
 }
@@ -273,7 +299,7 @@ static int join(struct request *request, struct member *member)
 static int begin_recording(struct request *request)
 {
     CLEANUP(resolved_free) struct resolved resolved = NOT_RESOLVED;
-    CLEANUP(leave) struct member member = {};
+    CLEANUP(leave) struct stay stay = {};
     AUTO_SESSION struct session *session = NULL;
     const struct caller *caller = request->caller;
     AUTO_FREE char *target = format_string("pid %d", caller->status.ids[caller->status.depth]);
@@ -281,53 +307,53 @@ static int begin_recording(struct request *request)
     int result = resolve_for_recording(request, true, &resolved);
 
     if (!result && dft_message_get(&resolved.settings, "idle")) {
-        dft_message_add(request->reply, "recorded", "0");
+        answer(request, false);
         return 0;
     }
     result = result
-                 ?: session_create(caller, target, &resolved.agent, &resolved.settings, &session,
-                                   request->failure);
+                 ?: session_create(caller, target, caller->user.uid, &resolved.agent,
+                                   &resolved.settings, &session, request->failure);
     if (result)
         return result;
     int serial = enrol_process(session, caller, caller->proc, 0, request->failure);
-    uint8_t layers = wanted_layers(request, session);
+    uint16_t layers = wanted_layers(request, session);
 
     session_pin(session); /* it cannot be closing before it runs */
-    member = (struct member){session_hold(session), serial};
-    STORE(session->starter, member.serial);
+    stay = (struct stay){session_hold(session), serial};
+    STORE(session->starter, stay.serial);
     STORE(session->starter_has_called_init, !is_set(request, "implicit"));
     result = serial < 0                     ? serial
-             : log && names_trace_file(log) ? apply_arguments(request, &member, log, false)
+             : log && names_trace_file(log) ? apply_arguments(request, &stay, log, false)
                                             : 0;
     if (result) {
-        leave(&member);
+        leave(&stay);
         session_abandon(session);
         return result;
     }
-    shards_visit_process(serial, set_layers, &layers);
+    set_layers(&stay, layers);
     session_run(session);
-    answer_recorded(request, &member, true);
+    leave(&stay);
+    answer(request, true);
     warn_of_settings(request, &resolved);
     return 0;
 }
 
 int library_init(struct request *request)
 {
-    CLEANUP(leave) struct member member = {};
+    CLEANUP(leave) struct stay stay = {};
 
-    if (find_member(request, &member))
-        return join(request, &member);
+    if (find_own_stay(request, &stay))
+        return join(request, &stay);
     if (!request->connection->on_beacon)
         return begin_recording(request);
-    dft_message_add(request->reply, "recorded", "0");
+    answer(request, false);
     return 0;
 }
 
-static void finalize(struct process *process, void *argument)
+static void finalize(struct member *member, void *argument)
 {
     (void)argument;
-    async_give_up(process);
-    process_finalize(process);
+    dispatch_finalize(member->process, 1 << member->place);
 }
 
 /* Moving a trace out of the spool may take longer than a client waits for a silent daemon. */
@@ -341,34 +367,57 @@ static void say_still_working(void *argument)
         dft_message_send(request->socket, &interim, 0);
 }
 
-int library_finalize(struct request *request)
+/* With no dftracer-ctl to print a summary, the program that asked must be told. */
+static void warn_of_outcome(struct request *request, const struct stay *stay, bool has_failed,
+                            bool traced_io)
 {
-    CLEANUP(leave) struct member member = {};
-
-    if (!find_member(request, &member))
-        return 0;
-    struct recording *recording = member.session->recording;
-    uint64_t unwritten = LOAD(recording->ledger.unwritten);
-    bool traced_io = layers_of(&member) & LAYER_IO;
-
-    if (LOAD(member.session->starter) && !is_set(request, "keep"))
-        shards_visit_process(member.serial, set_layers, &(uint8_t){0});
-    shards_visit_process(member.serial, finalize, NULL);
-    shards_catch_up(); /* for descendants that have just exited */
-    if (!outbox_flush_ticking(&recording->outbox, OUTPUT_PATIENCE_NS, say_still_working, request))
-        return fail(request->failure, ETIMEDOUT,
-                    "the trace is not complete: the output folder does not answer");
-    /* With no dftracer-ctl to print a summary, the program that asked must be told. */
-    if (LOAD(member.session->starter) == member.serial ||
-        LOAD(recording->ledger.unwritten) != unwritten || outbox_lacks_room(&recording->outbox))
-        ledger_warn(&recording->ledger, request->reply);
+    struct recording *recording = stay->session->recording;
+    bool is_starter = LOAD(stay->session->starter) == stay->serial;
     const char *misspelt = filter_misspelt_dir(&recording->filter);
 
+    if (is_starter || has_failed || outbox_lacks_room(&recording->outbox))
+        ledger_warn(&recording->ledger, request->reply);
     /* DFTracer takes the start of a name too, such as /data/train_ */
-    if (misspelt && traced_io && LOAD(member.session->starter) == member.serial)
+    if (misspelt && traced_io && is_starter)
         dft_message_addf(request->reply, "warning",
                          "no I/O was recorded: the data dir %.500s does not exist; name a whole "
                          "folder or file",
                          misspelt);
+}
+
+/* Of another user's recording, the caller learns nothing. */
+static int finalize_in(struct request *request, const struct stay *stay)
+{
+    struct recording *recording = stay->session->recording;
+    uint64_t unwritten = LOAD(recording->ledger.unwritten);
+    bool own = is_own(request, stay->session), traced_io = layers_of(stay) & LAYER_BIT(POSIX);
+
+    if (own && LOAD(stay->session->starter) && !is_set(request, "keep"))
+        set_layers(stay, 0);
+    visit(stay, finalize, NULL);
+    shares_catch_up(recording->serial); /* for descendants that have just exited */
+    if (!own) {
+        outbox_flush_within(&recording->outbox, OTHERS_PATIENCE_NS);
+        return 0;
+    }
+    if (!outbox_flush_ticking(&recording->outbox, OUTPUT_PATIENCE_NS, say_still_working, request))
+        return fail(request->failure, ETIMEDOUT,
+                    "the trace is not complete: the output folder does not answer");
+    warn_of_outcome(request, stay, LOAD(recording->ledger.unwritten) != unwritten, traced_io);
     return 0;
+}
+
+int library_finalize(struct request *request)
+{
+    uint32_t serial;
+    AUTO_SESSIONS struct session **sessions = sessions_of_process(request->caller->proc, &serial);
+    int result = 0;
+
+    for (size_t i = 0; sessions[i]; i++) {
+        if (session_pin(sessions[i])) {
+            result = finalize_in(request, &(struct stay){sessions[i], serial}) ?: result;
+            session_unpin(sessions[i]);
+        }
+    }
+    return result;
 }

@@ -1,7 +1,7 @@
 /* The requests that libdftracer makes about its own process. */
 #pragma once
 
-#include "requests.h"
+#include "request.h"
 
 int library_hello(struct request *request);
 int library_init(struct request *request);

@@ -1,6 +1,7 @@
 #include "quotas.h"
 
 #include "config.h"
+#include "daemon/shards/shares.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -8,7 +9,6 @@
 
 #define RECORDINGS_CROWDED 768 /* from here on, a user gets only a few */
 #define RECORDINGS_FEW 4
-#define PROCESS_WEIGHT (64 << 10) /* a guess at a process's share of our memory */
 
 static uint64_t resident_bytes(void)
 {
@@ -33,8 +33,8 @@ void quotas_share_processes(struct session *sessions, struct session *session)
     for (struct session *other = sessions; other && !session->privileged; other = other->next)
         if (other != session && other->uid == session->uid)
             others += LOAD(session_entry(other)->processes);
-    STORE(session_entry(session)->max_processes,
-          others < limit ? MIN(limit - others, PROCESS_SLOTS) : 0);
+    kernel_limit_processes(session->recording->serial,
+                           others < limit ? MIN(limit - others, PROCESS_SLOTS) : 0);
 }
 
 int quotas_check_room(struct session *sessions, const struct caller *caller,
@@ -58,18 +58,58 @@ int quotas_check_room(struct session *sessions, const struct caller *caller,
     return 0;
 }
 
-static uint64_t weight_of(struct session *session)
+static uint64_t memory_of_share(struct session *sessions, unsigned share, bool with_roots)
 {
-    return outbox_queued_bytes(&session->recording->outbox) +
-           (uint64_t)LOAD(session_entry(session)->processes) * PROCESS_WEIGHT;
+    uint64_t size = shares_memory(share);
+
+    for (struct session *session = sessions; session; session = session->next)
+        if (session->share == share && (with_roots || !session->privileged))
+            size += recording_size(session->recording);
+    return size;
+}
+
+/* Its memory is about to go, unless its output is slow: then the others must not wait for it. */
+static bool has_just_stopped(const struct session *session)
+{
+    uint64_t stop_ns = LOAD(session->recording->stop_ns), time_ns = now_ns();
+
+    return session->stop_reason && (stop_ns > time_ns || time_ns - stop_ns < 2 * NS_PER_SECOND);
+}
+
+/* A user's own go before root's of their job, and one at a time: that may be enough. */
+static bool is_first_of_share(struct session *sessions, struct session *session)
+{
+    uint64_t own = recording_size(session->recording);
+
+    for (struct session *other = sessions; other; other = other->next)
+        if (other != session && other->share == session->share &&
+            (other->stop_reason ? has_just_stopped(other)
+                                : (other->privileged == session->privileged
+                                       ? recording_size(other->recording) > own
+                                       : session->privileged)))
+            return false;
+    return true;
 }
 
 bool quotas_is_heaviest(struct session *sessions, struct session *session)
 {
-    for (struct session *other = sessions; other; other = other->next)
-        if (other != session && (other->closing || weight_of(other) > weight_of(session)))
+    uint64_t own = memory_of_share(sessions, session->share, true);
+
+    /* Also a share whose last recording has ended, and whose memory is about to go. */
+    for (unsigned share = 0; share < SHARES_MAX; share++)
+        if (share != session->share && memory_of_share(sessions, share, true) > own)
             return false;
-    return true;
+    for (struct session *other = sessions; other; other = other->next)
+        if (other->closing && has_just_stopped(other))
+            return false;
+    return is_first_of_share(sessions, session);
+}
+
+bool quotas_has_most_memory_over(struct session *sessions, struct session *session)
+{
+    return !session->privileged &&
+           memory_of_share(sessions, session->share, false) > config.limits.memory &&
+           is_first_of_share(sessions, session);
 }
 
 bool quotas_has_most_bytes_over(struct session *sessions, struct session *session)

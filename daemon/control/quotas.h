@@ -9,6 +9,7 @@ int quotas_check_room(struct session *sessions, const struct caller *caller,
 /* Shares the user's limit on processes among their recordings. */
 void quotas_share_processes(struct session *sessions, struct session *session);
 
-/* Whether this is the recording to end, for the node's memory or for its user's trace bytes. */
+/* Whether this is the recording to end: for the node's memory, or its user's memory or bytes. */
 bool quotas_is_heaviest(struct session *sessions, struct session *session);
+bool quotas_has_most_memory_over(struct session *sessions, struct session *session);
 bool quotas_has_most_bytes_over(struct session *sessions, struct session *session);

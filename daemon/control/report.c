@@ -2,8 +2,11 @@
 
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
-#include "daemon/track/shard.h"
-#include "stalls.h"
+#include "daemon/layers/async.h"
+#include "daemon/shards/shares.h"
+#include "survey.h"
+
+#include <sys/param.h>
 
 static double seconds_since(uint64_t ns)
 {
@@ -31,20 +34,20 @@ static json_t *describe(struct session *session, bool live)
     json_object_set_new(json, "uncovered", json_string(recording->style.uncovered));
     json_object_set_new(json, "skipped_hooks",
                         json_integer(hooks_skipped() - recording->skipped_before));
+    set_count(json, "processes_left_out", LOAD(session_entry(session)->refused));
+    set_count(json, "privileged_execs", LOAD(session_entry(session)->privileged_execs));
     if (session->spool)
         json_object_set_new(json, "spool", json_name(session->spool));
     ledger_to_json(&recording->ledger, json, live);
     return json;
 }
 
-char *report_summary(struct session *session, const char *reason, unsigned still_running,
-                     uint64_t refused)
+char *report_summary(struct session *session, const char *reason, unsigned still_running)
 {
     json_t *json = describe(session, false);
 
-    json_object_update_new(json, json_pack("{ss sI sI}", "reason", reason, "still_running",
-                                           (json_int_t)still_running, "processes_left_out",
-                                           (json_int_t)refused));
+    json_object_set_new(json, "reason", json_string(reason));
+    set_count(json, "still_running", still_running);
     return into_text(json);
 }
 
@@ -53,31 +56,35 @@ struct census {
     uint64_t unmarked_loss;
 };
 
-static void count_process(struct process *process, void *argument)
+static void count_member(struct member *member, void *argument)
 {
+    const struct process *process = member->process;
     struct census *census = argument;
-    uint64_t unmarked =
-        LOAD(process->entry->lost) - process->kernel_lost_marked + process->gap.count;
-    uint64_t lost = process->lost + unmarked;
-    json_t *json = json_pack("{sI ss sI}", "pid", (json_int_t)process->entry->pid, "app",
-                             process_app(process), "lost_events", (json_int_t)lost);
 
-    json_object_set_new(json, "queue_depth", json_integer(process->request_count));
-    activity_to_json(&process->activity, json);
+    member_flush(member, UINT64_MAX); /* brings the ledger up to now */
+    if (LOAD(process->entry->paused.at[member->place]))
+        return;
+    uint64_t unmarked = LOAD(process->entry->lost) - MAX(process->lost_taken, member->lost_before) +
+                        member->gap.count;
+    json_t *json =
+        json_pack("{sI ss}", "pid", (json_int_t)member->view.pid, "app", member_app(member));
+
+    set_count(json, "lost_events", member->lost + unmarked);
+    set_count(json, "queue_depth", async_queue_depth(process, 1 << member->place));
+    activity_to_json(&member->activity, json);
     json_array_append_new(census->processes, json);
     census->unmarked_loss += unmarked;
-    process_flush(process, UINT64_MAX); /* brings the ledger up to now */
 }
 
-static json_t *describe_in_flight(struct session *session)
+static json_t *describe_pending(struct session *session)
 {
-    CLEANUP(in_flight_free) struct stalled_call *calls = stalls_list(session);
+    CLEANUP(pending_free) struct pending_call *calls = survey_pending(session);
     json_t *list = json_array();
 
-    for (struct stalled_call *call = calls; call; call = call->next)
+    for (struct pending_call *call = calls; call; call = call->next)
         json_array_append_new(list, json_pack("{sI sI ss so sf sb}", "pid", (json_int_t)call->pid,
                                               "tid", (json_int_t)call->tid, "call", call->row->name,
-                                              "file", json_name(call->paths[!call->is_data[0]]),
+                                              "file", json_name(pending_data_path(call)),
                                               "age_seconds", seconds_since(call->start_ns),
                                               "began_earlier", call->began_earlier));
     return list;
@@ -90,33 +97,25 @@ static void add_to_count(json_t *object, const char *key, uint64_t more)
     json_integer_set(count, json_integer_value(count) + more);
 }
 
-static json_t *describe_live(struct session *session)
+json_t *report_live(struct session *session, bool is_stopping)
 {
     struct recording *recording = session->recording;
     struct census census = {.processes = json_array()};
 
-    shards_visit_recording(recording->serial, count_process, &census);
+    shares_visit_recording(recording->serial, count_member, &census);
     json_t *json = describe(session, true);
 
     add_to_count(json, "process_count", json_array_size(census.processes));
     add_to_count(json, "lost_events", census.unmarked_loss);
-    json_object_set_new(
-        json, "processes_left_out",
-        json_integer(LOAD(kernel.shared->recordings[RECORDING_SLOT(recording->serial)].refused)));
     json_object_set_new(json, "processes", census.processes);
-    json_object_set_new(json, "in_flight", describe_in_flight(session));
-    json_object_set_new(json, "stopping", json_boolean(session_is_stopping(session)));
+    json_object_set_new(json, "in_flight", describe_pending(session));
+    json_object_set_new(json, "stopping", json_boolean(is_stopping));
     return json;
 }
 
-char *report_status(const struct caller *caller)
+char *report_status(json_t *recordings)
 {
-    CLEANUP(sessions_drop_list) struct session **sessions = sessions_visible_to(caller);
-    json_t *recordings = json_array();
-
-    for (size_t i = 0; sessions[i]; i++)
-        json_array_append_new(recordings, describe_live(sessions[i]));
     return into_text(json_pack("{ss si ss sb so}", "version", DFTRACERD_VERSION, "protocol",
-                               DFT_PROTOCOL_VERSION, "variant", kernel.variant, "hooks_attached",
-                               hooks_attached(), "recordings", recordings));
+                               DFT_PROTOCOL_VERSION, "variant", programs_variant(),
+                               "hooks_attached", hooks_attached(), "recordings", recordings));
 }

@@ -3,6 +3,8 @@
 
 #include "session.h"
 
-char *report_summary(struct session *session, const char *reason, unsigned still_running,
-                     uint64_t refused);
-char *report_status(const struct caller *caller);
+char *report_summary(struct session *session, const char *reason, unsigned still_running);
+/* Of a recording that is still going. */
+json_t *report_live(struct session *session, bool is_stopping);
+/* Takes over the list of those. */
+char *report_status(json_t *recordings);

@@ -1,7 +1,6 @@
 #include "requests.h"
 
 #include "cgroup.h"
-#include "daemon/kernel/programs.h"
 #include "enrol.h"
 #include "history.h"
 #include "jobs.h"
@@ -38,11 +37,20 @@ static int open_target(struct request *request, char **description)
 
     if (proc < 0)
         return proc;
-    int result = enrol_check_free(proc, request->failure);
+    int result =
+        enrol_check_target(proc, request->failure) ?: peers_check_free(proc, request->failure);
 
-    if (result == -EBUSY)
-        job_name_holder(proc, request->reply);
-    return result ?: peers_check_free(proc, request->failure) ?: take_fd(&proc);
+    return result ?: take_fd(&proc);
+}
+
+static uid_t tenant_of(const struct request *request, int target)
+{
+    struct proc_status status = {};
+
+    if (field(request, "cgroup"))
+        return request->caller->user.privileged ? cgroup_tenant(target) : request->caller->user.uid;
+    proc_read_status(target, &status);
+    return status.euid;
 }
 
 static int enrol_target(struct request *request, struct session *session, int *target)
@@ -55,9 +63,11 @@ static int enrol_target(struct request *request, struct session *session, int *t
     }
     if (!field(request, "childless"))
         return enrol_tree(session, request->caller, *target, request->reply, request->failure);
-    int serial =
-        enrol_process(session, request->caller, *target, session_layers(session), request->failure);
+    int serial = enrol_process(session, request->caller, *target,
+                               session_layers(session, true, true), request->failure);
 
+    if (serial == -EBUSY)
+        job_name_holder(request, *target);
     return serial < 0 ? serial : 0;
 }
 
@@ -79,8 +89,8 @@ static int handle_start(struct request *request)
 
     result = result ?: resolve_settings(request, NULL, &resolved);
     result = result
-                 ?: session_create(request->caller, description, &resolved.agent,
-                                   &resolved.settings, &session, request->failure);
+                 ?: session_create(request->caller, description, tenant_of(request, target),
+                                   &resolved.agent, &resolved.settings, &session, request->failure);
     if (result)
         return result;
     session->duration_ns = duration_ns;
@@ -120,31 +130,53 @@ static void answer_with_summary(struct request *request, struct session *session
     free(history_take(request->caller, session->id));
 }
 
+/* Of several recordings of a process, root means its own, if it has any. */
+static int list_of_process(struct request *request, const char *pid, struct session ***list)
+{
+    AUTO_CLOSE int proc = caller_open_process(request->caller, pid, request->failure);
+    size_t count = 0;
+    bool has_own = false;
+    uint32_t serial;
+
+    if (proc < 0)
+        return proc;
+    struct session **all = *list = sessions_of_process(proc, &serial);
+
+    for (size_t i = 0; all[i]; i++)
+        has_own |= all[i]->uid == request->caller->user.uid;
+    for (size_t i = 0; all[i]; i++) {
+        struct session *session = all[i];
+
+        all[i] = NULL;
+        if (caller_may_see(request->caller, session->uid, session->privileged) &&
+            LOAD(session->running) && (!has_own || session->uid == request->caller->user.uid))
+            all[count++] = session;
+        else
+            session_drop(&session);
+    }
+    return 0;
+}
+
 /* Fills in a NULL-terminated list. Another user's recording is as good as none. */
 static int select_sessions(struct request *request, struct session ***selected)
 {
     const char *id = field(request, "id"), *pid = field(request, "pid");
     const char *job = field(request, "job");
-    AUTO_SESSION struct session *of_process = NULL;
     size_t count = 0;
-    uint32_t serial;
-    struct session **list = *selected = sessions_visible_to(request->caller);
 
     if ((id || job) + !!pid + !!field(request, "all") != 1)
         return fail(request->failure, EINVAL, "name one recording's id, or a pid, a job, or all");
-    if (pid) {
-        AUTO_CLOSE int proc = caller_open_process(request->caller, pid, request->failure);
+    int result = pid ? list_of_process(request, pid, selected) : 0;
 
-        if (proc < 0)
-            return proc;
-        of_process = session_of_process(proc, &serial);
-    }
+    if (result)
+        return result;
+    struct session **list = *selected = pid ? *selected : sessions_visible_to(request->caller);
+
     for (size_t i = 0; list[i]; i++) {
         struct session *session = list[i];
 
         list[i] = NULL;
-        if ((!id || has_id(session, id)) && (!pid || session == of_process) &&
-            (!job || job_has_session(job, session)))
+        if ((!id || has_id(session, id)) && (!job || job_has_session(job, session)))
             list[count++] = session;
         else
             session_drop(&session);
@@ -166,9 +198,19 @@ static int select_sessions(struct request *request, struct session ***selected)
     return 0;
 }
 
+static bool has_running_process(const struct session *session)
+{
+    const struct process_entry *entry;
+
+    foreach_process_of (recording, entry, session->recording->serial)
+        if (kernel_runs_in(entry, session->recording->serial))
+            return true;
+    return false;
+}
+
 static int handle_stop(struct request *request)
 {
-    CLEANUP(sessions_drop_list) struct session **sessions = NULL;
+    AUTO_SESSIONS struct session **sessions = NULL;
     uint64_t grace_ns = 0;
 
     if (field(request, "grace") &&
@@ -180,7 +222,7 @@ static int handle_stop(struct request *request)
     if (result)
         return result;
     for (size_t i = 0; sessions[i]; i++) {
-        while (now_ns() < deadline_ns && kernel_any_process_runs(sessions[i]->recording->serial))
+        while (now_ns() < deadline_ns && has_running_process(sessions[i]))
             usleep(2000);
         session_request_stop(sessions[i], field(request, "grace") ? "command_ended" : "stopped");
     }
@@ -196,7 +238,7 @@ static bool client_has_left(int socket)
 
 static int handle_wait(struct request *request)
 {
-    CLEANUP(sessions_drop_list) struct session **sessions = NULL;
+    AUTO_SESSIONS struct session **sessions = NULL;
     int result = select_sessions(request, &sessions);
 
     for (size_t i = 0; !result && sessions[i]; i++) {
@@ -212,7 +254,13 @@ static int handle_wait(struct request *request)
 
 static int handle_status(struct request *request)
 {
-    AUTO_FREE char *status = report_status(request->caller);
+    AUTO_SESSIONS struct session **sessions = sessions_visible_to(request->caller);
+    json_t *recordings = json_array();
+
+    for (size_t i = 0; sessions[i]; i++)
+        json_array_append_new(recordings,
+                              report_live(sessions[i], session_is_stopping(sessions[i])));
+    AUTO_FREE char *status = report_status(recordings);
 
     dft_message_add(request->reply, "status", status);
     return 0;
@@ -221,17 +269,12 @@ static int handle_status(struct request *request)
 /* For other daemons on this node. */
 static int handle_find(struct request *request)
 {
-    AUTO_CLOSE int proc =
-        caller_open_process(request->caller, field(request, "pid") ?: "", request->failure);
-    uint32_t serial;
+    AUTO_SESSIONS struct session **sessions = NULL;
+    int result = list_of_process(request, field(request, "pid") ?: "", &sessions);
 
-    if (proc < 0)
-        return proc;
-    AUTO_SESSION struct session *session = session_of_process(proc, &serial);
-
-    if (session)
-        dft_message_addf(request->reply, "id", "%u", session->id);
-    return 0;
+    if (!result && sessions[0])
+        dft_message_addf(request->reply, "id", "%u", sessions[0]->id);
+    return result;
 }
 
 static const struct {

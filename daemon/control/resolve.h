@@ -1,7 +1,7 @@
 /* A request's settings, resolved by an agent that has become the caller. */
 #pragma once
 
-#include "requests.h"
+#include "request.h"
 
 struct resolved {
     struct agent agent;

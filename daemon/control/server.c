@@ -2,11 +2,11 @@
 
 #include "config.h"
 #include "daemon/kernel/hooks.h"
-#include "daemon/kernel/programs.h"
+#include "daemon/layers/table.h"
 #include "daemon/output/spawner.h"
-#include "daemon/track/shard.h"
+#include "daemon/shards/shares.h"
 #include "peers.h"
-#include "session.h"
+#include "sessions.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -21,6 +21,7 @@
 /* Threads come and go with clients, and each arena keeps what it has had. */
 #define MALLOC_ARENAS 8
 #define ACCEPTS_AT_ONCE 64
+#define RINGS_PART 16 /* of the node's memory */
 /* Short, since a flood fills it and the others queue behind. Clients wait for room. */
 #define SERVICE_BACKLOG 128
 
@@ -31,6 +32,42 @@
 enum { LISTENER, BEACON, SIGNALS, SESSION_ENDED, CONNECTIONS_CHANGED, WATCHED };
 
 static struct pollfd watched[WATCHED];
+
+struct preparation {
+    struct failure failure;
+    int result;
+};
+
+static void *prepare_shares(void *argument)
+{
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    struct preparation *preparation = argument;
+    const struct share_sizes sizes = {
+        .shard_count = config.shards,
+        .ring_size = config.ring_size,
+        .rings_memory = config.memory_max ? config.memory_max / 2 : memory / RINGS_PART,
+        .memory = config.limits.memory / 2, /* the rest is for recordings */
+    };
+
+    preparation->result = shares_prepare(&sizes, &preparation->failure);
+    return NULL;
+}
+
+/* The first rings are made while the verifier is at work. */
+static int load(struct failure *failure)
+{
+    struct preparation rings;
+    pthread_t thread;
+
+    if ((errno = pthread_create(&thread, NULL, prepare_shares, &rings)))
+        return fail(failure, EIO, "cannot start the daemon's threads: %m");
+    int result = layers_load(config.variant, failure);
+
+    pthread_join(thread, NULL);
+    if (!result && rings.result)
+        *failure = rings.failure;
+    return result ?: rings.result;
+}
 
 int server_prepare(struct failure *failure)
 {
@@ -53,12 +90,11 @@ int server_prepare(struct failure *failure)
     watched[CONNECTIONS_CHANGED].fd = connections_changed_fd();
     watched[BEACON].fd = -1;
 
-    int result = config_finish(failure)
-                     ?: kernel_load(config.variant, config.shards, config.ring_size, failure);
+    int result = config_finish(failure) ?: load(failure);
 
     if (result)
         return result;
-    if ((result = spawner_start() ?: shards_start()))
+    if ((result = spawner_start()))
         return fail(failure, EIO, "cannot start the daemon's threads: %s", strerror(-result));
     watched[BEACON].fd = peers_open_beacon();
     if (watched[BEACON].fd < 0)
@@ -92,8 +128,7 @@ static void *feed_watchdog(void *interval_us)
 {
     for (;;) {
         usleep(*(uint64_t *)interval_us / 2);
-        if (recordings_exist())
-            shards_catch_up();
+        shares_check_alive();
         sd_notify(0, "WATCHDOG=1");
     }
     return NULL;

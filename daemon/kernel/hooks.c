@@ -2,31 +2,32 @@
 
 #include "preemption.h"
 #include "programs.h"
+#include "tables.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-/* In this order, so that nothing begins whose end we would miss. */
-static const char *const programs[] = {"on_exit",          "on_exec",           "on_fork",
-                                       "on_cgroup_attach", "on_uring_complete", "on_uring_submit",
-                                       "on_sys_exit",      "on_sys_enter"};
+#define HOOKS_MAX 32
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct bpf_link *links[ARRAY_SIZE(programs)];
+static struct bpf_link *links[HOOKS_MAX];
+static size_t link_count;
 static bool attached;
 static unsigned users;
 static uint64_t idle_since_ns;
 
+static bool is_hook(const struct bpf_program *program)
+{
+    return bpf_program__autoload(program) &&
+           (bpf_program__type(program) == BPF_PROG_TYPE_TRACING ||
+            bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT);
+}
+
 static void detach(void)
 {
-    for (size_t i = ARRAY_SIZE(links); i--;) {
-        bpf_link__destroy(links[i]);
-        links[i] = NULL;
-    }
-    /* These threads will now exit unseen. */
-    for (unsigned slot = 0; slot < THREAD_SLOTS; slot++)
-        if (kernel.threads[slot].process)
-            kernel_command(COMMAND_RELEASE_THREAD, kernel.threads[slot].host_tid, 0);
+    while (link_count)
+        bpf_link__destroy(links[--link_count]);
+    kernel_release_threads();
     STORE(attached, false);
 }
 
@@ -49,13 +50,9 @@ int hooks_acquire(struct failure *failure)
 {
     LOCKED(&mutex);
 
-    for (size_t i = 0; !attached && i < ARRAY_SIZE(programs); i++) {
-        struct bpf_program *program = bpf_object__find_program_by_name(kernel.object, programs[i]);
-
-        if (!bpf_program__autoload(program))
-            continue;
-        links[i] = attach(program);
-        if (!links[i]) {
+    for (struct bpf_program *program = NULL; !attached && (program = programs_next(program));) {
+        if (is_hook(program) &&
+            (link_count == HOOKS_MAX || !(links[link_count++] = attach(program)))) {
             fail(failure, EOPNOTSUPP, "cannot attach to %s: %m; see `dftracer-ctl doctor`",
                  bpf_program__section_name(program));
             detach();
@@ -92,11 +89,11 @@ uint64_t hooks_skipped(void)
 {
     uint64_t skipped = 0;
 
-    for (size_t i = 0; kernel.object && i < ARRAY_SIZE(programs); i++) {
-        int fd = bpf_program__fd(bpf_object__find_program_by_name(kernel.object, programs[i]));
+    for (struct bpf_program *program = NULL; (program = programs_next(program));) {
         struct bpf_prog_info info = {};
 
-        if (fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) == 0)
+        if (is_hook(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){sizeof(info)}) == 0)
             skipped += info.recursion_misses;
     }
     return skipped;

@@ -1,7 +1,7 @@
 /* The variables in which launchers and schedulers give a process its rank and its job. */
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/specs.h"
 
 #include <stdio.h>
 

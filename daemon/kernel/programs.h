@@ -1,61 +1,34 @@
-/* The loaded kernel programs, and the tables that they share with us. */
+/* Loading the kernel programs. */
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/tables.h"
 #include "lib/base/failure.h"
-#include "ring.h"
 
-struct kernel {
-    const char *variant;
-    bool covers_io_uring, covers_faults;
-    struct bpf_object *object;
-    struct shared_state *shared;
-    struct process_entry *processes;
-    struct thread_entry *threads;
-    const struct tally *tallies;
-    unsigned tally_count;
-    unsigned shard_count;
-    struct ring rings[MAX_SHARDS];
+/* Programs that are loaded together or not at all. Those in no group are the core, which must load.
+ */
+struct program_group {
+    const char *const *names;   /* up to a NULL */
+    bool (*is_supported)(void); /* asked before loading; may be NULL */
+    bool is_loaded;
 };
 
-extern struct kernel kernel;
-
 /* The variant's own spelling of its name, or NULL if there is none such. */
-const char *kernel_variant_named(const char *name);
+const char *programs_variant_named(const char *name);
 
-/* With no `variant`, the first that suits this kernel and loads. Attaches nothing. */
-int kernel_load(const char *variant, unsigned shard_count, size_t ring_size,
-                struct failure *failure);
+/*
+ * Loads the core, and each group that the kernel accepts. With no `variant`, it is the first that
+ * suits this kernel. Attaches nothing.
+ */
+int programs_load(const char *variant, struct program_group *groups, size_t group_count,
+                  struct failure *failure);
+const char *programs_variant(void);
 
-/* Returns what the command does, or a negative errno. */
-int kernel_command(enum command command, uint64_t subject, uint64_t recording);
+struct bpf_program *program_named(const char *name);
+/* For walking them: the one after `previous`, or the first. */
+struct bpf_program *programs_next(struct bpf_program *previous);
 
-/* Whether `proc` is that process, and its recording's owner may still look into it. */
-bool kernel_vouches_for(int proc, uint32_t serial);
-/* Its /proc/PID, if so. */
-int kernel_open_process(const struct process_entry *entry);
-/* Ends the entries of processes and threads that are gone, in case their hooks were skipped. */
-void kernel_sweep(void);
-
-/* Whether a file is still open under that id. If it has been closed, the kernel forgets it. */
-bool kernel_holds_file(uint32_t recording, uint64_t address, uint64_t id);
-void kernel_forget_file(uint32_t recording, uint64_t address);
-/* Those that are left once its last process is released. */
-void kernel_forget_files(uint32_t recording);
-/* Call it once the recording admits no more processes. */
-void kernel_forget_detours(uint32_t recording);
-
-static inline struct recording_entry *kernel_recording(uint32_t serial)
-{
-    return &kernel.shared->recordings[RECORDING_SLOT(serial)];
-}
-
-/* A process's entry, or NULL if its slot has been released. */
-struct process_entry *kernel_process(uint32_t serial);
-/* For walking a recording's processes: the first at or after `*slot`, or NULL. */
-struct process_entry *kernel_next_process(uint32_t recording, unsigned *slot);
-
-bool kernel_any_process_runs(uint32_t recording);
-
-#define kernel_foreach_process(entry, recording) \
-    for (unsigned slot_ = 0; ((entry) = kernel_next_process(recording, &slot_)); slot_++)
+/* The rest is for tables.c. */
+void *programs_map_table(const char *name, size_t size);
+int programs_table_fd(const char *name);
+unsigned programs_tally_count(void);
+int programs_run(enum command command, uint64_t first, uint64_t second, uint64_t third);

@@ -1,61 +1,107 @@
 #include "ring.h"
 
+#include "bpf/sizes.h"
+
 #include <bpf/bpf.h>
 #include <sched.h>
 #include <sys/mman.h>
 
+/* The data repeats after its end, so a record never wraps. One record's worth is enough. */
+static size_t mapped_size(size_t size)
+{
+    return getpagesize() + size + (size < (128 << 10) ? size : 128 << 10);
+}
+
 int ring_create(struct ring *ring, size_t size)
 {
     size_t page = getpagesize();
-    AUTO_CLOSE int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "dftracer_ring", 0, 0, size, NULL);
 
-    if (fd < 0)
-        return fd;
-    void *consumer = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    /* The data repeats after its end, so a record never wraps. One record's worth is enough. */
-    size_t overhang = size < (128 << 10) ? size : 128 << 10;
-    char *producer = mmap(NULL, page + size + overhang, PROT_READ, MAP_SHARED, fd, page);
-
-    if (consumer == MAP_FAILED || producer == MAP_FAILED)
-        return -errno;
-    *ring = (struct ring){take_fd(&fd), size, consumer, (unsigned long *)producer, producer + page};
-    return 0;
+    *ring = (struct ring){.size = size};
+    ring->fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "dftracer_ring", 0, 0, size, NULL);
+    if (ring->fd < 0)
+        return ring->fd;
+    ring->consumer = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+    ring->producer = mmap(NULL, mapped_size(size), PROT_READ, MAP_SHARED, ring->fd, page);
+    ring->data = (const char *)ring->producer + page;
+    if (ring->consumer != MAP_FAILED && ring->producer != MAP_FAILED)
+        return 0;
+    ring_destroy(ring);
+    return -ENOMEM;
 }
 
-int ring_table_create(unsigned places)
+void ring_destroy(struct ring *ring)
+{
+    if (ring->fd < 0)
+        return;
+    munmap(ring->consumer, getpagesize());
+    munmap((void *)ring->producer, mapped_size(ring->size));
+    close_fd(&ring->fd);
+}
+
+static int table_fd;
+
+static void create_table(void)
 {
     AUTO_CLOSE int model = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);
     LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = model);
 
-    return model < 0 ? model
-                     : bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(uint32_t),
-                                      sizeof(uint32_t), places, &options);
+    table_fd = model < 0 ? model
+                         : bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "rings", sizeof(uint32_t),
+                                          sizeof(uint32_t), SHARES_MAX * SHARE_SHARDS, &options);
 }
+
+int ring_table(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, create_table);
+    return table_fd;
+}
+
+struct maker {
+    pthread_t thread;
+    struct ring *ring;
+    uint32_t place;
+    int result;
+};
 
 static void *make_ring(void *argument)
 {
-    struct ring_maker *maker = argument;
+    struct maker *maker = argument;
     struct ring *ring = maker->ring;
 
     maker->result = ring_create(ring, ring->size)
-                        ?: bpf_map_update_elem(maker->table_fd, &maker->place, &ring->fd, BPF_ANY);
+                        ?: bpf_map_update_elem(ring_table(), &maker->place, &ring->fd, BPF_ANY);
     return NULL;
 }
 
-void ring_begin_making(struct ring_maker *maker, struct ring *ring, size_t size, int table_fd,
-                       uint32_t place)
+/* Entering a ring in the table waits for RCU, so each is made by a thread of its own. */
+int rings_install(struct ring *rings, unsigned count, size_t size, uint32_t place)
 {
-    *maker = (struct ring_maker){.ring = ring, .table_fd = table_fd, .place = place};
-    ring->size = size;
-    maker->started = pthread_create(&maker->thread, NULL, make_ring, maker) == 0;
+    struct maker makers[SHARE_SHARDS];
+    unsigned started = 0;
+    int result = 0;
+
+    for (; started < count && !result; started += !result) {
+        rings[started].size = size;
+        makers[started] = (struct maker){.ring = &rings[started], .place = place + started};
+        result = -pthread_create(&makers[started].thread, NULL, make_ring, &makers[started]);
+    }
+    for (unsigned i = 0; i < started; i++) {
+        pthread_join(makers[i].thread, NULL);
+        result = result ?: makers[i].result;
+    }
+    if (result)
+        rings_remove(rings, started, place);
+    return result;
 }
 
-int ring_finish_making(struct ring_maker *maker)
+void rings_remove(struct ring *rings, unsigned count, uint32_t place)
 {
-    if (!maker->started)
-        return -EAGAIN;
-    pthread_join(maker->thread, NULL);
-    return maker->result;
+    for (unsigned i = 0; i < count; i++) {
+        bpf_map_delete_elem(ring_table(), &(uint32_t){place + i});
+        ring_destroy(&rings[i]);
+    }
 }
 
 size_t ring_backlog(const struct ring *ring)

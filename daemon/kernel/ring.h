@@ -12,22 +12,13 @@ struct ring {
 };
 
 int ring_create(struct ring *ring, size_t size);
+void ring_destroy(struct ring *ring);
 
-/* The map in which the kernel programs find the rings. Returns its descriptor. */
-int ring_table_create(unsigned places);
-
-/* Entering a ring in the table waits for RCU, so each is made by a thread of its own. */
-struct ring_maker {
-    pthread_t thread;
-    bool started;
-    struct ring *ring;
-    int table_fd, result;
-    uint32_t place;
-};
-
-void ring_begin_making(struct ring_maker *maker, struct ring *ring, size_t size, int table_fd,
-                       uint32_t place);
-int ring_finish_making(struct ring_maker *maker);
+/* The map in which the kernel programs find the rings. Returns its descriptor, or -errno. */
+int ring_table(void);
+/* Makes `count` rings and enters them from that place on, or none. */
+int rings_install(struct ring *rings, unsigned count, size_t size, uint32_t place);
+void rings_remove(struct ring *rings, unsigned count, uint32_t place);
 
 size_t ring_backlog(const struct ring *ring);
 

@@ -1,31 +1,34 @@
 #include "syscalls.h"
 
+#include "lib/base/arg_key.h"
+
 /* clang-format off */
 #define NO (-1)
-#define SKIP {ROLE_SKIP, NULL}
-#define FD {ROLE_FD, "fd"}
-#define DIR {ROLE_DIR, NULL}
-#define PATH {ROLE_PATH, NULL}
-#define OFFSET {ROLE_OFFSET, NULL}
-#define FD2 {ROLE_FD2, "fd"}
-#define DIR2 {ROLE_DIR2, NULL}
-#define PATH2 {ROLE_PATH2, NULL}
-#define OFFSET2 {ROLE_OFFSET2, NULL}
-#define COUNT {ROLE_COUNT, NULL}
-#define IOVEC {ROLE_IOVEC, NULL}
-#define TEXT(key) {ROLE_TEXT, #key}
-#define INT(key) {ROLE_INT, #key}
-#define UINT(key) {ROLE_UINT, #key}
-#define LONG(key) {ROLE_LONG, #key}
-#define MODE {ROLE_MODE, "mode"}
-#define RW_FLAGS {ROLE_RW_FLAGS, "flags"}
-#define REMOVE_FLAGS {ROLE_REMOVE_FLAGS, "flags"}
+#define SKIP {ROLE_SKIP, NULL, 0}
+#define FD {ROLE_FD, ARG_KEY_OF("fd")}
+#define DIR {ROLE_DIR, NULL, 0}
+#define PATH {ROLE_PATH, NULL, 0}
+#define OFFSET {ROLE_OFFSET, NULL, 0}
+#define FD2 {ROLE_FD2, ARG_KEY_OF("fd")}
+#define DIR2 {ROLE_DIR2, NULL, 0}
+#define PATH2 {ROLE_PATH2, NULL, 0}
+#define OFFSET2 {ROLE_OFFSET2, NULL, 0}
+#define COUNT {ROLE_COUNT, NULL, 0}
+#define IOVEC {ROLE_IOVEC, NULL, 0}
+#define TEXT(key) {ROLE_TEXT, ARG_KEY_OF(#key)}
+#define INT(key) {ROLE_INT, ARG_KEY_OF(#key)}
+#define UINT(key) {ROLE_UINT, ARG_KEY_OF(#key)}
+#define LONG(key) {ROLE_LONG, ARG_KEY_OF(#key)}
+#define MODE {ROLE_MODE, ARG_KEY_OF("mode")}
+#define RW_FLAGS {ROLE_RW_FLAGS, ARG_KEY_OF("flags")}
+#define REMOVE_FLAGS {ROLE_REMOVE_FLAGS, ARG_KEY_OF("flags")}
 /* clang-format on */
 
-const struct syscall_row syscall_rows[] = {
-#define SYSCALL(syscall, x86_64, aarch64, name, kind, class, ...)                    \
-    {#syscall,    #name,        !__builtin_strcmp(#syscall, #name), x86_64, aarch64, \
-     CALL_##kind, {__VA_ARGS__}},
+struct syscall_row syscall_rows[] = {
+#define SYSCALL(syscall, x86_64, aarch64, name, kind, class, ...)         \
+    {#syscall,         #name,         !__builtin_strcmp(#syscall, #name), \
+     x86_64,           aarch64,       CALL_##kind,                        \
+     TRAITS_OF_##kind, {__VA_ARGS__}, false},
 #include "bpf/syscall_table.h"
 };
 
@@ -43,6 +46,9 @@ __attribute__((constructor)) static void index_rows(void)
 #else
 #error "The syscall table has numbers for x86-64 and aarch64 only."
 #endif
+        struct target_spec second = syscall_spec(&syscall_rows[i]).target[1];
+
+        syscall_rows[i].has_two_files = second.fd || second.path;
         if (nr != NO)
             rows_by_number[nr] = &syscall_rows[i];
     }
@@ -55,7 +61,7 @@ const struct syscall_row *syscall_row(unsigned nr)
 
 struct call_spec syscall_spec(const struct syscall_row *row)
 {
-    struct call_spec spec = {.kind = row->kind};
+    struct call_spec spec = {.traits = row->traits, .kind = row->kind};
     __u8 *const places[ROLE_REMOVE_FLAGS + 1] = {
         [ROLE_FD] = &spec.target[0].fd,
         [ROLE_FD2] = &spec.target[1].fd,

@@ -1,7 +1,7 @@
 /* The syscall table, as the daemon uses it. */
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/specs.h"
 #include "lib/base/basics.h"
 
 enum role {
@@ -32,13 +32,16 @@ struct syscall_row {
     int x86_64;
     int aarch64;
     enum call_kind kind;
+    unsigned traits;
     struct {
         enum role role;
-        const char *key;
+        const char *key; /* in JSON, as a struct arg has it */
+        uint8_t key_length;
     } args[6];
+    bool has_two_files;
 };
 
-extern const struct syscall_row syscall_rows[];
+extern struct syscall_row syscall_rows[];
 extern const size_t syscall_row_count;
 
 /* By this architecture's number; NULL if it is not recorded. */

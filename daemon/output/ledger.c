@@ -16,27 +16,6 @@ struct file_activity {
     char path[];
 };
 
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer(count));
-}
-
-void activity_to_json(const struct activity *activity, json_t *object)
-{
-    set_count(object, "events", activity->events);
-    set_count(object, "bytes_read", activity->bytes_read);
-    set_count(object, "bytes_written", activity->bytes_written);
-    set_count(object, "io_calls", activity->io_calls);
-    set_count(object, "io_ns", activity->io_ns);
-    set_count(object, "storage_bytes", activity->storage_bytes);
-    set_count(object, "bytes_of_known_source", activity->bytes_of_known_source);
-    set_count(object, "async_ns", activity->async_ns);
-    set_count(object, "faults", activity->faults);
-    set_count(object, "fault_ns", activity->fault_ns);
-    set_count(object, "stdio_calls", activity->stdio_calls);
-    set_count(object, "stdio_ns", activity->stdio_ns);
-}
-
 json_t *json_name(const char *text)
 {
     AUTO_FREE char *valid = valid_utf8(text);
@@ -100,6 +79,7 @@ static void forget_quiet_files(struct ledger *ledger)
 
     for (size_t i = FILES_KEPT; ranked[i] && ledger->files; i++) {
         HASH_DEL(ledger->files, ranked[i]);
+        INCREASE(ledger->files_size, -(sizeof(**ranked) + strlen(ranked[i]->path)));
         free(ranked[i]);
     }
 }
@@ -118,6 +98,7 @@ void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
         file->hash = hash;
         strcpy(file->path, path);
         TABLE_ADD(ledger->files, hash, file);
+        INCREASE(ledger->files_size, sizeof(*file) + strlen(path));
     }
     activity_add(&file->activity, activity);
     file->last_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
@@ -194,7 +175,6 @@ void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
     set_count(object, "unfinished_calls", LOAD(ledger->unfinished));
     set_count(object, "mappings", LOAD(ledger->mappings));
     set_count(object, "process_count", LOAD(ledger->processes));
-    set_count(object, "privileged_execs", LOAD(ledger->left_at_privileged_exec));
     set_count(object, "trace_count", LOAD(ledger->trace_count));
     set_count(object, "trace_bytes", LOAD(ledger->trace_bytes));
     set_count(object, "traces_left_out", LOAD(ledger->traces_left_out));

@@ -67,11 +67,12 @@ struct flush {
     uint64_t ticket, patience_ns, ticked_ns;
     void (*tick)(void *);
     void *argument;
+    uint64_t deadline_ns;
 };
 
 static bool await_progress(struct output *output, struct flush *flush)
 {
-    if (is_stalled(output, flush->patience_ns))
+    if (is_stalled(output, flush->patience_ns) || now_ns() > flush->deadline_ns)
         return false;
     wait_at_most(&output->outbox->progressed, &output->outbox->mutex, TICK_NS);
     if (flush->tick && now_ns() - flush->ticked_ns > NS_PER_SECOND) {
@@ -97,13 +98,12 @@ static bool flush_output(struct output *output, struct flush *flush)
     return true;
 }
 
-bool outbox_flush_ticking(struct outbox *outbox, uint64_t patience_ns, void (*tick)(void *),
-                          void *argument)
+static bool flush_outbox(struct outbox *outbox, struct flush flush)
 {
     LOCKED(&outbox->mutex);
-    struct flush flush = {outbox->last_ticket, patience_ns, now_ns(), tick, argument};
     bool flushed = true;
 
+    flush.ticket = outbox->last_ticket;
     for (struct output *output = outbox->outputs; output && flushed; output = output->next) {
         output->watchers++;
         flushed = flush_output(output, &flush);
@@ -111,6 +111,19 @@ bool outbox_flush_ticking(struct outbox *outbox, uint64_t patience_ns, void (*ti
             pthread_cond_signal(&output->work);
     }
     return flushed;
+}
+
+bool outbox_flush_ticking(struct outbox *outbox, uint64_t patience_ns, void (*tick)(void *),
+                          void *argument)
+{
+    return flush_outbox(outbox,
+                        (struct flush){0, patience_ns, now_ns(), tick, argument, UINT64_MAX});
+}
+
+bool outbox_flush_within(struct outbox *outbox, uint64_t limit_ns)
+{
+    return flush_outbox(
+        outbox, (struct flush){.patience_ns = limit_ns, .deadline_ns = now_ns() + limit_ns});
 }
 
 void outbox_close(struct outbox *outbox, uint64_t patience_ns)

@@ -27,6 +27,8 @@ void outbox_init(struct outbox *outbox, struct ledger *ledger);
  */
 bool outbox_flush_ticking(struct outbox *outbox, uint64_t patience_ns, void (*tick)(void *),
                           void *argument);
+/* Gives up after that long, even while the output makes progress. */
+bool outbox_flush_within(struct outbox *outbox, uint64_t limit_ns);
 /* Waits for every output to end, giving up on stalled ones. Nobody may hold one any more. */
 void outbox_close(struct outbox *outbox, uint64_t patience_ns);
 

@@ -1,5 +1,7 @@
 #include "sums.h"
 
+#include "line.h"
+
 #include <sys/param.h>
 
 #define SUMS_MAX 16384 /* to a trace; readers add up a key that is written twice */
@@ -58,7 +60,8 @@ static char *put_durations(char *out, struct trace *trace, const char *name,
 
 static void write_sum(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
 {
-    char *out = put_hash_arg(trace_begin_counter(trace, key->name), "fhash", key->file_hash);
+    char *out =
+        put_hash_arg(line_begin_counter(trace, key->name, key->category), "fhash", key->file_hash);
 
     if (key->syscall)
         out = put_string_arg(out, "syscall", key->syscall);
@@ -77,7 +80,7 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
     if (key->has_storage_bytes)
         out = put_number_arg(out, "storage_bytes_sum", sums->storage_bytes);
     out = put_durations(out, trace, key->name, sums);
-    trace_end_counter(trace, out, key->interval_start_ns);
+    line_end_counter(trace, out, key->interval_start_ns);
     trace->events_in_text += sums->calls;
 }
 

@@ -8,7 +8,7 @@
 struct sum_key {
     uint64_t file_hash;
     uint64_t interval_start_ns;
-    const char *name;
+    const char *name, *category;
     const char *syscall;  /* if it differs */
     const char *via, *op; /* of an asynchronous call */
     uint32_t error;

@@ -1,8 +1,9 @@
 #include "trace.h"
 
+#include "line.h"
+
 #define FORMAT_VERSION 1
 #define MEMBER_SIZE (512 << 10)
-#define FIXED_ROOM 1024
 #define NAMES_SIZE_MAX (8 << 20)
 #define START_ID 1
 
@@ -40,106 +41,30 @@ struct trace *trace_new(const struct trace_style *style, struct ledger *ledger,
     return trace;
 }
 
-static char *reserve(struct trace *trace, size_t room)
-{
-    size_t needed = trace->size + room + FIXED_ROOM;
-
-    if (!trace->size)
-        trace->oldest_ns = now_ns();
-    if (needed > trace->capacity) {
-        trace->capacity = needed + needed / 2;
-        trace->text = must(realloc(trace->text, trace->capacity));
-    }
-    return trace->text + trace->size;
-}
-
-static char *begin_with_id(struct trace *trace, size_t room, uint64_t id)
-{
-    char *out = PUT(reserve(trace, room), "{\"id\":");
-
-    return PUT(put_slow_number(out, &trace->last_id, id), ",\"name\":\"");
-}
-
-char *trace_begin(struct trace *trace, size_t room)
-{
-    return begin_with_id(trace, room, trace->next_id++);
-}
-
-uint64_t trace_time(const struct trace_style *style, uint64_t ns)
-{
-    ns += style->wall_offset_ns;
-    return style->unit_ns == 1000 ? ns / 1000 : ns / style->unit_ns; /* a constant divides faster */
-}
-
-/* Whole arrays are copied, and the excess overwritten: fixed sizes need no call. */
-static char *put_host(const struct trace *trace, char *out)
-{
-    return (char *)memcpy(out, trace->host_text, sizeof(trace->host_text)) + trace->host_length;
-}
-
-static char *put_ids(struct trace *trace, char *out, uint32_t tid)
-{
-    memcpy(out, trace->pid_text, sizeof(trace->pid_text));
-    return put_slow_number(out + trace->pid_length, &trace->last_tid, trace->style->tids ? tid : 0);
-}
-
-char *trace_begin_args(struct trace *trace, char *out, uint32_t tid)
-{
-    return put_host(trace, PUT(put_ids(trace, out, tid), ",\"ph\":\"X\""));
-}
-
-/* Last, so that what varies (offset, times, the next id) is together: it compresses 9% better. */
-void trace_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_ns)
-{
-    /* Both ends are rounded, not the duration, so that what was nested stays nested. */
-    uint64_t start = trace_time(trace->style, start_ns), end = trace_time(trace->style, end_ns);
-
-    out = put_unsigned(PUT(out, "},\"dur\":"), end > start ? end - start : 0);
-    out = put_slow_number(PUT(out, ",\"ts\":"), &trace->last_ts, start);
-    trace->size = PUT(out, "}\n") - trace->text;
-}
-
-/* With a real tid, dftracer-analyzer drops a sum that has a whole event beside it. */
-char *trace_begin_counter(struct trace *trace, const char *name)
-{
-    char *out = PUT(stpcpy(PUT(reserve(trace, 0), "{\"name\":\""), name), "\",\"cat\":\"POSIX");
-
-    return put_host(trace, PUT(put_ids(trace, out, 0), ",\"ph\":\"C\""));
-}
-
-void trace_end_counter(struct trace *trace, char *out, uint64_t start_ns)
-{
-    out = put_unsigned(PUT(out, "},\"ts\":"), trace_time(trace->style, start_ns));
-    trace->size = PUT(out, "}\n") - trace->text;
-}
-
 static void end_metadata(struct trace *trace, char *out)
 {
     trace->size = PUT(out, "}}\n") - trace->text;
 }
 
-void trace_count(struct trace *trace, struct named_file *file, const struct activity *activity)
+struct activity *trace_count(struct trace *trace, struct named_file *file, uint64_t events)
 {
-    trace->events += activity->events;
-    trace->events_in_text += activity->events;
-    activity_add(&trace->pending, activity);
-    if (!file)
-        return;
-    if (!file->pending.events) {
+    trace->events += events;
+    trace->events_in_text += events;
+    if (file && !file->pending.events) {
         file->next_pending = trace->pending_names;
         trace->pending_names = file;
     }
-    activity_add(&file->pending, activity);
+    return file ? &file->pending : NULL;
 }
 
 /* A phase-M record, up to its value. */
 static char *begin_metadata(struct trace *trace, const char *kind, const char *name,
                             size_t value_size)
 {
-    char *out = reserve(trace, (strlen(name) + value_size) * ESCAPE_GROWTH);
+    char *out = line_reserve(trace, (strlen(name) + value_size) * ESCAPE_GROWTH);
 
     out = PUT(stpcpy(PUT(out, "{\"name\":\""), kind), "\",\"cat\":\"dftracer");
-    out = put_host(trace, PUT(put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
+    out = line_put_host(trace, PUT(line_put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
     return PUT(put_string(PUT(out, ",\"name\":"), name), ",\"value\":");
 }
 
@@ -197,16 +122,7 @@ void trace_write_metadata(struct trace *trace, const char *key, const char *valu
 static char *put_own_event(struct trace *trace, char *out, const char *name, uint32_t tid)
 {
     out = PUT(stpcpy(out, name), "\",\"cat\":\"dftracer");
-    return trace_begin_args(trace, out, tid);
-}
-
-void trace_write_notice(struct trace *trace, const char *name, uint32_t tid, uint64_t start_ns,
-                        uint64_t end_ns, uint64_t count)
-{
-    char *out = put_own_event(trace, trace_begin(trace, 0), name, tid);
-
-    trace_end(trace, put_number_arg(out, "count", count), start_ns, end_ns);
-    trace->wanted = true;
+    return line_begin_args(trace, out, tid);
 }
 
 static char *put_clock(char *out, const struct trace_style *style)
@@ -240,7 +156,7 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     char date[64];
 
     strftime(date, sizeof(date), "%a %b %e %H:%M:%S %Y", localtime_r(&seconds, &local));
-    char *out = put_own_event(trace, begin_with_id(trace, 0, START_ID), "start", trace->pid);
+    char *out = put_own_event(trace, line_begin_with_id(trace, 0, START_ID), "start", trace->pid);
 
     out = put_hash_arg(put_hash_arg(out, "exec_hash", app), "cmd_hash", command);
     out = put_hash_arg(out, "cwd", trace->cwd->hash);
@@ -253,8 +169,8 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     out = put_summing(put_clock(out, trace->style), trace->style);
     out = put_string_arg(out, "date", date);
     out = put_string_arg(out, "version", "dftracerd-" DFTRACERD_VERSION);
-    trace_end(trace, put_number_arg(out, "format", FORMAT_VERSION), subject->start_ns,
-              subject->start_ns);
+    line_end(trace, put_number_arg(out, "format", FORMAT_VERSION), subject->start_ns,
+             subject->start_ns);
 }
 
 /* Goes before the text so far: only now is it settled which program the file is named after. */
@@ -281,7 +197,7 @@ static void open_file(struct trace *trace, const struct trace_subject *subject)
                      stpcpy(begin_metadata(trace, "PR", "core_affinity", strlen(subject->affinity)),
                             subject->affinity));
     if (body_size)
-        memcpy(reserve(trace, body_size), body, body_size);
+        memcpy(line_reserve(trace, body_size), body, body_size);
     trace->size += body_size;
     trace->file = output_file_new(trace->exact_name ? NULL : stem);
 }
@@ -350,7 +266,7 @@ static void write_end(struct trace *trace, uint64_t end_ns)
 {
     AUTO_FREE char *app = json_dumps(trace->app_metadata, JSON_COMPACT);
     AUTO_FREE char *used = json_dumps(trace->used, JSON_COMPACT);
-    char *out = trace_begin(trace, strlen(app ?: "") + strlen(used ?: ""));
+    char *out = line_begin(trace, strlen(app ?: "") + strlen(used ?: ""));
 
     out = put_own_event(trace, out, "end", trace->pid);
     out = put_number_arg(out, "num_events", trace->events);
@@ -361,7 +277,7 @@ static void write_end(struct trace *trace, uint64_t end_ns)
         out = put_number_arg(out, "left_out_processes", trace->left_out);
     if (trace->end_truncated)
         out = PUT(out, ",\"truncated\":1");
-    trace_end(trace, put_object_arg(put_object_arg(out, "app", app), "used", used), end_ns, end_ns);
+    line_end(trace, put_object_arg(put_object_arg(out, "app", app), "used", used), end_ns, end_ns);
 }
 
 void trace_close(struct trace *trace, const struct trace_subject *subject, uint64_t end_ns)

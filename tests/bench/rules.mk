@@ -14,7 +14,7 @@ $(BENCH)/io_loop $(BENCH)/yardstick: $(BENCH)/%: tests/bench/%.c
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) $< -Wl,--as-needed -luring -lbpf -o $@
 
-$(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/access.bpf.h bpf/kernel.h
+$(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/core/kernel.h
 	$(call say,BPF,$@)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) $(call bpf_defines,$(BPF_ARCH),modern) $(shell pkg-config --cflags libbpf) -c $< -o $@
 

@@ -1,6 +1,6 @@
 /* What the tracer is measured against: hooks that do nothing, and the least that a tracer can do.
  */
-#include "../../bpf/access.bpf.h"
+#include "bpf/core/access.bpf.h"
 
 /* The workload has one thread. */
 struct {

@@ -14,10 +14,10 @@ $(BUILD)/tests/faults/skip_hooks.so: tests/faults/programs/skip_hooks.c
 SUITES += test-faults
 SOAKS += soak-faults
 .PHONY: test-faults soak-faults
-test-faults: all $(FAULT_PROGRAMS) $(VENVS)/core/.ready
+test-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,faults,tests/faults -m 'not soak')
 
-soak-faults: all $(FAULT_PROGRAMS) $(VENVS)/core/.ready
+soak-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,soak-faults,tests/faults -m soak --timeout 900 -rP)
 
 # The daemon and its agents, instrumented. Private daemons and agents have no stderr, so reports go

@@ -28,11 +28,12 @@ os.wait()
 
 @pytest.fixture(params=["modern", "portable"])
 def skipping(request, serve):
-    def start(*hooks):
+    def start(*hooks, refused=""):
         variables = (
             f"LD_PRELOAD={BUILD}/tests/faults/skip_hooks.so",
             "ASAN_OPTIONS=verify_asan_link_order=0:" + os.environ.get("ASAN_OPTIONS", ""),
             f"SKIPPED_HOOKS={','.join(hooks)}",
+            f"REFUSED_PROGRAM={refused}",
         )
         return serve(launcher=("env", *variables), variant=request.param)
 
@@ -130,3 +131,19 @@ def test_calls_whose_entry_was_skipped_are_flagged_or_counted(skipping, user):
         ("open", 1), ("pwrite", 1), ("pwrite", 1)
     ]  # fmt: skip
     assert trace.lost == 1  # the close, whose file was gone
+
+
+@pytest.mark.parametrize(
+    ("program", "layer", "other"),
+    [("on_uring_complete", "io_uring", "faults"), ("on_major_fault", "faults", "io_uring")],
+)
+def test_a_layer_that_the_kernel_refuses_takes_no_other_with_it(
+    skipping, user, program, layer, other
+):
+    alice = user(skipping(refused=program))
+    puppet, recording = alice.recorded_puppet("--layers", "faults")
+    puppet.do("write", 1, "data/f")
+    assert f"lacks the hooks for {layer}," in alice.ctl("stop", recording).stderr
+    start = alice.trace().start["args"]
+    assert (start["uncovered"], start["layers"]) == (layer, f"posix,aio,{other},regions")
+    assert writes(alice.trace()) == {"f": 1}

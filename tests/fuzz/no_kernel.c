@@ -1,25 +1,67 @@
-/* Empty tables in place of the kernel programs. */
-#include "daemon/kernel/programs.h"
-#include "daemon/track/progress.h"
+#include "no_kernel.h"
+
+#include "daemon/kernel/tables.h"
+
+#include <sys/mman.h>
+
+#define CPUS 1024 /* of any machine that a tape was recorded on */
+
+static struct shared_state *shared;
+static struct process_entry *processes;
 
 __attribute__((constructor)) static void make_tables(void)
 {
-    kernel.variant = "none";
-    kernel.shard_count = 1;
-    kernel.shared = NEW(struct shared_state);
-    kernel.processes = must(calloc(PROCESS_SLOTS, sizeof(struct process_entry)));
-    kernel.threads = must(calloc(THREAD_SLOTS, sizeof(struct thread_entry)));
-    kernel.tally_count = 1 << TALLY_BITS;
-    progress_register(0);
+    kernel_map_tables();
 }
 
-int __wrap_kernel_command(enum command command, uint64_t subject, uint64_t recording)
+const char *__wrap_programs_variant(void)
 {
-    (void)command, (void)subject, (void)recording;
-    return -ESRCH;
+    return "none";
 }
 
-void __wrap_kernel_forget_file(uint32_t recording, uint64_t address)
+unsigned __wrap_programs_tally_count(void)
 {
-    (void)recording, (void)address;
+    return CPUS << TALLY_BITS;
+}
+
+void *__wrap_programs_map_table(const char *name, size_t size)
+{
+    void *table = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (equals(name, ".data.shared"))
+        shared = table;
+    else if (equals(name, "processes"))
+        processes = table;
+    return must(table == MAP_FAILED ? NULL : table);
+}
+
+static int leave(uint32_t process, uint32_t recording)
+{
+    struct process_entry *entry = &processes[PROCESS_SLOT(process)];
+    int place = kernel_place_of(kernel_process(process), recording);
+
+    return place < 0 ? -ESRCH : !(entry->present &= ~(1 << place));
+}
+
+int __wrap_programs_run(enum command command, uint64_t first, uint64_t second, uint64_t third)
+{
+    (void)third;
+    if (command == COMMAND_LEAVE)
+        return leave(first, second);
+    if (command != COMMAND_RELEASE)
+        return -ESRCH;
+    STORE(shared->slot_owner[PROCESS_SLOT(first)], 0);
+    return 0;
+}
+
+struct process_entry *no_kernel_capture(const struct process_entry *entry)
+{
+    processes[PROCESS_SLOT(entry->serial)] = *entry;
+    STORE(shared->slot_owner[PROCESS_SLOT(entry->serial)], SHARE_OF(entry->shard) + 1);
+    return &processes[PROCESS_SLOT(entry->serial)];
+}
+
+struct tally *no_kernel_tally(unsigned place)
+{
+    return (struct tally *)kernel_tally(place);
 }

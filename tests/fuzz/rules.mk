@@ -14,12 +14,13 @@ $(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 
 $(call fuzz_objects,daemon/kernel/programs.c): $(BPF_BYTES)
 
-# Each __wrap_NAME in the target's sources stands in for NAME.
+# $(call link_wrapped,SOURCES): each __wrap_NAME in those sources stands in for NAME.
+link_wrapped = $(CLANG) $(FUZZ_FLAGS) $^ $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm \
+	$$(sed -n 's/.*__wrap_\([a-z_]*\)(.*/-Wl,--wrap=\1/p' $(1)) -o $@
+
 $(FUZZERS): $(BUILD)/tests/fuzz/%: $(call fuzz_objects,tests/fuzz/%.c $(FUZZED_SOURCES))
 	$(call say,LINK,$@)
-	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(shell pkg-config --libs $(DAEMON_PACKAGES)) \
-		$$(sed -n 's/.*__wrap_\([a-z_]*\)(.*/-Wl,--wrap=\1/p' tests/fuzz/$*.c tests/fuzz/no_kernel.c) \
-		-o $@
+	$(Q)$(call link_wrapped,tests/fuzz/$*.c tests/fuzz/no_kernel.c) -fsanitize=fuzzer
 
 SUITES += test-fuzz
 .PHONY: test-fuzz

@@ -30,11 +30,17 @@ def protocol():
 
 
 # As in bpf/records.h.
-TRANSFER, CALL, FILE, IDENTITY, GAP, REGION, SUBMISSION, COMPLETION, FAULT, TALLY = range(1, 11)
+TRANSFER, CALL, FILE, IDENTITY, GAP, REGION, SUBMISSION, COMPLETION, FAULT = range(1, 10)
+TALLY, STDIO = 10, 11
+BOTH_PLACES = 0b100001
+# As in records.c.
+CATCH_UP, STALL, UNSTALL, SPEND, REFUND, FINALIZE, STOP = (
+    struct.pack("<HB", 1, happening) for happening in range(7)
+)
 
 
 def record(kind, body, nr=0, flags=0):
-    whole = struct.pack("=IBBH", 1, kind, flags, nr) + body
+    whole = struct.pack("=IBBH2I", 1, flags, BOTH_PLACES, kind | nr << 5, 7, 2) + body
     return struct.pack("<H", len(whole)) + whole
 
 
@@ -42,8 +48,8 @@ def path(walked=b"", typed=b""):
     return struct.pack("=HHBBH", len(walked), len(typed), 0, bool(walked and typed), 0)
 
 
-def call(nr, file_id=0, walked=b"", typed=b"", second=b"", text=b"", flags=0, tag=b""):
-    head = struct.pack("=IIQQqQq6Q", 7, len(text), 10, 20, 3, 9, 3, 3, 0o102, 0o644, 0, 0, 0)
+def call(nr, file_id=0, walked=b"", typed=b"", second=b"", text=b"", flags=0, tag=b"", ret=3):
+    head = struct.pack("=QQQqQq6Q", len(text), 10, 20, ret, 9, 3, 3, 0o102, 0o644, 0, 0, 0)
     targets = struct.pack("=Qq", file_id, 0) + path(walked, typed)
     targets += struct.pack("=Qq", file_id, 8) + path(typed=second)
     return record(
@@ -54,29 +60,49 @@ def call(nr, file_id=0, walked=b"", typed=b"", second=b"", text=b"", flags=0, ta
     )
 
 
-def region(kind):
+def region(kind, file_id=5):
     tags = b"\1\0n\0" + struct.pack("=q", -5) + b"\2\0x\0" + struct.pack("=d", 0.5) + b'\3\0s\0"\0'
     rest = b"name\0cat\0" + tags
     probe = struct.pack("=BBHIQQII", 1, kind, 3, 32 + len(rest), 10, 20, 1, 1) + rest
-    return record(REGION, struct.pack("=IIQ", 7, len(probe), 5) + probe)
+    return record(STDIO if kind == 5 else REGION, struct.pack("=QQ", len(probe), file_id) + probe)
+
+
+def file(typed=b"", is_reminder=False):
+    walked = b"f\xff\0real\0mnt\0"
+    head = struct.pack("=4Q", 5, 0, 64, 0) + path(walked) + path(typed=typed)
+    return record(
+        FILE, head + struct.pack("=IBBH16s", 1, 0, is_reminder, 0, b"ext4") + walked + typed
+    )
+
+
+def request(nr, opcode, **facts):
+    """An io_uring submission, and its completion."""
+    tag = struct.pack("=QQIIHHI", 64, 1, 0, 0, 0, 0, opcode)
+    return call(nr, tag=tag, **facts), record(
+        COMPLETION, tag + struct.pack("=QqQII", 30, 9, 5, 1, 0)
+    )
 
 
 def records():
-    walked, typed, arguments = b"f\xff\0real\0mnt\0", b"/data/x/../f\0", b"python3\0-m\0train\0"
-    file = struct.pack("=4Q", 5, 0, 64, 0) + path(walked) + path(typed=typed)
-    file = record(FILE, file + struct.pack("=IIQ16s", 1, 0, 10, b"ext4") + walked + typed)
+    opened, arguments = file(b"/data/x/../f\0"), b"python3\0-m\0train\0"
     identity = path(b"data\0") + struct.pack("=II16s64s64s", 8, len(arguments), b"py", b"3", b"7")
-    tag = struct.pack("=QQ4I", 64, 1, 0, 0, 0, 22)  # io_uring's READ
-    completion = record(COMPLETION, tag + struct.pack("=QqQQ", 30, 9, 5, 0))
+    transfer = record(TRANSFER, struct.pack("=iiQQQQqq", 3, 9, 10, 20, 5, 9, 0, 4), nr=17)
+    tally = struct.pack("=IIQQQIIIHBB8Q", 1, 1, 5, 10, 19, 1, 0, 0, 0, 1, 1, *[2] * 8)
+    read, was_read = request(17, 22, file_id=5)
     return [
-        file + call(17, 5, tag=tag) + completion + call(257, typed=b"/data/o\0", tag=tag),
-        file + record(FAULT, struct.pack("=IIQQQq", 7, 1, 10, 20, 5, 4096)) + region(5),
+        opened + read + was_read + read + FINALIZE + was_read + read + STOP,
+        file() + b"".join(request(257, 18, typed=b"/data/o\0")) + transfer,
+        opened + record(FAULT, struct.pack("=QQQQq", 1, 10, 20, 5, 4096)) + region(5),
+        call(257, typed=b"/data/none\0", ret=-2) + region(5, file_id=0),
         record(IDENTITY, identity + b"data\0python3\0" + arguments) + region(1),
-        file + record(TRANSFER, struct.pack("=IiQQqQQqq", 7, 3, 10, 20, 9, 5, 9, 0, 4), nr=17),
-        file + call(3, 5, flags=16) + call(326, 5) + call(257, 5, typed=b"../g\0"),
+        opened + transfer + CATCH_UP + file(is_reminder=True) + transfer,
+        STALL + transfer + region(1) + CATCH_UP + UNSTALL + CATCH_UP + opened + transfer,
+        transfer + SPEND + opened + read + REFUND + transfer,
+        opened + call(3, 5, flags=16) + call(326, 5) + call(257, 5, typed=b"../g\0"),
         call(82, walked=b"data\0", typed=b"a\0", second=b"/data/b\0") + call(57),
         call(88, typed=b"/data/l\0", text=b"to\n\0") + call(59, typed=b"/data/prog\0"),
-        file + record(TALLY, struct.pack("=IIQQQI3B17x8Q", 1, 1, 5, 0, 9, 0, 0, 1, 1, *[2] * 8)),
-        record(GAP, struct.pack("=IIQQQ", 7, 0, 10, 20, 2)),
+        opened + call(80, 5, typed=b"/data/d\0", ret=0),
+        opened + record(TALLY, tally, nr=17) + CATCH_UP,
+        record(GAP, struct.pack("=QQQ", 10, 20, 2)),
         region(2) + region(3) + region(4),
     ]

@@ -11,8 +11,10 @@ from . import seeds
 ALONE = ["unshare", "--pid", "--net", "--mount-proc", "--fork", "--kill-child"]
 REACHED = {
     "protocol": "handle_start handle_stop choose_from_yaml locate_data_dir",
-    "records": "naming_announce call_event_write_side regions_handle process_identify "
-    "faults_handle async_handle_submission async_handle_completion calls_handle_tally sums_add",
+    "records": "read_transfer read_call read_file read_identity read_gap read_region read_fault "
+    "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
+    "announce_opened_path announce_folder stdio_note_failed_open write_by_path member_identify "
+    "member_finalize read_parked give_up encode_event encode_notice sums_add",
 }
 
 

@@ -1,6 +1,6 @@
 # The node's service, as its users meet it.
 
-SERVICE_PROGRAMS := $(addprefix $(BUILD)/tests/service/,puppet gatefs members)
+SERVICE_PROGRAMS := $(addprefix $(BUILD)/tests/service/,puppet gatefs tenants)
 TEST_PROGRAMS += $(SERVICE_PROGRAMS)
 
 $(BUILD)/tests/service/puppet: tests/service/programs/puppet.c
@@ -12,13 +12,13 @@ $(BUILD)/tests/service/gatefs: tests/service/programs/gatefs.c
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) $< $(shell pkg-config --cflags --libs fuse3) -o $@
 tidy/tests/service/programs/gatefs.c: TIDY_FLAGS = $(shell pkg-config --cflags fuse3)
 
-$(BUILD)/tests/service/members: $(call program_objects,tests/service/programs/members.c \
-		daemon/control/members.c lib/base/proc.c lib/base/path.c \
+$(BUILD)/tests/service/tenants: $(call program_objects,tests/service/programs/tenants.c \
+		daemon/control/tenants.c lib/base/proc.c lib/base/path.c \
 		lib/base/basics.c lib/base/text.c)
 	$(call say,LINK,$@)
 	$(Q)$(LINK_PROGRAM) $^ -o $@
 
 SUITES += test-service
 .PHONY: test-service
-test-service: all $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
+test-service: all $(WORKLOADS) $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,service,tests/service)

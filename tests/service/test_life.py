@@ -60,7 +60,6 @@ def test_an_idle_service_holds_nothing_and_sleeps(serve, user):
     puppet, recording = alice.recorded_puppet()
     assert bpf_links(service) > 0 and alice.status()["hooks_attached"]
     puppet.do("write", 1, "data/f")
-    alice.refused("start", "--pid", puppet.pid)
     alice.refused("start", "--pid", alice.puppet().pid, "-o", "/proc/t")
     alice.ctl("stop", recording)
     alice.run("sh", "-c", "echo > data/g")
@@ -96,12 +95,6 @@ def test_a_recording_ends_with_its_last_process_and_keeps_its_summary(alice, bob
     assert "no recording" in bob.refused("stop", recording)
     assert "200 B written" in alice.ctl("stop", recording).stderr
     assert "no recording" in alice.refused("stop", recording)
-
-
-def test_a_second_recording_of_a_process_is_refused_with_the_firsts_id(alice):
-    puppet, recording = alice.recorded_puppet()
-    assert f"recording {recording};" in alice.refused("start", "--pid", puppet.pid, "-o", "new/t")
-    assert not (alice.folder / "new").exists()
 
 
 def test_run_goes_through_the_service(alice):

@@ -1,6 +1,6 @@
 /* The APP in a trace's name. */
 #include "check.h"
-#include "daemon/track/app_name.h"
+#include "daemon/capture/app_name.h"
 
 /* `command` has spaces for its NULs. */
 static struct app_name name_of(const char *executable, const char *comm, const char *command)

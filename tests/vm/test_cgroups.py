@@ -143,7 +143,7 @@ def test_a_user_does_not_see_what_others_do_in_their_cgroup(job, user, other, ro
     assert [trace.pid for trace in user.traces()] == [mine.pid]
 
 
-def test_an_inner_recording_hides_nothing_that_it_does_not_record(make_cgroup, version, user, root):
+def test_an_inner_recording_hides_nothing_from_an_outer_one(make_cgroup, version, user, root):
     job = make_cgroup(version)
     step = Cgroup(user.guest, job.path, "user1")
     inner = user.start(step.target)
@@ -156,17 +156,23 @@ def test_an_inner_recording_hides_nothing_that_it_does_not_record(make_cgroup, v
     user.stop(inner)
     root.stop(outer)
     assert user.written() == {mine.key: BATCH}
-    assert root.written() == {early.key: BATCH, late.key: BATCH}
+    assert root.written() == {early.key: BATCH, late.key: BATCH, mine.key: BATCH}
 
 
-def test_a_cgroup_is_in_one_recording_at_a_time(job, user):
-    worker = user.worker(before=job.enter)
-    for output in ("first", "second"):
-        started = user.start(job.target, output=output)
-        assert "already in" in user.start(job.target, status=1).stderr
-        worker.write()
-        user.stop(started)
-        assert user.written(output) == {worker.key: BATCH}
+def test_a_cgroup_is_in_four_recordings_of_its_user_and_one_of_roots(job, user, root):
+    early = user.worker("early", before=job.enter)
+    outputs = [f"out{i}" for i in range(4)]
+    started = [user.start(job.target, output=output) for output in outputs]
+    assert "as many recordings as it can be" in user.start(job.target, status=1).stderr
+    roots = start_for(root, job)
+    late = user.worker("late", before=job.enter)
+    early.write(), late.write()
+    for recording, output in zip(started, outputs, strict=True):
+        user.stop(recording)
+        assert user.written(output) == {early.key: BATCH, late.key: BATCH}
+    late.write()
+    root.stop(roots)
+    assert root.written() == {early.key: BATCH, late.key: 2 * BATCH}
 
 
 def test_a_running_program_that_is_moved_in_has_its_regions_recorded(make_cgroup, user):

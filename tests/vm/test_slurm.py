@@ -138,7 +138,7 @@ def test_start_joins_a_running_job_on_every_node_and_its_later_steps(cluster, us
     script = f"""
         srun --overlap bash -c 'printf abc >data/before-$SLURM_PROCID; : >ready-$SLURM_PROCID
             until [[ -e started ]]; do sleep 0.3; done; printf abc >data/running-$SLURM_PROCID'
-        srun --overlap dftracer-ctl run -o elsewhere/t -- {mark("later")}
+        srun --overlap dftracer-ctl run -o elsewhere/t -d data -- {mark("later")}
         printf abcd >data/script; : >halfway; await stopped
         printf abc >data/after
     """
@@ -156,7 +156,7 @@ def test_start_joins_a_running_job_on_every_node_and_its_later_steps(cluster, us
     assert stopped.stderr.count("ended after") == 2
     assert written(traces) == {**marks("running"), **marks("later"), "script": 4}
     assert identities(traces, "sh") == [(job.id, n, NODES[n]) for n in range(2)]
-    assert job.log().count(f"job {job.id} is being recorded already") == 2
+    assert written(user.traces("elsewhere")) == marks("later")
 
 
 def test_a_missing_or_hung_daemon_fails_no_job(cluster, user):

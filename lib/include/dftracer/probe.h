@@ -2,7 +2,9 @@
 #ifndef DFTRACER_PROBE_H
 #define DFTRACER_PROBE_H
 
+#ifndef __bpf__ /* a kernel program has no libc, and brings these types itself */
 #include <stdint.h>
+#endif
 
 #define DFTRACER_PROBE_VERSION 1
 #define DFTRACER_PROBE_MAX_SIZE 65000

@@ -1,5 +1,9 @@
-/* Preloaded into the daemon: the hooks named in SKIPPED_HOOKS never run, as Linux 7 may have it. */
+/*
+ * Preloaded into the daemon. The hooks named in SKIPPED_HOOKS never run, as Linux 7 may have it,
+ * and the kernel seems to refuse the program that REFUSED_PROGRAM names.
+ */
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <stdarg.h>
@@ -31,6 +35,10 @@ long syscall(long number, ...)
     real_syscall = real_syscall ?: dlsym(RTLD_NEXT, "syscall");
     const union bpf_attr *request = (void *)args[1];
 
+    if (number == SYS_bpf && (int)args[0] == BPF_PROG_LOAD && request->prog_name[0] &&
+        !strncmp(request->prog_name, getenv("REFUSED_PROGRAM") ?: "",
+                 sizeof(request->prog_name) - 1))
+        return errno = EINVAL, -1;
     if (number == SYS_bpf &&
         (((int)args[0] == BPF_LINK_CREATE && is_skipped(request->link_create.prog_fd)) ||
          ((int)args[0] == BPF_RAW_TRACEPOINT_OPEN && is_skipped(request->raw_tracepoint.prog_fd))))

@@ -1,0 +1,451 @@
+#include "sessions.h"
+
+#include "cgroup.h"
+#include "config.h"
+#include "daemon/kernel/hooks.h"
+#include "daemon/layers/table.h"
+#include "daemon/shards/shares.h"
+#include "history.h"
+#include "lib/base/deadline.h"
+#include "quotas.h"
+#include "report.h"
+#include "survey.h"
+#include "tenants.h"
+
+#include <malloc.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+#define CALL_GRACE_NS TICK_NS        /* for calls in flight at a stop, before they are unfinished */
+#define HOOK_LINGER_NS NS_PER_SECOND /* the next recording often follows at once */
+#define SWEEP_NS NS_PER_SECOND
+#define SHUTDOWN_NS (2 * OUTPUT_PATIENCE_NS)
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t list_changed = PTHREAD_COND_INITIALIZER;
+static struct session *sessions;
+static bool slot_taken[RECORDING_SLOTS];
+static unsigned last_id;
+static uint32_t last_serial;
+static bool shutting_down, logging;
+static int ended_fd = -1;
+
+void sessions_enable_log(void)
+{
+    logging = true;
+}
+
+int sessions_ended_fd(void)
+{
+    return ended_fd = ended_fd < 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : ended_fd;
+}
+
+static int check_room(const struct caller *caller, struct failure *failure)
+{
+    return shutting_down ? fail(failure, EBUSY, "the daemon is shutting down; try again")
+                         : quotas_check_room(sessions, caller, failure);
+}
+
+int sessions_check_room(const struct caller *caller, struct failure *failure)
+{
+    if (quotas_memory_is_exceeded())
+        return fail(failure, EUSERS,
+                    "the daemon is at its memory limit; try later, or have memory_max raised");
+    LOCKED(&mutex);
+
+    return check_room(caller, failure);
+}
+
+static int add_session(struct session *session, const struct caller *caller,
+                       const struct dft_message *settings, struct failure *failure)
+{
+    LOCKED(&mutex);
+    int result = check_room(caller, failure);
+
+    if (result)
+        return result;
+    while (!++last_serial || slot_taken[RECORDING_SLOT(last_serial)])
+        ;
+    slot_taken[RECORDING_SLOT(last_serial)] = true;
+    session->id = ++last_id;
+    struct recording *recording = session->recording = recording_new(
+        last_serial, settings, session->layers, layers_wanted(settings) & ~session->layers);
+
+    probe_set_init(&session->probes, last_serial, session->privileged || config.probe_user_mounts);
+    recording_publish(recording);
+    kernel_open_recording(&(struct recording_entry){
+        .serial = last_serial,
+        .owner_uid = caller->user.uid,
+        .owner_gid = caller->user.gid,
+        .privileged = caller->user.privileged,
+        .pid_depth = caller->status.depth,
+        .share = session->share,
+        .layers = session->layers,
+        .summing = summing_for_kernel(&recording->summing, &recording->style),
+    });
+    quotas_share_processes(sessions, session);
+    DL_APPEND(sessions, session);
+    return 0;
+}
+
+static void release_capture(const struct session *session)
+{
+    layers_release(session->layers);
+    hooks_release();
+    shares_release(session->share);
+}
+
+static void *supervise(void *argument);
+
+int session_create(const struct caller *caller, const char *target, uid_t tenant,
+                   struct agent *agent, const struct dft_message *settings,
+                   struct session **created, struct failure *failure)
+{
+    AUTO_SESSION struct session *session = NEW(struct session);
+
+    *session = (struct session){
+        .uid = caller->user.uid,
+        .privileged = caller->user.privileged,
+        .io = equals(dft_message_get(settings, "io"), "1"),
+        .target = copy_string(target),
+        .output = format_string("%s/%s", dft_message_get(settings, "folder") ?: "",
+                                dft_message_get(settings, "base") ?: ""),
+        .spool = agent->spool ? copy_string(agent->spool) : NULL,
+        .cgroup_fd = -1,
+        .references = 1,
+    };
+    condition_init(&session->changed);
+    int result = sessions_check_room(caller, failure)
+                     ?: shares_acquire(session->privileged ? tenant : session->uid, failure);
+
+    if (result < 0)
+        return result;
+    session->share = result;
+    if ((result = hooks_acquire(failure))) {
+        shares_release(session->share);
+        return result;
+    }
+    session->layers = layers_acquire(layers_wanted(settings));
+    if ((result = add_session(session, caller, settings, failure))) {
+        release_capture(session);
+        hooks_detach_if_idle(0);
+        return result;
+    }
+    *created = session_hold(session);
+    struct output *output = NULL;
+
+    result = output_open(&session->recording->outbox, agent,
+                         equals(dft_message_get(settings, "compress"), "1"), &output);
+    recording_set_output(session->recording, output);
+    result = result ?: start_thread("dft-session", supervise, session);
+    if (result) {
+        session_request_stop(session, "failed");
+        session_run(session);
+        supervise(session);
+    }
+    session = NULL; /* the supervisor's */
+    return result ? fail(failure, EUSERS, "the daemon cannot start a thread: %s; try later",
+                         strerror(-result))
+                  : 0;
+}
+
+void session_run(struct session *session)
+{
+    LOCKED(&mutex);
+
+    if (logging && !session->stop_reason)
+        say("start: recording %u, uid %u, target %s, output %s%s%s", session->id, session->uid,
+            session->target, session->output, session->spool ? ", spool " : "",
+            session->spool ?: "");
+    STORE(session->running, true);
+    pthread_cond_broadcast(&session->changed);
+}
+
+void session_abandon(struct session *session)
+{
+    session_request_stop(session, "failed");
+    session_run(session);
+    session_wait(session, UINT64_MAX);
+}
+
+/* Why the recording should end now, if it should. A cgroup tree may be huge, so no lock is held for
+ * that. */
+static const char *reason_to_end(struct session *session)
+{
+    struct recording *recording = session->recording;
+    uint64_t age_ns = now_ns() - recording->start_ns;
+    const struct limits *limits = &config.limits;
+
+    /* A cgroup may be empty at first, and waits. */
+    if (!LOAD(session_entry(session)->processes) &&
+        (session->cgroup_fd < 0 ||
+         cgroup_is_spent(session->cgroup_fd, LOAD(recording->ledger.processes))))
+        return "exited";
+    if (session->duration_ns && age_ns >= session->duration_ns)
+        return "duration";
+    if (!session->privileged && limits->duration_ns && age_ns >= limits->duration_ns)
+        return "limits.duration";
+    bool short_of_memory = quotas_memory_is_exceeded();
+    LOCKED(&mutex);
+
+    if (!session->privileged && limits->trace_bytes &&
+        quotas_has_most_bytes_over(sessions, session))
+        return "limits.trace_bytes";
+    if (quotas_has_most_memory_over(sessions, session))
+        return "limits.memory";
+    return short_of_memory && quotas_is_heaviest(sessions, session) ? "memory_max" : NULL;
+}
+
+/* Waits for a tick. False once the recording is to close. */
+static bool keeps_running(struct session *session)
+{
+    LOCKED(&mutex);
+
+    if (!session->running || !session->stop_reason || session->pins)
+        wait_at_most(&session->changed, &mutex, TICK_NS);
+    if (!session->running)
+        return true;
+    quotas_share_processes(sessions, session);
+    session->closing = session->stop_reason;
+    return !session->closing || session->pins;
+}
+
+/* Returns how many of its processes were still running. */
+static unsigned stop_hooks_for(struct session *session)
+{
+    struct recording *recording = session->recording;
+    uint64_t deadline_ns = now_ns() + CALL_GRACE_NS;
+    const struct process_entry *process;
+    unsigned running = 0;
+
+    /* One instant for all its processes, however long the rest takes. */
+    STORE(recording->stop_ns, now_ns());
+    kernel_close_recording(recording->serial);
+    if (session->cgroup_fd >= 0)
+        kernel_unwatch_cgroup(recording->serial);
+    close_fd(&session->cgroup_fd);
+    foreach_process_of (recording, process, recording->serial) {
+        running += kernel_runs_in(process, recording->serial);
+        if (LOAD(process->admitted) >> (kernel_place_of(process, recording->serial) & 7) & 1)
+            kernel_admit(process->serial, recording->serial, 0);
+    }
+    while (running && pending_any(recording) && now_ns() < deadline_ns)
+        usleep(1000);
+    foreach_process_of (recording, process, recording->serial)
+        kernel_dismiss(process->serial, recording->serial);
+    return running;
+}
+
+static char *finish(struct session *session)
+{
+    struct recording *recording = session->recording;
+    unsigned running = stop_hooks_for(session);
+
+    if (running) {
+        shares_catch_up(recording->serial);
+        CLEANUP(pending_free) struct pending_call *calls = survey_pending(session);
+
+        if (calls)
+            shares_visit_recording(recording->serial, pending_write, calls);
+    }
+    shares_end_recording(recording->serial);
+    recording_unpublish(recording);
+    /* Again, for a child that was forked just then. */
+    while (LOAD(session_entry(session)->processes))
+        shares_end_recording(recording->serial);
+    release_capture(session);
+    recording_set_output(recording, NULL);
+    outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
+    return report_summary(session, session->stop_reason, running);
+}
+
+static void publish_summary(struct session *session, char *summary)
+{
+    LOCKED(&mutex);
+    struct ledger *ledger = &session->recording->ledger;
+
+    if (logging && !equals(session->stop_reason, "failed"))
+        say("stop: recording %u, uid %u, target %s, output %s, reason %s, %lu events, %lu lost",
+            session->id, session->uid, session->target, session->output, session->stop_reason,
+            ledger->total.events - ledger->unwritten, ledger->lost + ledger->unwritten);
+    for (size_t i = 0; logging && i < json_array_size(ledger->problems); i++)
+        say("recording %u: %s", session->id,
+            json_string_value(json_array_get(ledger->problems, i)));
+    if (logging && !equals(session->stop_reason, "failed") &&
+        !equals(session->stop_reason, "stopped"))
+        history_add(session, summary);
+    session->summary = summary;
+    slot_taken[RECORDING_SLOT(session->recording->serial)] = false;
+    DL_DELETE(sessions, session);
+    pthread_cond_broadcast(&session->changed);
+    pthread_cond_broadcast(&list_changed);
+    eventfd_write(ended_fd, 1);
+}
+
+static void tend_probes_now(void *argument)
+{
+    struct session *session = argument;
+
+    if (LOAD(session->cgroup_fd) >= 0)
+        cgroup_probe_newcomers(&session->probes, &session->last_probing_ns);
+    probe_set_collect(&session->probes);
+    STORE(session->is_probing, false);
+    session_drop(&session);
+}
+
+static bool has_probed_files(struct probe_set *probes)
+{
+    LOCKED(&probes->mutex);
+
+    return probes->files;
+}
+
+/* Apart, so that a hung process or library cannot keep the recording from ending. */
+static void tend_probes(struct session *session)
+{
+    if (LOAD(session->running) && (session->cgroup_fd >= 0 || has_probed_files(&session->probes)) &&
+        !__atomic_exchange_n(&session->is_probing, true, __ATOMIC_ACQ_REL))
+        finishes_within(TICK_NS, session->uid, tend_probes_now, NULL, session_hold(session));
+}
+
+/* For all recordings, by whichever comes first. */
+static void sweep_if_due(const struct session *session)
+{
+    static uint64_t last_ns;
+    uint64_t seen_ns = LOAD(last_ns), time_ns = now_ns();
+
+    if (time_ns - MAX(seen_ns, session->recording->start_ns) >= SWEEP_NS &&
+        __atomic_compare_exchange_n(&last_ns, &seen_ns, time_ns, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
+        kernel_sweep();
+}
+
+static void *supervise(void *argument)
+{
+    struct session *session = argument;
+
+    while (keeps_running(session)) {
+        const char *reason = LOAD(session->running) ? reason_to_end(session) : NULL;
+
+        if (reason)
+            session_request_stop(session, reason);
+        sweep_if_due(session);
+        tend_probes(session);
+    }
+    publish_summary(session, finish(session));
+    /* Detaching is slow, so it comes after the reply. */
+    probe_set_release(&session->probes);
+    session_drop(&session);
+    usleep(HOOK_LINGER_NS / 1000);
+    hooks_detach_if_idle(HOOK_LINGER_NS);
+    if (!hooks_attached())
+        malloc_trim(0);
+    return NULL;
+}
+
+/* The first reason stands, and the supervisor then reads it with no lock. */
+static void set_stop_reason(struct session *session, const char *reason)
+{
+    if (!session->stop_reason)
+        session->stop_reason = reason;
+    pthread_cond_broadcast(&session->changed);
+}
+
+void session_request_stop(struct session *session, const char *reason)
+{
+    LOCKED(&mutex);
+
+    set_stop_reason(session, reason);
+}
+
+const char *session_wait(struct session *session, uint64_t timeout_ns)
+{
+    LOCKED(&mutex);
+    uint64_t start_ns = now_ns();
+
+    for (uint64_t waited = 0; !session->summary && waited < timeout_ns;
+         waited = now_ns() - start_ns)
+        wait_at_most(&session->changed, &mutex, MIN(timeout_ns - waited, 3600 * NS_PER_SECOND));
+    return session->summary;
+}
+
+bool session_is_stopping(struct session *session)
+{
+    LOCKED(&mutex);
+
+    return session->stop_reason;
+}
+
+bool session_pin(struct session *session)
+{
+    LOCKED(&mutex);
+
+    session->pins += !session->closing;
+    return !session->closing;
+}
+
+void session_unpin(struct session *session)
+{
+    LOCKED(&mutex);
+
+    if (--session->pins == 0 && session->closing)
+        pthread_cond_broadcast(&session->changed);
+}
+
+struct session **sessions_of_process(int proc, uint32_t *serial)
+{
+    struct session **list = must(calloc(PLACES + 1, sizeof(*list)));
+    int found = kernel_find(proc);
+    const struct process_entry *entry = found > 0 ? kernel_process(found) : NULL;
+    LOCKED(&mutex);
+    size_t count = 0;
+
+    *serial = found;
+    for (struct session *session = sessions; session && entry; session = session->next)
+        if (count < PLACES && kernel_runs_in(entry, session->recording->serial))
+            list[count++] = session_hold(session);
+    return list;
+}
+
+struct session **sessions_visible_to(const struct caller *caller)
+{
+    struct session **list = must(calloc(RECORDING_SLOTS + 1, sizeof(*list)));
+    LOCKED(&mutex);
+    size_t count = 0;
+
+    for (struct session *session = sessions; session; session = session->next)
+        if (session->running && caller_may_see(caller, session->uid, session->privileged))
+            list[count++] = session_hold(session);
+    return list;
+}
+
+void sessions_drop_list(struct session ***list)
+{
+    for (size_t i = 0; *list && (*list)[i]; i++)
+        session_drop(&(*list)[i]);
+    free(*list);
+}
+
+unsigned sessions_count(void)
+{
+    LOCKED(&mutex);
+    struct session *session;
+    unsigned count;
+
+    DL_COUNT(sessions, session, count);
+    return count;
+}
+
+void sessions_shut_down(void)
+{
+    LOCKED(&mutex);
+    uint64_t deadline_ns = now_ns() + SHUTDOWN_NS;
+
+    shutting_down = true;
+    condition_init(&list_changed); /* no one else waits on it */
+    for (struct session *session = sessions; session; session = session->next)
+        set_stop_reason(session, "shutdown");
+    while (sessions && now_ns() < deadline_ns)
+        wait_at_most(&list_changed, &mutex, TICK_NS);
+}

@@ -1,0 +1,40 @@
+/* The regions that a program marks, and what else it says of itself. */
+#include "daemon/recording/deliver.h"
+#include "layer.h"
+#include "probe_record.h"
+
+static int read_region(struct process *process, const void *bytes, size_t size)
+{
+    static const uint8_t kinds[] = {
+        [DFTRACER_PROBE_REGION] = EVENT_SPAN,
+        [DFTRACER_PROBE_METADATA] = EVENT_METADATA,
+        [DFTRACER_PROBE_APP_METADATA] = EVENT_APP_METADATA,
+        [DFTRACER_PROBE_MARK_USED] = EVENT_MARK_USED,
+    };
+    const struct region_record *record = bytes;
+    CLEANUP(probe_event_free) struct probe_event probe;
+    struct event *event = &probe.event;
+
+    if (!probe_event_read(&probe, record, size) || !probe.head.kind ||
+        probe.head.kind >= ARRAY_SIZE(kinds))
+        return -EINVAL;
+    event->kind = kinds[probe.head.kind];
+    event->layer = LAYER_REGIONS;
+    event->traits |= EVENT_IS_REGION;
+    event->flags = (probe.head.flags & DFTRACER_PROBE_TRUNCATED ? EVENT_TRUNCATED : 0) |
+                   (probe.head.flags & DFTRACER_PROBE_UNFINISHED ? EVENT_UNFINISHED : 0);
+    if (event->kind != EVENT_SPAN) {
+        event->start_ns = event->end_ns = 0; /* these have no time */
+    } else if (probe.head.level) {
+        probe.args[0] = INTEGER_ARG("level", probe.head.level);
+        event->args--;
+        event->arg_count++;
+    }
+    deliver_event(process, record->header.audience, event);
+    return 0;
+}
+
+/* Its one program is in the core: where a probe cannot be set, regions still come by a syscall. */
+const struct layer regions_layer = {
+    .readers = {{RECORD_REGION, sizeof(struct region_record), read_region}},
+};

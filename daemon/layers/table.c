@@ -1,0 +1,118 @@
+#include "table.h"
+
+#include "daemon/kernel/programs.h"
+#include "lib/options/settings.h"
+
+enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD };
+
+#define LAYER(id, name, ...) extern const struct layer name##_layer;
+#include "bpf/layer_table.h"
+#undef LAYER
+
+static const struct {
+    const char *name;
+    enum when when;
+    const struct layer *layer;
+} rows[LAYER_COUNT] = {
+#define LAYER(id, name, category, when, ...) {#name, when, &name##_layer},
+#include "bpf/layer_table.h"
+#undef LAYER
+};
+
+static struct program_group groups[LAYER_COUNT];
+static const struct reader *readers[RECORD_KINDS];
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static unsigned users[LAYER_COUNT];
+
+__attribute__((constructor)) static void index_readers(void)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        for (size_t j = 0; j < ARRAY_SIZE(rows[i].layer->readers); j++)
+            if (rows[i].layer->readers[j].read)
+                readers[rows[i].layer->readers[j].kind] = &rows[i].layer->readers[j];
+}
+
+int layers_load(const char *variant, struct failure *failure)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        groups[i] =
+            (struct program_group){rows[i].layer->programs, rows[i].layer->is_supported, false};
+    int result = programs_load(variant, groups, LAYER_COUNT, failure);
+
+    if (!result)
+        kernel_map_tables();
+    return result;
+}
+
+uint16_t layers_wanted(const struct dft_message *settings)
+{
+    bool io = equals(dft_message_get(settings, "io"), "1");
+    uint16_t layers = layers_of_regions();
+
+    for (int i = 0; io && i < LAYER_COUNT; i++)
+        if (rows[i].when == WITH_IO || settings_have_layer(settings, rows[i].name))
+            layers |= 1 << i;
+    return layers;
+}
+
+uint16_t layers_of_regions(void)
+{
+    uint16_t layers = 0;
+
+    for (int i = 0; i < LAYER_COUNT; i++)
+        layers |= (rows[i].when == WITH_REGIONS) << i;
+    return layers;
+}
+
+uint16_t layers_acquire(uint16_t layers)
+{
+    LOCKED(&mutex);
+
+    for (int i = 0; i < LAYER_COUNT; i++) {
+        int (*attach)(void) = rows[i].layer->attach;
+
+        if ((layers >> i & 1) && groups[i].is_loaded && (users[i] || !attach || !attach()))
+            users[i]++;
+        else
+            layers &= ~(1 << i);
+    }
+    return layers;
+}
+
+void layers_release(uint16_t layers)
+{
+    LOCKED(&mutex);
+
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if ((layers >> i & 1) && !--users[i] && rows[i].layer->detach)
+            rows[i].layer->detach();
+}
+
+const struct reader *layers_reader(unsigned kind)
+{
+    return kind < RECORD_KINDS ? readers[kind] : NULL;
+}
+
+int layers_harvest(struct process *process)
+{
+    int result = 0;
+
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (process->layer_state[i] && rows[i].layer->harvest)
+            result = rows[i].layer->harvest(process) ?: result;
+    return result;
+}
+
+void layers_settle(struct process *process, uint8_t audience)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (rows[i].layer->settle)
+            rows[i].layer->settle(process, audience);
+}
+
+void layers_forget(struct process *process)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (process->layer_state[i])
+            rows[i].layer->forget(process);
+}

@@ -1,0 +1,24 @@
+/* All the layers. A set of them has a bit for each. */
+#pragma once
+
+#include "layer.h"
+#include "lib/base/failure.h"
+
+#define LAYER_BIT(id) ((uint16_t)(1 << LAYER_##id))
+
+/* Loads the kernel programs, and maps their tables. */
+int layers_load(const char *variant, struct failure *failure);
+/* Those that the settings ask for. */
+uint16_t layers_wanted(const struct dft_message *settings);
+/* Those that come with regions; the others come with I/O. */
+uint16_t layers_of_regions(void);
+/* Returns those of them that this kernel covers, which are then held until layers_release. */
+uint16_t layers_acquire(uint16_t layers);
+void layers_release(uint16_t layers);
+
+/* NULL if no layer reads that kind. */
+const struct reader *layers_reader(unsigned kind);
+/* These three call each layer's own. */
+int layers_harvest(struct process *process);
+void layers_settle(struct process *process, uint8_t audience);
+void layers_forget(struct process *process);

@@ -1,0 +1,77 @@
+/*
+ * The parts of a line, for this folder alone. An event is: line_begin, the name and cat at the
+ * cursor, line_begin_args, more args, line_end. `room` is for text whose length varies.
+ */
+#pragma once
+
+#include "trace_state.h"
+
+#define FIXED_ROOM 1024
+
+static inline char *line_reserve(struct trace *trace, size_t room)
+{
+    size_t needed = trace->size + room + FIXED_ROOM;
+
+    if (!trace->size)
+        trace->oldest_ns = now_ns();
+    if (needed > trace->capacity) {
+        trace->capacity = needed + needed / 2;
+        trace->text = must(realloc(trace->text, trace->capacity));
+    }
+    return trace->text + trace->size;
+}
+
+static inline char *line_begin_with_id(struct trace *trace, size_t room, uint64_t id)
+{
+    char *out = PUT(line_reserve(trace, room), "{\"id\":");
+
+    return PUT(put_slow_number(out, &trace->last_id, id), ",\"name\":\"");
+}
+
+static inline char *line_begin(struct trace *trace, size_t room)
+{
+    return line_begin_with_id(trace, room, trace->next_id++);
+}
+
+/* Whole arrays are copied, and the excess overwritten: fixed sizes need no call. */
+static inline char *line_put_host(const struct trace *trace, char *out)
+{
+    return (char *)memcpy(out, trace->host_text, sizeof(trace->host_text)) + trace->host_length;
+}
+
+static inline char *line_put_ids(struct trace *trace, char *out, uint32_t tid)
+{
+    memcpy(out, trace->pid_text, sizeof(trace->pid_text));
+    return put_slow_number(out + trace->pid_length, &trace->last_tid, trace->style->tids ? tid : 0);
+}
+
+static inline char *line_begin_args(struct trace *trace, char *out, uint32_t tid)
+{
+    return line_put_host(trace, PUT(line_put_ids(trace, out, tid), ",\"ph\":\"X\""));
+}
+
+/* Last, so that what varies (offset, times, the next id) is together: it compresses 9% better. */
+static inline void line_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_ns)
+{
+    /* Both ends are rounded, not the duration, so that what was nested stays nested. */
+    uint64_t start = trace_time(trace->style, start_ns), end = trace_time(trace->style, end_ns);
+
+    out = put_unsigned(PUT(out, "},\"dur\":"), end > start ? end - start : 0);
+    out = put_slow_number(PUT(out, ",\"ts\":"), &trace->last_ts, start);
+    trace->size = PUT(out, "}\n") - trace->text;
+}
+
+/* With a real tid, dftracer-analyzer drops a sum that has a whole event beside it. */
+static inline char *line_begin_counter(struct trace *trace, const char *name, const char *category)
+{
+    char *out = stpcpy(PUT(line_reserve(trace, 0), "{\"name\":\""), name);
+
+    out = stpcpy(PUT(out, "\",\"cat\":\""), category);
+    return line_put_host(trace, PUT(line_put_ids(trace, out, 0), ",\"ph\":\"C\""));
+}
+
+static inline void line_end_counter(struct trace *trace, char *out, uint64_t start_ns)
+{
+    out = put_unsigned(PUT(out, "},\"ts\":"), trace_time(trace->style, start_ns));
+    trace->size = PUT(out, "}\n") - trace->text;
+}

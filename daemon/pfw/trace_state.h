@@ -1,0 +1,72 @@
+/* What a trace file in the making holds. */
+#pragma once
+
+#include "daemon/output/output.h"
+#include "json.h"
+
+/* What every trace of a recording has in common. */
+struct trace_style {
+    char host[65];
+    uint64_t wall_offset_ns; /* the wall clock less the monotonic one, when the recording began */
+    int clock_synced;        /* 0 or 1; -1 if the kernel would not say */
+    long clock_error_us;
+    uint64_t interval_ns, min_duration_ns; /* 0 unless calls are summed so */
+    uint64_t unit_ns;
+    const char *unit_name;
+    bool tids;
+    char layers[160], uncovered[160]; /* comma-separated */
+};
+
+/* Who a trace is about. */
+struct trace_subject {
+    uint32_t ppid, host_pid, ns_pid;
+    uint64_t start_ns;
+    const char *app;
+    const char *command;
+    const char *affinity;      /* a JSON array, or NULL */
+    const char *rank, *job_id; /* empty if unknown */
+};
+
+struct named_file {
+    uint64_t hash;
+    char digits[HASH_DIGITS];
+    struct activity pending; /* not yet in the ledger */
+    struct named_file *next_pending;
+    bool mount_written;
+    UT_hash_handle hh;
+    char path[];
+};
+
+struct trace {
+    const struct trace_style *style;
+    struct ledger *ledger;
+    struct output *output;
+    struct output_file *file; /* once the header is written */
+    bool exact_name;
+    bool wanted;        /* it holds more than forks, execs and exits, so it will become a file */
+    bool end_truncated; /* a string for `app` or `used` was cut */
+    uint32_t pid;
+    char *text;
+    size_t size, capacity;
+    uint64_t oldest_ns; /* when the text began */
+    uint64_t next_id, events, lost, skipped_hooks, left_out;
+    uint64_t events_in_text; /* lost if it cannot be written */
+    struct sum *sums;
+    uint64_t first_sum_ns; /* when their earliest interval began */
+    uint64_t carried_ns[32];
+    struct activity pending;
+    struct named_file *names, *pending_names;
+    struct named_file *cwd;
+    size_t names_size, end_size;
+    char pid_text[32], host_text[64];
+    size_t pid_length, host_length;
+    struct slow_number last_id, last_tid, last_ts;
+    json_t *app_metadata, *used;
+};
+
+/* From the monotonic clock to the trace's. */
+static inline uint64_t trace_time(const struct trace_style *style, uint64_t ns)
+{
+    ns += style->wall_offset_ns;
+    return style->unit_ns == 1000 ? ns / 1000 : ns / style->unit_ns; /* a constant divides faster */
+}

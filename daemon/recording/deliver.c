@@ -1,0 +1,267 @@
+#include "deliver.h"
+
+#include "daemon/pfw/encoder.h"
+#include "daemon/pfw/sums.h"
+#include "member.h"
+#include "naming.h"
+
+enum outcome { OUTCOME_KEPT, OUTCOME_FILTERED, OUTCOME_LOST };
+
+static struct named_file *write_name(struct trace *trace, const struct file_name *name,
+                                     const char *fstype)
+{
+    struct named_file *file = trace_name_file(trace, name->path, strlen(name->path));
+
+    if (name->mount_length && !file->mount_written)
+        trace_name_mount(trace, file, strndupa(name->kernel_path, name->mount_length), fstype);
+    return file;
+}
+
+__attribute__((noinline)) static bool learn_file(struct member *member, const struct file *file,
+                                                 struct known_file *known)
+{
+    struct recording *recording = member->recording;
+    uint32_t generation = LOAD(recording->filter.generation);
+    const struct file_name *name = file_name_in(file, recording->serial);
+    enum verdict verdict = naming_judge(recording, name, file->fstype);
+
+    /* Names are bounded by events, so a stalled output stops both. */
+    if (verdict != VERDICT_FILTERED && trace_is_backed_up(member_trace(member)))
+        return false;
+    *known = (struct known_file){
+        .id = file->id,
+        .file = verdict == VERDICT_FILTERED ? NULL : write_name(member->trace, name, file->fstype),
+        .version = file->version,
+        .filter_generation = generation,
+        .flags = verdict == VERDICT_IN_DOUBT ? EVENT_FILTER_UNCERTAIN : 0,
+    };
+    return true;
+}
+
+static enum outcome name_open_file(struct member *member, const struct file *file,
+                                   struct event_view *view)
+{
+    struct known_file *known = &member->file_cache[FILE_CACHE_SLOT(file->id)];
+
+    if ((known->id != file->id || file->id == NOT_A_FILE || known->version != file->version ||
+         known->filter_generation != LOAD(member->recording->filter.generation)) &&
+        !learn_file(member, file, known))
+        return OUTCOME_LOST;
+    if (!known->file) {
+        kernel_mute(member->recording->serial, file->id);
+        return OUTCOME_FILTERED;
+    }
+    view->file = known->file;
+    view->flags |= known->flags;
+    return OUTCOME_KEPT;
+}
+
+static void count(struct activity *activity, const struct event *event,
+                  const struct call_sums *sums)
+{
+    activity->events += sums->calls;
+    if (event->traits & (EVENT_IS_INCIDENTAL | EVENT_IS_REGION))
+        return;
+    activity->layers[event->layer].calls += sums->calls;
+    activity->layers[event->layer].ns += sums->ns;
+    if (event->traits & (EVENT_READS | EVENT_WRITES))
+        *(event->traits & EVENT_READS ? &activity->bytes_read : &activity->bytes_written) +=
+            sums->bytes;
+    if (event->traits & EVENT_HAS_STORAGE_BYTES) {
+        activity->storage_bytes += sums->storage_bytes;
+        activity->bytes_of_known_source += event->traits & EVENT_READS ? sums->bytes : 0;
+    }
+}
+
+static bool is_summed(struct member *member, const struct event *event,
+                      const struct event_view *view)
+{
+    const struct recording *recording = member->recording;
+    /* A sum has no place for any other doubt. */
+    const uint32_t harmless = EVENT_OFFSET_UNCERTAIN | EVENT_FILTER_UNCERTAIN | EVENT_LAST_CLOSE;
+
+    if (!recording->summing.below_ns || !view->file || !(event->traits & EVENT_IS_SUMMABLE) ||
+        (view->flags & ~harmless))
+        return false;
+    struct summable_call call = {event->name, member->app.text, member->job[JOB_RANK],
+                                 event->start_ns, event->end_ns};
+
+    return event->sums || summing_takes(&recording->summing, &recording->style, &call);
+}
+
+static void add_to_sums(struct trace *trace, const struct event *event,
+                        const struct event_view *view, const struct call_sums *sums)
+{
+    const struct trace_style *style = trace->style;
+    struct sum_key key = {
+        .file_hash = view->file->hash,
+        .interval_start_ns =
+            event->start_ns - (event->start_ns + style->wall_offset_ns) % style->interval_ns,
+        .name = event->name,
+        .category = event->category,
+        .syscall = event->syscall,
+        .via = event->via,
+        .op = event->op,
+        .error = event->error,
+        .moves_bytes = (event->traits & (EVENT_READS | EVENT_WRITES)) && !event->error,
+        .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
+        .kept_in_doubt = !!(view->flags & EVENT_FILTER_UNCERTAIN),
+    };
+
+    sums_add(trace, &key, sums);
+}
+
+static void note_side_effects(struct member *member, struct trace *trace, const struct event *event)
+{
+    struct ledger *ledger = &member->recording->ledger;
+
+    /* INIT alone marks what is used. */
+    trace->wanted |= !(event->traits & EVENT_IS_INCIDENTAL) && event->kind != EVENT_MARK_USED;
+    /* The first program to move data or to mark a region names the file. */
+    if (event->traits & (EVENT_READS | EVENT_WRITES | EVENT_IS_REGION))
+        member->app_settled |= !member->app.is_shell;
+    if ((event->flags & EVENT_UNFINISHED) && !(event->traits & EVENT_IS_PROGRAMS))
+        INCREASE(ledger->unfinished, 1);
+    if (event->traits & EVENT_MAPS)
+        INCREASE(ledger->mappings, 1);
+}
+
+static enum outcome write_event(struct member *member, const struct event *event,
+                                const struct event_view *view)
+{
+    struct trace *trace = (event->traits & EVENT_IS_REGION) && member->region_trace
+                              ? member->region_trace
+                              : member_trace(member);
+    uint64_t ns = event->end_ns > view->start_ns ? event->end_ns - view->start_ns : 0;
+    const struct call_sums one = {
+        1, ns, ns, ns, event->bytes, event->bytes, event->bytes, event->storage_bytes};
+    const struct call_sums *sums = event->sums ?: &one;
+
+    if ((event->kind == EVENT_SPAN || event->kind == EVENT_METADATA) &&
+        !(event->traits & EVENT_IS_LAST) && trace_is_backed_up(trace))
+        return OUTCOME_LOST;
+    if (member->gap.count)
+        member_mark_gap(member);
+    if (is_summed(member, event, view))
+        add_to_sums(trace, event, view, sums);
+    else if (event->sums || !encode_event(trace, event, view))
+        return OUTCOME_LOST;
+    note_side_effects(member, trace, event);
+    if (event->kind != EVENT_SPAN)
+        return OUTCOME_KEPT;
+    struct activity *of_file = trace_count(trace, view->file, sums->calls);
+
+    if (of_file)
+        count(of_file, event, sums);
+    count(&trace->pending, event, sums);
+    count(&member->activity, event, sums);
+    return OUTCOME_KEPT;
+}
+
+static bool is_nameless(const struct target *target)
+{
+    return target->is_unknown && !target_has_path(target);
+}
+
+/* An event with a path, or with two files. */
+__attribute__((noinline)) static enum outcome
+write_by_path(struct member *member, const struct event *event, struct event_view *view)
+{
+    const struct target *targets[2] = {event->target, event->peer};
+    bool either = event->traits & EVENT_RENAMES, has_name[2] = {};
+    enum verdict verdicts[2] = {};
+    struct naming namings[2];
+
+    if (is_nameless(event->target) || (either && is_nameless(event->peer)))
+        return OUTCOME_LOST;
+    for (int i = 0; i < 2; i++) {
+        if (!(has_name[i] = targets[i] && target_exists(targets[i]) && !is_nameless(targets[i])))
+            continue;
+        naming_of_target(member->recording, targets[i], &namings[i]);
+        verdicts[i] = naming_judge(member->recording, &namings[i].name, namings[i].fstype);
+        if (verdicts[i] == VERDICT_FILTERED && !target_has_path(targets[i]))
+            kernel_mute(member->recording->serial, targets[i]->file->id);
+    }
+    /* A failed exec counts only under a data dir, since every search of PATH makes a few. */
+    if (has_name[0] && (event->traits & EVENT_RUNS_TARGET) && !event->error)
+        verdicts[0] = VERDICT_DATA;
+    if (!either)
+        verdicts[1] = VERDICT_FILTERED;
+    if (verdicts[0] == VERDICT_FILTERED && verdicts[1] == VERDICT_FILTERED)
+        return OUTCOME_FILTERED;
+    if (verdicts[0] != VERDICT_DATA && verdicts[1] != VERDICT_DATA)
+        view->flags |= EVENT_FILTER_UNCERTAIN;
+    struct trace *trace = member_trace(member);
+
+    if (trace_is_backed_up(trace))
+        return OUTCOME_LOST;
+    if (event->traits & EVENT_RUNS_TARGET)
+        view->program = namings[0].name.path;
+    else if (has_name[0])
+        view->file = write_name(trace, &namings[0].name, namings[0].fstype);
+    if (has_name[1])
+        view->peer = write_name(trace, &namings[1].name, namings[1].fstype);
+    enum outcome outcome = write_event(member, event, view);
+
+    view->program = NULL;
+    return outcome;
+}
+
+static void deliver_to(struct member *member, const struct event *event)
+{
+    const struct place *place = member->entry;
+    const struct target *target = event->target;
+    struct event_view view = {
+        event->tid[place->view % VIEWS], event->flags, event->start_ns, NULL, NULL, NULL};
+    enum outcome outcome = OUTCOME_KEPT;
+
+    if (event->start_ns >= LOAD(member->recording->stop_ns) ||
+        !(LOAD(place->layers_ever) >> event->layer & 1) ||
+        ((event->traits & EVENT_IS_LAST) && !member->trace && !member->gap.count))
+        return;
+    /* A region may rightly have begun in the parent. */
+    if (event->start_ns <
+            (event->traits & EVENT_IS_PROGRAMS ? member->recording->start_ns : place->joined_ns) &&
+        !event->sums) {
+        view.start_ns = place->joined_ns;
+        view.flags |= EVENT_CLIPPED;
+    }
+    if (target && (event->peer || target_has_path(target) || !target->file ||
+                   (event->traits & EVENT_RUNS_TARGET)))
+        outcome = write_by_path(member, event, &view);
+    else if (!target || (outcome = name_open_file(member, target->file, &view)) == OUTCOME_KEPT)
+        outcome = write_event(member, event, &view);
+    if (outcome == OUTCOME_LOST)
+        member_drop_events(member, event->sums ? event->sums->calls : 1,
+                           event->end_ns ? view.start_ns : now_ns(), event->end_ns ?: now_ns());
+    if ((member->trace && trace_is_full(member->trace)) || member->region_trace)
+        member_flush(member, 0);
+}
+
+void deliver_event(struct process *process, uint8_t audience, const struct event *event)
+{
+    foreach_place (place, audience & process->audience)
+        deliver_to(process->members[place], event);
+}
+
+void deliver_drop(struct process *process, uint8_t audience)
+{
+    foreach_place (place, audience & process->audience)
+        member_drop_events(process->members[place], 1, now_ns(), now_ns());
+}
+
+void deliver_loss(struct process *process, struct loss loss, const uint32_t *tids)
+{
+    foreach_place (place, loss.count ? process->audience : 0)
+        member_note_loss(process->members[place], &loss, tids);
+}
+
+uint8_t audience_of_file(struct process *process, uint8_t audience, const struct file *file)
+{
+    struct event_view view = {};
+
+    foreach_place (place, audience & process->audience)
+        if (name_open_file(process->members[place], file, &view) == OUTCOME_FILTERED)
+            audience &= ~(1 << place);
+    return audience & process->audience;
+}

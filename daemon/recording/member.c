@@ -1,0 +1,311 @@
+#include "member.h"
+
+#include "daemon/kernel/hooks.h"
+#include "daemon/pfw/encoder.h"
+#include "daemon/pfw/sums.h"
+
+#include <sched.h>
+#include <sys/param.h>
+
+#define CPUS_MAX 8192
+
+void member_new(struct process *process, int place, struct recording *recording)
+{
+    const struct process_entry *entry = process->entry;
+    struct member *member = process->members[place] = NEW(struct member);
+    uint64_t lost = LOAD(entry->lost);
+
+    member->process = process;
+    member->recording = recording;
+    member->place = place;
+    member->entry = &entry->places[place];
+    member->view = entry->views[member->entry->view % VIEWS];
+    member->lost_before = lost - (uint32_t)(lost - member->entry->lost_before);
+    if (member->entry->joined_ns != entry->start_ns)
+        member->unsupported_marked = LOAD(entry->unsupported);
+    process->audience |= 1 << place;
+}
+
+static char *read_affinity(pid_t pid)
+{
+    cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
+
+    if (sched_getaffinity(pid, sizeof(cpus), cpus))
+        return NULL;
+    json_t *list = json_array();
+
+    for (int cpu = 0; cpu < CPUS_MAX; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof(cpus), cpus))
+            json_array_append_new(list, json_integer(cpu));
+    char *text = json_dumps(list, JSON_COMPACT);
+
+    json_decref(list);
+    return text;
+}
+
+static void replace(char **place, char *text)
+{
+    free(*place);
+    *place = text;
+}
+
+static void copy_comm(const struct member *member, char comm[16])
+{
+    memcpy(comm, member->process->entry->comm, 15);
+    comm[15] = '\0';
+}
+
+void member_identify(struct member *member, const struct identity *identity)
+{
+    if (member->app_settled)
+        return;
+    member->app = identity->app;
+    memcpy(member->job, identity->job, sizeof(member->job));
+    replace(&member->cwd, copy_string(identity->cwd.text));
+    replace(&member->command, copy_string(identity->command));
+    if (member->recording->core_affinity) {
+        char *affinity = read_affinity(member->process->entry->daemon_pid);
+
+        if (affinity)
+            replace(&member->affinity, affinity);
+    }
+}
+
+const char *member_app(struct member *member)
+{
+    char comm[16];
+
+    if (!member->app.text[0] || member->app.is_worker) {
+        copy_comm(member, comm);
+        struct app_name recalled =
+            app_name_recall(member->process->serial, member->app.text[0] ? member->app.text : comm);
+
+        memcpy(member->app.text, recalled.text, sizeof(recalled.text));
+    }
+    return member->app.text;
+}
+
+static struct trace_subject subject_of(struct member *member)
+{
+    const struct process_entry *entry = member->process->entry;
+    const char *app = member_app(member);
+
+    return (struct trace_subject){
+        .ppid = member->view.ppid,
+        .host_pid = entry->daemon_pid,
+        .ns_pid = entry->ns_pid,
+        .start_ns = member->entry->joined_ns,
+        .app = app,
+        .command = member->command ?: app,
+        .affinity = member->affinity,
+        .rank = member->job[JOB_RANK],
+        .job_id = member->job[JOB_ID],
+    };
+}
+
+static struct trace *new_trace(struct member *member, struct output *output, bool exact)
+{
+    struct recording *recording = member->recording;
+
+    return trace_new(&recording->style, &recording->ledger, output, exact, member->view.pid,
+                     member->cwd ?: PATH_CUT);
+}
+
+struct trace *member_trace(struct member *member)
+{
+    if (!member->trace)
+        member->trace = new_trace(member, recording_hold_output(member->recording), false);
+    return member->trace;
+}
+
+static void write_loss(struct member *member, uint32_t tid, uint64_t start_ns, uint64_t end_ns,
+                       uint64_t count)
+{
+    struct trace *trace = member_trace(member);
+
+    encode_notice(trace, "lost", tid, start_ns, end_ns, count);
+    trace->lost += count;
+    member->lost += count;
+    INCREASE(member->recording->ledger.lost, count);
+    /* The kernel cannot say which of the two files the events were meant for. */
+    if (member->region_trace) {
+        encode_notice(member->region_trace, "lost", tid, start_ns, end_ns, count);
+        member->region_trace->lost += count;
+    }
+}
+
+static void mark_own_gap(struct member *member)
+{
+    if (member->gap.count)
+        write_loss(member, member->view.pid, member->gap.start_ns, member->gap.end_ns,
+                   member->gap.count);
+    member->gap.count = 0;
+}
+
+void member_drop_events(struct member *member, uint64_t count, uint64_t start_ns, uint64_t end_ns)
+{
+    if (!member->gap.count)
+        member->gap.start_ns = start_ns;
+    member->gap.count += count;
+    member->gap.end_ns = end_ns;
+}
+
+void member_note_loss(struct member *member, const struct loss *loss, const uint32_t *tids)
+{
+    uint64_t count =
+        loss->total > member->lost_before ? MIN(loss->count, loss->total - member->lost_before) : 0;
+    uint64_t start_ns = MAX(loss->start_ns, member->entry->joined_ns);
+
+    if (!count || !LOAD(member->entry->layers_ever))
+        return;
+    if (tids && !trace_is_backed_up(member_trace(member)))
+        write_loss(member, tids[member->entry->view % VIEWS], start_ns, loss->end_ns, count);
+    else
+        member_drop_events(member, count, start_ns, loss->end_ns);
+}
+
+void member_mark_gap(struct member *member)
+{
+    if (member->gap.count && !trace_is_backed_up(member_trace(member)))
+        mark_own_gap(member);
+}
+
+static void flush_trace(struct member *member, struct trace *trace, uint64_t older_than_ns)
+{
+    if (!trace || !(trace_is_full(trace) ||
+                    (trace->wanted && trace->size && trace->oldest_ns < older_than_ns)))
+        return;
+    struct trace_subject subject = subject_of(member);
+
+    member->app_settled = true;
+    trace_flush(trace, &subject);
+    if (trace_forget_names(trace))
+        memset(member->file_cache, 0, sizeof(member->file_cache));
+}
+
+void member_flush(struct member *member, uint64_t older_than_ns)
+{
+    flush_trace(member, member->trace, older_than_ns);
+    flush_trace(member, member->region_trace, older_than_ns);
+}
+
+void member_write_sums(struct member *member, uint64_t before_ns)
+{
+    if (member->trace)
+        sums_write(member->trace, before_ns);
+}
+
+size_t member_weigh(struct member *member)
+{
+    size_t size = sizeof(*member), text = 0;
+
+    for (int i = 0; i < 2; i++) {
+        const struct trace *trace = i ? member->region_trace : member->trace;
+
+        if (trace) {
+            text += trace->size + sums_size(trace);
+            size += sizeof(*trace) + trace->capacity + sums_size(trace) + trace->names_size +
+                    trace->end_size;
+        }
+    }
+    if (size != member->counted_size)
+        INCREASE(member->recording->members_size, size - member->counted_size);
+    member->counted_size = size;
+    return text;
+}
+
+static void close_trace(struct member *member, struct trace **trace, uint64_t end_ns)
+{
+    if (!*trace)
+        return;
+    struct trace_subject subject = subject_of(member);
+
+    sums_write(*trace, UINT64_MAX);
+    if ((*trace)->wanted) {
+        (*trace)->skipped_hooks = hooks_skipped() - member->recording->skipped_before;
+        (*trace)->left_out = LOAD(kernel_recording(member->recording->serial)->refused);
+    }
+    trace_close(*trace, &subject, end_ns);
+    *trace = NULL;
+    memset(member->file_cache, 0, sizeof(member->file_cache));
+}
+
+/* Marks the last losses, and calls that were not decoded. */
+static void settle_accounts(struct member *member, uint64_t end_ns)
+{
+    uint32_t unsupported = LOAD(member->process->entry->unsupported) - member->unsupported_marked;
+
+    mark_own_gap(member);
+    if (!unsupported || LOAD(member->process->entry->paused.at[member->place]))
+        return;
+    encode_notice(member_trace(member), "unsupported", member->view.pid, end_ns, end_ns,
+                  unsupported);
+    member->unsupported_marked += unsupported;
+    INCREASE(member->recording->ledger.unsupported, unsupported);
+}
+
+/* A process that was left out has no file to say so, and its parent may have none either. */
+static void mark_left_out(struct member *member)
+{
+    struct recording *recording = member->recording;
+    uint64_t left_out = LOAD(kernel_recording(recording->serial)->refused);
+
+    if (left_out > LOAD(recording->left_out_marked) && LOAD(member->entry->was_admitted)) {
+        STORE(recording->left_out_marked, left_out);
+        member_trace(member)->wanted = true;
+    }
+}
+
+static void close_traces(struct member *member, uint64_t end_ns)
+{
+    close_trace(member, &member->trace, end_ns);
+    close_trace(member, &member->region_trace, end_ns);
+    replace(&member->log, NULL);
+}
+
+void member_finalize(struct member *member)
+{
+    uint64_t end_ns = now_ns();
+
+    settle_accounts(member, end_ns);
+    close_traces(member, end_ns);
+}
+
+void member_end(struct member *member)
+{
+    struct process *process = member->process;
+    uint64_t end_ns = LOAD(process->entry->fate) ? process->entry->end_ns : now_ns();
+
+    settle_accounts(member, end_ns);
+    mark_left_out(member);
+    close_traces(member, end_ns);
+    INCREASE(member->recording->ledger.processes, LOAD(member->entry->was_admitted));
+    INCREASE(member->recording->members_size, -member->counted_size);
+    process->audience &= ~(1 << member->place);
+    process->members[member->place] = NULL;
+    free(member->command);
+    free(member->cwd);
+    free(member->affinity);
+    free(member);
+}
+
+void member_redirect(struct member *member, struct output *output, const char *log, bool exact,
+                     bool regions_only)
+{
+    struct trace **trace = regions_only ? &member->region_trace : &member->trace;
+
+    if (equals(member->log, log)) {
+        output_drop(output);
+        return;
+    }
+    replace(&member->log, copy_string(log));
+    if (*trace && !(*trace)->file && !(*trace)->exact_name) {
+        /* Nothing has reached the disk yet, so it can all move. */
+        output_drop((*trace)->output);
+        (*trace)->output = output;
+        (*trace)->exact_name = exact;
+        return;
+    }
+    close_trace(member, trace, now_ns());
+    *trace = new_trace(member, output, exact);
+}

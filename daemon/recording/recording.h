@@ -1,0 +1,39 @@
+/* A subscription to some processes' events. control/session.c runs its life. */
+#pragma once
+
+#include "daemon/pfw/trace.h"
+#include "filter.h"
+#include "summing.h"
+
+struct recording {
+    uint32_t serial;
+    uint64_t start_ns;
+    uint64_t stop_ns;         /* what begins later is not its own */
+    uint64_t skipped_before;  /* hooks_skipped(), as it began */
+    uint64_t left_out_marked; /* the most processes that a trace says were left out */
+    uint64_t members_size;    /* the memory that they hold */
+    bool core_affinity;
+    struct trace_style style;
+    struct filter filter;
+    struct summing summing;
+    struct ledger ledger;
+    struct outbox outbox;
+    pthread_mutex_t mutex; /* guards `output`, and additions to the filter */
+    struct output *output;
+};
+
+/* `uncovered` is the set of layers that it asked for in vain. */
+struct recording *recording_new(uint32_t serial, const struct dft_message *settings,
+                                uint16_t layers, uint16_t uncovered);
+void recording_free(struct recording *recording);
+/* All the memory that it holds. */
+uint64_t recording_size(struct recording *recording);
+
+/* A published recording is found by serial. */
+void recording_publish(struct recording *recording);
+void recording_unpublish(struct recording *recording);
+struct recording *recording_find(uint32_t serial);
+
+struct output *recording_hold_output(struct recording *recording);
+/* Takes over the reference. Files that have begun stay where they are. */
+void recording_set_output(struct recording *recording, struct output *output);

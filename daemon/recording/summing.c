@@ -1,0 +1,96 @@
+#include "summing.h"
+
+#include "daemon/kernel/syscalls.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#define STEPS_MAX 64
+
+static void add_rules(struct rule **rule, const struct dft_message *settings, const char *key)
+{
+    struct failure failure; /* the agent has reported any */
+    int count = 0;
+
+    dft_message_foreach (text, settings, key)
+        if (count++ < RULES_MAX)
+            rule_add(rule, text, &failure);
+}
+
+void summing_init(struct summing *summing, struct trace_style *style,
+                  const struct dft_message *settings)
+{
+    style->interval_ns = strtoull(dft_message_get(settings, "interval_ns") ?: "", NULL, 10);
+    style->min_duration_ns = strtoull(dft_message_get(settings, "min_duration_ns") ?: "", NULL, 10);
+    if (style->interval_ns)
+        summing->below_ns = style->min_duration_ns ?: UINT64_MAX;
+    add_rules(&summing->inclusion, settings, "inclusion");
+    add_rules(&summing->exclusion, settings, "exclusion");
+}
+
+void summing_destroy(struct summing *summing)
+{
+    rule_free(&summing->inclusion);
+    rule_free(&summing->exclusion);
+}
+
+static bool rules_take(const struct summing *summing, const struct rule_subject *subject)
+{
+    return (!summing->inclusion || rule_holds(summing->inclusion, subject)) &&
+           !rule_may_hold(summing->exclusion, subject);
+}
+
+bool summing_takes(const struct summing *summing, const struct trace_style *style,
+                   const struct summable_call *call)
+{
+    uint64_t ns = call->end_ns - call->start_ns;
+
+    if (ns >= summing->below_ns)
+        return false;
+    if (!summing->inclusion && !summing->exclusion)
+        return true;
+    uint64_t ts = trace_time(style, call->start_ns), dur = ns / style->unit_ns;
+    struct rule_subject subject = {
+        .text = {[RULE_CAT] = "POSIX", [RULE_NAME] = call->name, [RULE_APP] = call->app},
+        .number = {[RULE_RANK] = *call->rank ? strtod(call->rank, NULL) : NAN,
+                   [RULE_TS] = ts,
+                   [RULE_DUR] = dur},
+    };
+
+    return rules_take(summing, &subject);
+}
+
+/* The rules take every call of this name that is faster. */
+static uint64_t certain_below_ns(const struct summing *summing, const char *name, uint64_t unit_ns)
+{
+    struct rule_subject subject = {.text = {[RULE_CAT] = "POSIX", [RULE_NAME] = name}};
+    double *dur = &subject.number[RULE_DUR];
+
+    for (int step = 0; step < STEPS_MAX && isfinite(*dur) && rules_take(summing, &subject); step++)
+        *dur = fmin(rule_next_step(summing->inclusion, RULE_DUR, *dur),
+                    rule_next_step(summing->exclusion, RULE_DUR, *dur));
+    return *dur * unit_ns < 0x1p62 ? (uint64_t)*dur * unit_ns : UINT64_MAX;
+}
+
+struct kernel_summing summing_for_kernel(const struct summing *summing,
+                                         const struct trace_style *style)
+{
+    struct kernel_summing certain = {
+        summing->below_ns, style->interval_ns, style->wall_offset_ns, {}};
+
+    for (enum rule_field field = RULE_APP; field < RULE_DUR; field++)
+        if (rule_reads(summing->inclusion, field) || rule_reads(summing->exclusion, field))
+            certain.below_ns = 0;
+    for (unsigned nr = 0; certain.below_ns && nr < MAX_SYSCALLS; nr++) {
+        const struct syscall_row *row = syscall_row(nr);
+        uint64_t below_ns = row && (row->traits & TRAIT_SUMMABLE)
+                                ? certain_below_ns(summing, row->name, style->unit_ns)
+                                : 0;
+
+        if (below_ns) {
+            certain.calls[nr / 8] |= 1 << nr % 8;
+            certain.below_ns = MIN(certain.below_ns, below_ns);
+        }
+    }
+    return certain;
+}

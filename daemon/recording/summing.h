@@ -1,0 +1,28 @@
+/* Which of a recording's calls are summed, and not written whole. */
+#pragma once
+
+#include "bpf/tables.h"
+#include "daemon/pfw/trace.h"
+#include "lib/base/rules.h"
+
+struct summing {
+    uint64_t below_ns; /* 0 if none is */
+    struct rule *inclusion, *exclusion;
+};
+
+/* Sets the style's interval too. */
+void summing_init(struct summing *summing, struct trace_style *style,
+                  const struct dft_message *settings);
+void summing_destroy(struct summing *summing);
+
+/* Calls that are certain to be summed. The kernel sends the others whole, to be judged here. */
+struct kernel_summing summing_for_kernel(const struct summing *summing,
+                                         const struct trace_style *style);
+
+struct summable_call {
+    const char *name, *app, *rank;
+    uint64_t start_ns, end_ns;
+};
+
+bool summing_takes(const struct summing *summing, const struct trace_style *style,
+                   const struct summable_call *call);
