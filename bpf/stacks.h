@@ -6,25 +6,70 @@
 
 #define STACK_PAGE 4096
 #define STACK_PAGES 16 /* the most that a snapshot copies */
-#define STACK_COPY_MAX (STACK_PAGES * STACK_PAGE)
-#define USER_REGISTERS 33 /* by their DWARF numbers, up to the program counter */
+#define RED_ZONE 128   /* below the stack pointer, and yet in use */
+
+/* The head of a struct pt_regs. */
+struct user_registers {
+    __u64 words[34];
+};
+
+/* A process as it runs one program is an image. */
+#define IMAGE_ID(process, exec_id) ((__u64)(process) << 32 | (exec_id))
+
+/* Whose bytes a process's are. */
+struct image_user {
+    __u32 uid, gid;
+    __u32 is_plain; /* that user is not root, and could trace it */
+};
+
+/* How every record of this layer begins, but an interpreter's. */
+struct image_header {
+    struct record_header header;
+    __u64 parent; /* the image whose first `mappings_at_fork` mappings it began with, or 0 */
+    __u32 exec_id;
+    __u32 mappings_at_fork;
+    __u32 mappings; /* how many executable ones it has made; the daemon must know of all */
+    struct image_user user;
+};
+
+/* The path follows, as a walk. With no inode it is anonymous memory, or the vDSO. */
+struct mapping_record {
+    struct image_header image;
+    __u64 start, end, offset;
+    __u64 inode, size, modified_s;
+    __u32 device;
+    __u8 is_first; /* of a new program, and so its executable */
+    __u8 is_vdso;
+    __u16 unused;
+    struct path_bytes path;
+};
 
 enum snapshot_reason {
     SNAPSHOT_SAMPLE,
-    SNAPSHOT_IN_CALL, /* for a wait or a slow call, whose own record names it */
+    SNAPSHOT_IN_CALL, /* for a wait or a slow call, which has a record of its own */
     SNAPSHOT_SPARE,   /* of a thread that leaves the CPU, in case its wait is long */
 };
 
-/* A thread's registers. `python_size` bytes from the walker follow, then the top of its stack. */
+#define NO_CALL (MAX_SYSCALLS - 1) /* in a sample's header */
+
+/*
+ * A thread's registers. PYTHON_PART_MAX bytes follow, of which the walker has filled `python_size`,
+ * and then `pages` of its stack. A sample with no pages ends here.
+ */
 struct snapshot_record {
-    struct record_header header;
+    struct image_header image;
     __u64 taken_ns; /* with the thread, this names it */
-    __u32 exec_id;
-    __u32 python_size;
-    __u32 stack_size;
-    __u32 reason;
+    __u64 call_start_ns; /* of the file call that it is in, or 0 */
     __u64 thread_pointer;
-    __u64 registers[USER_REGISTERS];
+    __u64 first_page;
+    __u32 own_tid;       /* as the process itself sees it */
+    __u16 missing_pages; /* a bit for each that was not in memory */
+    __u16 python_size;
+    __u8 pages;
+    __u8 reason;
+    __u8 own_views; /* a bit for each view that is the process's own */
+    __u8 unused[5];
+    struct user_registers registers;
 };
 
 /*
@@ -41,17 +86,23 @@ struct interpreter_record {
 #define INTERPRETER_RECORD_MAX 32768
 
 /*
- * The program that a process runs, in a table by PROCESS_SLOT that the daemon maps. A child starts
- * with a copy of its parent's. It is void unless `process` and `exec_id` are the process's.
+ * A process's image, in a table by PROCESS_SLOT that the daemon maps. A child starts with a copy of
+ * its parent's. It is void unless `process` and `exec_id` are the process's.
  */
 struct image_entry {
     __u32 process;
     __u32 exec_id;
+    __u32 changes; /* the process's: it may have gone unwatched between two */
+    __u32 mappings;
+    __u64 mapped_ns; /* when that count last changed */
+    __u64 executable_pages;
+    __u64 parent;
+    __u32 mappings_at_fork;
     /*
-     * The daemon writes the layout, then this, which is 0 until then. It changes whenever the
-     * unwinder may have missed an interpreter record, and the walker must then say all anew.
+     * It changes whenever the unwinder may have missed an interpreter record, and the walker must
+     * then say all anew.
      */
     __u32 python_epoch;
-    __u32 unused;
+    __u64 python_image; /* the daemon writes this last: the image that the layout is for */
     struct python_layout python;
 };
