@@ -13,4 +13,6 @@ LAYER(IO_URING, io_uring, "POSIX", WITH_IO,      "io_uring requests")
 LAYER(FAULTS,   faults,   "MMAP",  ON_REQUEST,   "page faults on mapped files")
 LAYER(STDIO,    stdio,    "STDIO", BY_PRELOAD,   "fread, fwrite and the rest of stdio")
 LAYER(REGIONS,  regions,  "",      WITH_REGIONS, "the regions that a program marks")
+LAYER(WAITS,    waits,    "WAIT",  ON_REQUEST,   "where each thread's time goes, and what it waits for")
+LAYER(STACKS,   stacks,   "SAMPLE", ON_REQUEST,  "stacks of waits and slow calls, and samples of running threads")
 /* clang-format on */

@@ -15,6 +15,7 @@ enum record_kind {
     RECORD_FAULT,
     RECORD_TALLY,
     RECORD_STDIO, /* a struct region_record */
+    RECORD_WAIT,  /* in waits.h */
     RECORD_KINDS
 };
 

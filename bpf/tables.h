@@ -6,17 +6,17 @@
 
 #include "records.h"
 
-enum table { TABLE_PROCESSES, TABLE_THREADS, TABLE_FILES, TABLES };
+enum table { TABLE_PROCESSES, TABLE_THREADS, TABLE_FILES, TABLE_SCHEDULES, TABLES };
 
 /* One owner's rings, and their part of each table. */
 struct share_entry {
     __u32 ring_eighth;
     __u32 shard_count;
     __u32 allowed[TABLES];
-    __u32 unused[11]; /* every call reads the above, and many write what follows */
+    __u32 unused[14 - TABLES]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;
-    __u32 unused_too[12];
+    __u32 unused_too[15 - TABLES];
 };
 
 /* Which of a recording's calls the kernel may sum. */
@@ -39,6 +39,7 @@ struct recording_entry {
     __u16 layers; /* for processes that enter its cgroup */
     __u32 max_processes;
     struct kernel_summing summing;
+    __u64 min_wait_ns;
     __u64 cgroup_node;
     __u64 refused; /* processes left out because a limit was reached */
     __u32 processes;
@@ -49,6 +50,8 @@ struct recording_entry {
 struct mutes {
     __u64 file_ids[1 << MUTE_BITS];
 };
+
+#define KILLED_FOR_MEMORY 0x100 /* in an exit code, beside SIGKILL */
 
 enum process_fate {
     FATE_EXITED = 1,

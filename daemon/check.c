@@ -112,29 +112,40 @@ static int try_uprobes(struct failure *failure)
     return load_apart(NULL, attach_uprobe, failure);
 }
 
-static int require_io_uring(struct failure *failure)
-{
-    return layers_acquire(LAYER_BIT(IO_URING))
-               ? 0
-               : fail(failure, EOPNOTSUPP, "the programs for it did not load");
-}
+static uint16_t layer_on_trial;
 
-static int try_io_uring(struct failure *failure)
+static int require_layer(struct failure *failure)
 {
-    return load_apart(NULL, require_io_uring, failure);
-}
-
-static int attach_fault_hooks(struct failure *failure)
-{
-    return layers_acquire(LAYER_BIT(FAULTS))
+    return layers_acquire(layer_on_trial)
                ? 0
                : fail(failure, EOPNOTSUPP,
                       "the programs for it did not load, or cannot be attached");
 }
 
+static int try_layer(uint16_t layer, struct failure *failure)
+{
+    layer_on_trial = layer;
+    return load_apart(NULL, require_layer, failure);
+}
+
+static int try_io_uring(struct failure *failure)
+{
+    return try_layer(LAYER_BIT(IO_URING), failure);
+}
+
 static int try_faults(struct failure *failure)
 {
-    return load_apart(NULL, attach_fault_hooks, failure);
+    return try_layer(LAYER_BIT(FAULTS), failure);
+}
+
+static int try_waits(struct failure *failure)
+{
+    return try_layer(LAYER_BIT(WAITS), failure);
+}
+
+static int try_stacks(struct failure *failure)
+{
+    return try_layer(LAYER_BIT(STACKS), failure);
 }
 
 int check_main(struct options *options)
@@ -144,6 +155,7 @@ int check_main(struct options *options)
         [FEATURE_MODERN] = try_modern,   [FEATURE_HOOKS] = try_hooks,
         [FEATURE_UPROBES] = try_uprobes, [FEATURE_IO_URING] = try_io_uring,
         [FEATURE_FAULTS] = try_faults,   [FEATURE_UNSKIPPED] = try_unskipped,
+        [FEATURE_WAITS] = try_waits,     [FEATURE_STACKS] = try_stacks,
     };
 
     (void)options;

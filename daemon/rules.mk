@@ -17,7 +17,9 @@ $(BUILD)/obj/programs/%.o: %.c $(LIBBPF)
 	$(Q)$(COMPILE) $(PROGRAM_FLAGS) -DDFTRACER_BINDIR='"$(PREFIX)/bin"' \
 		$(shell pkg-config --cflags $(DAEMON_PACKAGES)) -c $< -o $@
 
-$(call program_objects,daemon/kernel/programs.c): $(BPF_BYTES)
+DAEMON_GENERATED := $(BPF_BYTES) $(SYSCALL_NAMES)
+USES_GENERATED := $(addprefix daemon/kernel/,programs.c scheduler.c look.c wait_calls.c)
+$(call program_objects,$(USES_GENERATED)): $(DAEMON_GENERATED)
 
 $(BUILD)/bin/dftracerd: $(call program_objects,$(DAEMON_SOURCES))
 	$(call say,LINK,$@)

@@ -46,8 +46,8 @@ lint-shell:
 
 # A folder's rules add to TIDY_FLAGS what its files need, for all or for one `tidy/FILE`.
 .PHONY: $(TIDY_TARGETS)
-tidy/bpf/tracer.bpf.c tidy/tests/bench/yardstick.bpf.c: TIDY_BASE = $(BPF_FLAGS) $(call bpf_defines,x86,modern)
-tidy/daemon/kernel/programs.c: $(BPF_BYTES)
+$(addprefix tidy/,$(wildcard bpf/*.bpf.c)) tidy/tests/bench/yardstick.bpf.c: TIDY_BASE = $(BPF_FLAGS) $(call bpf_defines,x86,modern)
+$(USES_GENERATED:%=tidy/%): $(DAEMON_GENERATED)
 TIDY_BASE = $(if $(filter %.cpp,$@),$(filter-out -std=%,$(PROJECT_FLAGS)),$(PROJECT_FLAGS))
 $(TIDY_TARGETS): tidy/%:
 	$(Q)words=$$(clang-tidy --quiet $* -- $(TIDY_BASE) $(TIDY_FLAGS) 2>&1) || { echo "$$words"; exit 1; }

@@ -75,25 +75,23 @@ static __always_inline __u64 read_pointer(__u64 address)
 #define NR_FUTEX 202
 #define TS_COMPAT 2
 #define X32_SYSCALL_BIT 0x40000000
-#define SYSCALL_NR(regs) ((int)(regs)->orig_ax)
-#define USER_IP(regs) ((regs)->ip)
 #define FIRST_ARGUMENT(regs) ((regs)->di)
+#define IS_32_BIT_TASK(task) (READ(task_struct, task, thread_info.status) & TS_COMPAT)
+#define SYSCALL_FIELD orig_ax
+#define IP_FIELD ip
+#define KERNEL_SP_FIELD thread.sp
+#define THREAD_POINTER_FIELD thread.fsbase
+#define ARGUMENT_1 di
+#define ARGUMENT_2 si
+#define ARGUMENT_3 dx
+#define ARGUMENT_4 r10
+#define ARGUMENT_5 r8
+#define ARGUMENT_6 r9
 
 /* By the call, not the program: 64-bit code can use int 0x80. */
 static __always_inline bool is_32_bit_call(int nr)
 {
-    return (READ(task_struct, current_task(), thread_info.status) & TS_COMPAT) ||
-           (nr > 0 && (nr & X32_SYSCALL_BIT));
-}
-
-static __always_inline void read_arguments(struct pt_regs *regs, __u64 *args)
-{
-    args[1] = regs->di;
-    args[2] = regs->si;
-    args[3] = regs->dx;
-    args[4] = regs->r10;
-    args[5] = regs->r8;
-    args[6] = regs->r9;
+    return IS_32_BIT_TASK(current_task()) || (nr > 0 && (nr & X32_SYSCALL_BIT));
 }
 
 #else
@@ -101,26 +99,38 @@ static __always_inline void read_arguments(struct pt_regs *regs, __u64 *args)
 #define USER_REGISTERS 34
 #define NR_FUTEX 98
 #define TIF_32BIT 22
-#define SYSCALL_NR(regs) ((regs)->syscallno)
-#define USER_IP(regs) ((regs)->pc)
 #define FIRST_ARGUMENT(regs) (*(__u64 *)(regs))
+#define IS_32_BIT_TASK(task) (READ(task_struct, task, thread_info.flags) & (1 << TIF_32BIT))
+#define SYSCALL_FIELD syscallno
+#define IP_FIELD pc
+#define KERNEL_SP_FIELD thread.cpu_context.sp
+#define THREAD_POINTER_FIELD thread.uw.tp_value
+#define ARGUMENT_1 orig_x0
+#define ARGUMENT_2 regs[1]
+#define ARGUMENT_3 regs[2]
+#define ARGUMENT_4 regs[3]
+#define ARGUMENT_5 regs[4]
+#define ARGUMENT_6 regs[5]
 
 static __always_inline bool is_32_bit_call(int nr __attribute__((unused)))
 {
-    return READ(task_struct, current_task(), thread_info.flags) & (1 << TIF_32BIT);
-}
-
-static __always_inline void read_arguments(struct pt_regs *regs, __u64 *args)
-{
-    args[1] = regs->orig_x0;
-    args[2] = regs->regs[1];
-    args[3] = regs->regs[2];
-    args[4] = regs->regs[3];
-    args[5] = regs->regs[4];
-    args[6] = regs->regs[5];
+    return IS_32_BIT_TASK(current_task());
 }
 
 #endif
+
+#define SYSCALL_NR(regs) ((int)(regs)->SYSCALL_FIELD)
+#define USER_IP(regs) ((regs)->IP_FIELD)
+
+static __always_inline void read_arguments(struct pt_regs *regs, __u64 *args)
+{
+    args[1] = regs->ARGUMENT_1;
+    args[2] = regs->ARGUMENT_2;
+    args[3] = regs->ARGUMENT_3;
+    args[4] = regs->ARGUMENT_4;
+    args[5] = regs->ARGUMENT_5;
+    args[6] = regs->ARGUMENT_6;
+}
 
 /* A task's id in the pid namespace `level` deep, or 0 if it has none there. */
 static __always_inline __u32 id_at_level(struct task_struct *task, __u32 level)

@@ -6,23 +6,9 @@
 #pragma once
 
 #include "cgroups.bpf.h"
-#include "files.bpf.h"
+#include "tasks.bpf.h"
 
-static __always_inline struct inode *inode_at(__u32 fd)
-{
-    return BPF_CORE_READ((struct file *)current_file(fd), f_inode);
-}
-
-/* The task behind an open /proc/PID, even a zombie, or NULL. */
-static __always_inline struct task_struct *any_task_at(__u32 fd)
-{
-    struct proc_inode *entry = (void *)inode_at(fd) - FIELD_OFFSET(proc_inode, vfs_inode);
-    void *link = BPF_CORE_READ(entry, pid, tasks[0].first);
-
-    return link ? link - FIELD_OFFSET(task_struct, pid_links) : NULL;
-}
-
-/* The same, if it is a live process. */
+/* The task behind an open /proc/PID, if it is a live process. */
 static __always_inline __u64 live_task_at(__u32 fd)
 {
     struct task_struct *task = any_task_at(fd);
@@ -35,10 +21,7 @@ static __always_inline __u64 live_task_at(__u32 fd)
 /* It is in /proc before its parent has passed the fork hook. */
 static __always_inline bool is_being_born(struct task_struct *task)
 {
-    return (bpf_core_field_exists(task->__state)
-                ? BPF_CORE_READ(task, __state)
-                : BPF_CORE_READ((struct task_struct___old *)task, state)) &
-           TASK_NEW;
+    return state_of(task) & TASK_NEW;
 }
 
 VERIFIED_ONCE int is_in_cgroup(__u64 task, __u64 node)

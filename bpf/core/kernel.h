@@ -25,7 +25,7 @@ enum {
     BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
 };
 enum { BPF_ANY, BPF_NOEXIST, BPF_EXIST };
-enum bpf_func_id { BPF_FUNC_get_current_task_btf = 158 };
+enum bpf_func_id { BPF_FUNC_get_current_task_btf = 158, BPF_FUNC_task_pt_regs = 175 };
 enum { BPF_F_MMAPABLE = 1 << 10 };
 enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
 enum { BPF_RB_AVAIL_DATA };
@@ -54,15 +54,29 @@ enum { BPF_RB_AVAIL_DATA };
 #define CLONE_THREAD 0x10000
 #define FUTEX_WAKE_PRIVATE 129
 #define S_IFMT 0170000
+#define S_IFSOCK 0140000
 #define S_IFLNK 0120000
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
+#define S_IFIFO 0010000
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
 #define MNT_INTERNAL 0x4000
 #define MNT_NS_INTERNAL (-EINVAL)
+#define TASK_UNINTERRUPTIBLE 2
+#define TASK_STOPPED 4
+#define TASK_TRACED 8
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
 #define TASK_NEW 0x800
+#define PF_IDLE 2
+#define PF_EXITING 4
+#define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 #define AT_SECURE 23
+#define SIGKILL 9
 #define SIGSYS 31
 #define RESOLVE_IN_ROOT 0x10
 #define PID_MAX_LIMIT (4 << 20)
@@ -74,10 +88,23 @@ enum { BPF_RB_AVAIL_DATA };
 struct pt_regs {
     unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp;
 };
+
+struct thread_struct {
+    unsigned long sp, fsbase;
+};
 #else
 struct pt_regs {
     __u64 regs[31], sp, pc, orig_x0;
     __s32 syscallno;
+};
+
+struct thread_struct {
+    struct {
+        unsigned long sp;
+    } cpu_context;
+    struct {
+        unsigned long tp_value;
+    } uw;
 };
 #endif
 
@@ -125,6 +152,7 @@ struct file_system_type {
 };
 
 struct super_block {
+    __u32 s_dev;
     struct file_system_type *s_type;
 };
 
@@ -164,6 +192,7 @@ struct file {
     unsigned int f_flags;
     long long f_pos;
     atomic64_t f_count;
+    void *private_data;
 };
 
 /* From Linux 6.7. Before, a backing file's f_path was the one that the user sees. */
@@ -236,6 +265,7 @@ struct mm_struct {
 
 struct upid {
     int nr;
+    struct pid_namespace *ns;
 };
 
 struct pid {
@@ -268,6 +298,7 @@ struct signal_struct {
     atomic_t live;
     int nr_threads;
     int group_exit_code;
+    struct mm_struct *oom_mm;
 };
 
 struct cgroup_subsys_state {
@@ -306,7 +337,37 @@ struct task_io_accounting {
     __u64 read_bytes;
 };
 
+struct rq {
+    __u64 clock, clock_task;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
+struct sched_entity {
+    __u64 exec_start;
+    struct cfs_rq *cfs_rq;
+};
+
+struct cfs_bandwidth {
+    __s64 period;
+    __u64 quota, throttled_time;
+    int nr_throttled;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct task_struct {
+    void *stack;
+    int on_cpu;
+    unsigned long nvcsw, nivcsw, maj_flt, min_flt;
+    struct sched_entity se;
+    struct task_group *sched_task_group;
+    struct thread_struct thread;
     struct thread_info thread_info;
     unsigned int flags;
     struct mm_struct *mm;
@@ -349,6 +410,44 @@ struct mm_struct___wrapped {
     struct {
         char unused;
     } flags;
+};
+
+struct vm_fault {
+    struct vm_area_struct *vma;
+    unsigned long pgoff, address;
+};
+
+struct in6_addr {
+    char unused;
+};
+
+struct sock_common {
+    __u32 skc_daddr, skc_rcv_saddr;
+    __u16 skc_dport, skc_family;
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+struct sock {
+    struct socket *sk_socket;
+};
+
+struct socket {
+    struct file *file;
+    struct sock *sk;
+};
+
+struct sockaddr_un {
+    char unused;
+};
+
+struct unix_address {
+    int len;
+    struct sockaddr_un name[1];
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
 };
 
 struct linux_binprm {

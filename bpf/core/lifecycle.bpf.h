@@ -126,6 +126,8 @@ static __always_inline void handle_exit(void)
         if (!BPF_CORE_READ(task, signal, live.counter)) {
             subject.process->exit_code =
                 BPF_CORE_READ(task, signal, group_exit_code) ?: BPF_CORE_READ(task, exit_code);
+            if (subject.process->exit_code == SIGKILL && BPF_CORE_READ(task, signal, oom_mm))
+                subject.process->exit_code |= KILLED_FOR_MEMORY;
             end_process(subject.process, FATE_EXITED);
         }
     }

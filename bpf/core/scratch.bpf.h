@@ -41,6 +41,7 @@ struct environment_scan {
 
 struct scratch {
     __u64 files_announced;
+    __u64 other_task; /* whose root the walks end at, or 0 for the current one */
     struct walk walk;
     struct environment_scan scan;
     __u64 size;
@@ -175,12 +176,14 @@ VERIFIED_ONCE int walk_batch(__u32 owner)
 
 VERIFIED_ONCE int walk_to_root(__u32 owner)
 {
-    struct fs_struct *fs = READ(task_struct, current_task(), fs);
     struct scratch *scratch = scratch_of(owner);
     int state = WALK_GOING;
 
     if (!scratch)
         return WALK_TRUNCATED;
+    struct fs_struct *fs = scratch->other_task ? READ(task_struct, scratch->other_task, fs)
+                                               : READ(task_struct, current_task(), fs);
+
     scratch->walk.root_dentry = (__u64)READ(fs_struct, fs, root.dentry);
     scratch->walk.root_mount = (__u64)READ(fs_struct, fs, root.mnt);
     for (int batch = 0; batch < WALK_BATCHES && state == WALK_GOING; batch++)

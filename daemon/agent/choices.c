@@ -117,6 +117,17 @@ int choices_gather(struct choices *choices, struct failure *failure)
     return result;
 }
 
+int choices_add(const struct choices *choices, enum option_id id, setting_adder *add,
+                struct failure *failure)
+{
+    int result = add(chosen(choices, id), choices->settings, failure);
+
+    if (!result)
+        return 0;
+    return choices_ignore(result, choices, failure)
+               ?: add(option_rows[id].fallback, choices->settings, failure);
+}
+
 void choices_free(struct choices *choices)
 {
     for (enum option_id id = 0; id < OPTION_COUNT; id++)

@@ -20,6 +20,12 @@ void choices_free(struct choices *choices);
 /* Forgives a mistake by ignoring the value; see mistakes.h. */
 int choices_ignore(int result, const struct choices *choices, const struct failure *failure);
 
+typedef int setting_adder(const char *typed, struct dft_message *settings, struct failure *failure);
+
+/* Adds an option's value to the settings; or, if a mistake in it is forgiven, its fallback. */
+int choices_add(const struct choices *choices, enum option_id id, setting_adder *add,
+                struct failure *failure);
+
 /* NULL if it was not given, and has no fallback. */
 static inline const char *chosen(const struct choices *choices, enum option_id id)
 {

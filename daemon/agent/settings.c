@@ -4,6 +4,7 @@
 #include "lib/options/layer_names.h"
 #include "locations.h"
 #include "mistakes.h"
+#include "sampling.h"
 
 static int add_time_metric(const char *typed, struct dft_message *settings, struct failure *failure)
 {
@@ -137,11 +138,8 @@ int settings_resolve(const struct dft_message *request, struct dft_message *sett
             dft_message_add(settings, option_rows[id].setting, chosen(&choices, id));
     dft_message_addf(settings, "io", "%d",
                      is_on(&choices, OPTION_IO) && is_on(&choices, OPTION_POSIX));
-    result = add_time_metric(chosen(&choices, OPTION_TIME_METRIC), settings, failure);
-    if (result)
-        result =
-            choices_ignore(result, &choices, failure)
-                ?: add_time_metric(option_rows[OPTION_TIME_METRIC].fallback, settings, failure);
+    result = choices_add(&choices, OPTION_TIME_METRIC, add_time_metric, failure);
+    result = result ?: sampling_resolve(&choices, failure);
     result = result ?: add_layers(&choices, failure);
     result = result ?: aggregation_resolve(&choices, failure);
     result = result ?: add_output(request, &choices, failure);

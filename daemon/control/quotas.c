@@ -12,10 +12,9 @@
 
 static uint64_t resident_bytes(void)
 {
-    char text[128];
+    AUTO_CLOSE int self = proc_open(getpid());
 
-    proc_read(AT_FDCWD, "/proc/self/statm", text, sizeof(text));
-    return strtoull(strchrnul(text, ' '), NULL, 10) * getpagesize();
+    return proc_resident_bytes(self);
 }
 
 bool quotas_memory_is_exceeded(void)

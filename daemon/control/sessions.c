@@ -82,6 +82,7 @@ static int add_session(struct session *session, const struct caller *caller,
         .pid_depth = caller->status.depth,
         .share = session->share,
         .layers = session->layers,
+        .min_wait_ns = recording->min_wait_ns,
         .summing = summing_for_kernel(&recording->summing, &recording->style),
     });
     quotas_share_processes(sessions, session);
@@ -248,6 +249,10 @@ static char *finish(struct session *session)
 
         if (calls)
             shares_visit_recording(recording->serial, pending_write, calls);
+        CLEANUP(sleepers_free) struct sleeper *sleepers = survey_sleepers(session);
+
+        if (sleepers)
+            shares_visit_recording(recording->serial, waits_conclude, sleepers);
     }
     shares_end_recording(recording->serial);
     recording_unpublish(recording);

@@ -1,5 +1,6 @@
 #include "survey.h"
 
+#include "daemon/layers/table.h"
 #include "daemon/shards/shares.h"
 #include "lib/base/deadline.h"
 
@@ -8,13 +9,21 @@
 struct survey {
     struct session *session;
     struct pending_call *calls;
+    struct sleeper *sleepers;
 };
 
-static void take_survey(void *argument)
+static void list_calls(void *argument)
 {
     struct survey *survey = argument;
 
     survey->calls = pending_list(survey->session->recording, shares_find_name, true);
+}
+
+static void list_sleepers(void *argument)
+{
+    struct survey *survey = argument;
+
+    survey->sleepers = sleepers_list(survey->session->recording);
 }
 
 static void discard_survey(void *argument)
@@ -23,24 +32,43 @@ static void discard_survey(void *argument)
 
     INCREASE(survey->session->stuck_surveys, -1);
     pending_free(&survey->calls);
+    sleepers_free(&survey->sleepers);
     session_drop(&survey->session);
     free(survey);
 }
 
-struct pending_call *survey_pending(struct session *session)
+/* Returns whether it was done in time. */
+static bool take_survey(struct session *session, void (*list)(void *), struct survey *result)
 {
     if (LOAD(session->stuck_surveys) > 0)
-        return pending_list(session->recording, shares_find_name, false);
+        return false;
     struct survey *survey = NEW(struct survey);
 
     survey->session = session_hold(session);
-    if (!finishes_within(PROC_PATIENCE_NS, session->uid, take_survey, discard_survey, survey)) {
+    if (!finishes_within(PROC_PATIENCE_NS, session->uid, list, discard_survey, survey)) {
         INCREASE(session->stuck_surveys, 1);
-        return pending_list(session->recording, shares_find_name, false);
+        return false;
     }
-    struct pending_call *calls = survey->calls;
-
+    *result = *survey;
     session_drop(&survey->session);
     free(survey);
-    return calls;
+    return true;
+}
+
+struct pending_call *survey_pending(struct session *session)
+{
+    struct survey survey;
+
+    return take_survey(session, list_calls, &survey)
+               ? survey.calls
+               : pending_list(session->recording, shares_find_name, false);
+}
+
+struct sleeper *survey_sleepers(struct session *session)
+{
+    struct survey survey;
+
+    return (session->layers & LAYER_BIT(WAITS)) && take_survey(session, list_sleepers, &survey)
+               ? survey.sleepers
+               : NULL;
 }

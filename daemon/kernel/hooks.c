@@ -31,7 +31,7 @@ static void detach(void)
     STORE(attached, false);
 }
 
-static struct bpf_link *attach(struct bpf_program *program)
+struct bpf_link *hook_attach(struct bpf_program *program)
 {
     if (bpf_program__type(program) != BPF_PROG_TYPE_TRACEPOINT)
         return bpf_program__attach(program);
@@ -52,7 +52,7 @@ int hooks_acquire(struct failure *failure)
 
     for (struct bpf_program *program = NULL; !attached && (program = programs_next(program));) {
         if (is_hook(program) &&
-            (link_count == HOOKS_MAX || !(links[link_count++] = attach(program)))) {
+            (link_count == HOOKS_MAX || !(links[link_count++] = hook_attach(program)))) {
             fail(failure, EOPNOTSUPP, "cannot attach to %s: %m; see `dftracer-ctl doctor`",
                  bpf_program__section_name(program));
             detach();

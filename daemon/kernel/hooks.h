@@ -11,3 +11,7 @@ bool hooks_attached(void);
 
 /* How often the kernel has left out a hook, for any process. See preemption.h. */
 uint64_t hooks_skipped(void);
+
+struct bpf_program;
+/* Attaches one program to the tracepoint of its section. */
+struct bpf_link *hook_attach(struct bpf_program *program);

@@ -216,20 +216,30 @@ int programs_load(const char *variant, struct program_group *groups, size_t grou
 
 int programs_table_fd(const char *name)
 {
-    return bpf_map__fd(map_named(name));
+    return object ? bpf_object__find_map_fd_by_name(object, name) : -ENOENT;
 }
 
-void *programs_map_table(const char *name, size_t size)
+void *map_table(int fd, size_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, programs_table_fd(name), 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     return must(memory == MAP_FAILED ? NULL : memory);
 }
 
+void *programs_map_table(const char *name, size_t size)
+{
+    return map_table(programs_table_fd(name), size);
+}
+
+int run_program(int fd, const uint64_t words[COMMAND_WORDS])
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = words,
+                .ctx_size_in = COMMAND_WORDS * sizeof(*words));
+
+    return bpf_prog_test_run_opts(fd, &run) ?: (int)run.retval;
+}
+
 int programs_run(enum command command, uint64_t first, uint64_t second, uint64_t third)
 {
-    uint64_t arguments[] = {command, first, second, third};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-
-    return bpf_prog_test_run_opts(command_fd, &run) ?: (int)run.retval;
+    return run_program(command_fd, (uint64_t[]){command, first, second, third});
 }

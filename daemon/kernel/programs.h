@@ -27,8 +27,13 @@ struct bpf_program *program_named(const char *name);
 /* For walking them: the one after `previous`, or the first. */
 struct bpf_program *programs_next(struct bpf_program *previous);
 
-/* The rest is for tables.c. */
+/* The rest is for this folder. */
 void *programs_map_table(const char *name, size_t size);
-int programs_table_fd(const char *name);
+int programs_table_fd(const char *name); /* negative if there is none such */
 unsigned programs_tally_count(void);
 int programs_run(enum command command, uint64_t first, uint64_t second, uint64_t third);
+
+#define COMMAND_WORDS 4
+
+void *map_table(int fd, size_t size);
+int run_program(int fd, const uint64_t words[COMMAND_WORDS]);

@@ -18,6 +18,7 @@ static unsigned tally_count;
 static const uint32_t capacities[TABLES] = {
     [TABLE_PROCESSES] = PROCESS_SLOTS / 4 * 3,
     [TABLE_THREADS] = THREAD_SLOTS / 4 * 3,
+    [TABLE_SCHEDULES] = THREAD_SLOTS / 4 * 3,
     [TABLE_FILES] = OPEN_FILES_MAX,
 };
 

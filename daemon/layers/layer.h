@@ -24,10 +24,13 @@ struct layer {
     struct reader readers[4];
     /* Reads what the kernel keeps in tables. -EAGAIN as a reader; -ESTALE if a record is due. */
     int (*harvest)(struct process *process);
+    /* At each of its shard's ticks, for every process, whether or not it has the layer. */
+    void (*tend)(struct process *process, uint64_t time_ns);
     /* Those recordings are completing their files, and get what has not ended. */
     void (*settle)(struct process *process, uint8_t audience);
     /* Frees its part of process->layer_state. */
     void (*forget)(struct process *process);
 };
 
+#define LAYER_BIT(id) ((uint16_t)(1 << LAYER_##id))
 #define PROGRAMS(...) ((const char *const[]){__VA_ARGS__, NULL})

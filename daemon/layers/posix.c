@@ -68,6 +68,9 @@ void posix_deliver_exit(struct process *process)
 {
     const struct process_entry *entry = process->entry;
     int code = entry->exit_code;
+    const struct arg args[] = {WIFSIGNALED(code) ? INTEGER_ARG("signal", WTERMSIG(code))
+                                                 : INTEGER_ARG("status", WEXITSTATUS(code)),
+                               INTEGER_ARG("oom_killed", 1)};
     const struct event event = {
         .name = "exit",
         .category = "POSIX",
@@ -76,9 +79,8 @@ void posix_deliver_exit(struct process *process)
         .tid = {entry->views[0].pid, entry->views[1].pid},
         .start_ns = entry->end_ns,
         .end_ns = entry->end_ns,
-        .args = WIFSIGNALED(code) ? &INTEGER_ARG("signal", WTERMSIG(code))
-                                  : &INTEGER_ARG("status", WEXITSTATUS(code)),
-        .arg_count = 1,
+        .args = args,
+        .arg_count = WIFSIGNALED(code) && (code & KILLED_FOR_MEMORY) ? 2 : 1,
     };
 
     deliver_event(process, ~AUDIENCE_OF_FLAGS(entry->paused.any), &event);

@@ -103,6 +103,13 @@ int layers_harvest(struct process *process)
     return result;
 }
 
+void layers_tend(struct process *process, uint64_t time_ns)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (rows[i].layer->tend)
+            rows[i].layer->tend(process, time_ns);
+}
+
 void layers_settle(struct process *process, uint8_t audience)
 {
     for (int i = 0; i < LAYER_COUNT; i++)

@@ -4,8 +4,6 @@
 #include "layer.h"
 #include "lib/base/failure.h"
 
-#define LAYER_BIT(id) ((uint16_t)(1 << LAYER_##id))
-
 /* Loads the kernel programs, and maps their tables. */
 int layers_load(const char *variant, struct failure *failure);
 /* Those that the settings ask for. */
@@ -18,7 +16,8 @@ void layers_release(uint16_t layers);
 
 /* NULL if no layer reads that kind. */
 const struct reader *layers_reader(unsigned kind);
-/* These three call each layer's own. */
+/* These call each layer's own. */
+void layers_tend(struct process *process, uint64_t time_ns);
 int layers_harvest(struct process *process);
 void layers_settle(struct process *process, uint8_t audience);
 void layers_forget(struct process *process);

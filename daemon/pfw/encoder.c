@@ -60,11 +60,16 @@ static char *put_title(char *out, const struct event *event)
     return stpcpy(PUT(stpcpy(out, event->name), "\",\"cat\":\""), event->category);
 }
 
+static size_t room_for(const struct event *event)
+{
+    return event->text_size * ESCAPE_GROWTH + event->arg_count * ARG_ROOM;
+}
+
 static void encode_span(struct trace *trace, const struct event *event,
                         const struct event_view *view)
 {
     uint64_t program = view->program ? trace_name_string(trace, view->program) : 0;
-    char *out = line_begin(trace, event->text_size * ESCAPE_GROWTH + event->arg_count * ARG_ROOM);
+    char *out = line_begin(trace, room_for(event));
 
     out = line_begin_args(trace, put_title(out, event), view->tid);
     if (view->file)
@@ -84,6 +89,16 @@ static void encode_span(struct trace *trace, const struct event *event,
         if (view->flags & flag_keys[i].flag)
             out = put_number_arg(out, flag_keys[i].key, 1);
     line_end(trace, out, view->start_ns, event->end_ns);
+}
+
+static void encode_counter(struct trace *trace, const struct event *event,
+                           const struct event_view *view)
+{
+    char *out = line_begin_counter(trace, room_for(event), event->name, event->category, view->tid);
+
+    for (uint32_t i = 0; i < event->arg_count; i++)
+        out = put_arg(out, &event->args[i]);
+    line_end_counter(trace, out, view->start_ns);
 }
 
 /* Takes over `value`. False if there is no room for it. */
@@ -123,6 +138,9 @@ bool encode_event(struct trace *trace, const struct event *event, const struct e
     switch (event->kind) {
     case EVENT_SPAN:
         encode_span(trace, event, view);
+        return true;
+    case EVENT_COUNTER:
+        encode_counter(trace, event, view);
         return true;
     case EVENT_METADATA:
         trace_write_metadata(trace, event->name, event->category, truncated);

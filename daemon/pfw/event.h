@@ -19,6 +19,7 @@ struct arg {
 };
 
 #define INTEGER_ARG(name, value) ((struct arg){ARG_KEY_OF(name), ARG_INTEGER, .integer = (value)})
+#define TEXT_ARG(name, value) ((struct arg){ARG_KEY_OF(name), ARG_TEXT, .text = (value)})
 #define WORD_ARG(name, value) ((struct arg){ARG_KEY_OF(name), ARG_WORD, .text = (value)})
 
 /* Beside the kernel's, in enum event_flag. */
@@ -26,6 +27,7 @@ enum { EVENT_FILTER_UNCERTAIN = 1 << 7, EVENT_TRUNCATED = 1 << 8 };
 
 enum event_kind {
     EVENT_SPAN,
+    EVENT_COUNTER,
     EVENT_METADATA,     /* the name is a key, and the category its value */
     EVENT_APP_METADATA, /* the args go to the trace's end */
     EVENT_MARK_USED,    /* and so does the name */
@@ -44,6 +46,7 @@ enum event_trait {
     EVENT_RENAMES = 1 << 9, /* the peer is the target's new name, and either may be the data */
     EVENT_IS_LAST =
         1 << 10, /* it begins no trace, and is written even if the output is backed up */
+    EVENT_IS_THREADS = 1 << 11, /* it tells of a thread and is no I/O, so any file may be named */
 };
 
 struct event {

@@ -61,13 +61,13 @@ static inline void line_end(struct trace *trace, char *out, uint64_t start_ns, u
     trace->size = PUT(out, "}\n") - trace->text;
 }
 
-/* With a real tid, dftracer-analyzer drops a sum that has a whole event beside it. */
-static inline char *line_begin_counter(struct trace *trace, const char *name, const char *category)
+static inline char *line_begin_counter(struct trace *trace, size_t room, const char *name,
+                                       const char *category, uint32_t tid)
 {
-    char *out = stpcpy(PUT(line_reserve(trace, 0), "{\"name\":\""), name);
+    char *out = stpcpy(PUT(line_reserve(trace, room), "{\"name\":\""), name);
 
     out = stpcpy(PUT(out, "\",\"cat\":\""), category);
-    return line_put_host(trace, PUT(line_put_ids(trace, out, 0), ",\"ph\":\"C\""));
+    return line_put_host(trace, PUT(line_put_ids(trace, out, tid), ",\"ph\":\"C\""));
 }
 
 static inline void line_end_counter(struct trace *trace, char *out, uint64_t start_ns)

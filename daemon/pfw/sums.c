@@ -60,8 +60,9 @@ static char *put_durations(char *out, struct trace *trace, const char *name,
 
 static void write_sum(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
 {
-    char *out =
-        put_hash_arg(line_begin_counter(trace, key->name, key->category), "fhash", key->file_hash);
+    /* With a real tid, dftracer-analyzer drops a sum that has a whole event beside it. */
+    char *out = put_hash_arg(line_begin_counter(trace, 0, key->name, key->category, 0), "fhash",
+                             key->file_hash);
 
     if (key->syscall)
         out = put_string_arg(out, "syscall", key->syscall);

@@ -120,7 +120,8 @@ static void note_side_effects(struct member *member, struct trace *trace, const 
     /* The first program to move data or to mark a region names the file. */
     if (event->traits & (EVENT_READS | EVENT_WRITES | EVENT_IS_REGION))
         member->app_settled |= !member->app.is_shell;
-    if ((event->flags & EVENT_UNFINISHED) && !(event->traits & EVENT_IS_PROGRAMS))
+    if ((event->flags & EVENT_UNFINISHED) &&
+        !(event->traits & (EVENT_IS_PROGRAMS | EVENT_IS_THREADS)))
         INCREASE(ledger->unfinished, 1);
     if (event->traits & EVENT_MAPS)
         INCREASE(ledger->mappings, 1);
@@ -137,7 +138,7 @@ static enum outcome write_event(struct member *member, const struct event *event
         1, ns, ns, ns, event->bytes, event->bytes, event->bytes, event->storage_bytes};
     const struct call_sums *sums = event->sums ?: &one;
 
-    if ((event->kind == EVENT_SPAN || event->kind == EVENT_METADATA) &&
+    if (event->kind != EVENT_APP_METADATA && event->kind != EVENT_MARK_USED &&
         !(event->traits & EVENT_IS_LAST) && trace_is_backed_up(trace))
         return OUTCOME_LOST;
     if (member->gap.count)
@@ -207,6 +208,19 @@ write_by_path(struct member *member, const struct event *event, struct event_vie
     return outcome;
 }
 
+/* A wait's file is named whatever the data dirs. */
+__attribute__((noinline)) static enum outcome
+write_unfiltered(struct member *member, const struct event *event, struct event_view *view)
+{
+    struct naming naming;
+
+    if (trace_is_backed_up(member_trace(member)))
+        return OUTCOME_LOST;
+    naming_of_target(member->recording, event->target, &naming);
+    view->file = write_name(member->trace, &naming.name, naming.fstype);
+    return write_event(member, event, view);
+}
+
 static void deliver_to(struct member *member, const struct event *event)
 {
     const struct place *place = member->entry;
@@ -226,8 +240,10 @@ static void deliver_to(struct member *member, const struct event *event)
         view.start_ns = place->joined_ns;
         view.flags |= EVENT_CLIPPED;
     }
-    if (target && (event->peer || target_has_path(target) || !target->file ||
-                   (event->traits & EVENT_RUNS_TARGET)))
+    if (target && (event->traits & EVENT_IS_THREADS))
+        outcome = write_unfiltered(member, event, &view);
+    else if (target && (event->peer || target_has_path(target) || !target->file ||
+                        (event->traits & EVENT_RUNS_TARGET)))
         outcome = write_by_path(member, event, &view);
     else if (!target || (outcome = name_open_file(member, target->file, &view)) == OUTCOME_KEPT)
         outcome = write_event(member, event, &view);

@@ -3,11 +3,9 @@
 #include "daemon/kernel/hooks.h"
 #include "daemon/pfw/encoder.h"
 #include "daemon/pfw/sums.h"
+#include "lib/base/cpus.h"
 
-#include <sched.h>
 #include <sys/param.h>
-
-#define CPUS_MAX 8192
 
 void member_new(struct process *process, int place, struct recording *recording)
 {
@@ -28,14 +26,14 @@ void member_new(struct process *process, int place, struct recording *recording)
 
 static char *read_affinity(pid_t pid)
 {
-    cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
+    struct cpus cpus;
 
-    if (sched_getaffinity(pid, sizeof(cpus), cpus))
+    if (!cpus_read(pid, &cpus))
         return NULL;
     json_t *list = json_array();
 
     for (int cpu = 0; cpu < CPUS_MAX; cpu++)
-        if (CPU_ISSET_S(cpu, sizeof(cpus), cpus))
+        if (cpus_have(&cpus, cpu))
             json_array_append_new(list, json_integer(cpu));
     char *text = json_dumps(list, JSON_COMPACT);
 

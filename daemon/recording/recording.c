@@ -56,6 +56,8 @@ struct recording *recording_new(uint32_t serial, const struct dft_message *setti
     recording->stop_ns = UINT64_MAX;
     recording->skipped_before = hooks_skipped();
     recording->core_affinity = equals(dft_message_get(settings, "core_affinity"), "1");
+    recording->min_wait_ns = strtoull(dft_message_get(settings, "min_wait_ns") ?: "0", NULL, 10);
+    recording->sample_rate = strtoul(dft_message_get(settings, "sample_rate") ?: "0", NULL, 10);
     pthread_mutex_init(&recording->mutex, NULL);
     read_wall_clock(style);
     style->tids = equals(dft_message_get(settings, "tids"), "1");

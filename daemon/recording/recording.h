@@ -12,6 +12,8 @@ struct recording {
     uint64_t skipped_before;  /* hooks_skipped(), as it began */
     uint64_t left_out_marked; /* the most processes that a trace says were left out */
     uint64_t members_size;    /* the memory that they hold */
+    uint64_t min_wait_ns;
+    unsigned sample_rate;
     bool core_affinity;
     struct trace_style style;
     struct filter filter;

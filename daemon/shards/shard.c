@@ -1,5 +1,6 @@
 #include "shard.h"
 
+#include "daemon/layers/table.h"
 #include "daemon/recording/deliver.h"
 #include "dispatch.h"
 
@@ -117,6 +118,7 @@ static void tick(struct shard *shard)
             part_with(shard, process);
             continue;
         }
+        layers_tend(process, start_ns);
         deliver_loss(process, process_take_quiet_loss(process, start_ns), NULL);
         foreach_place (place, process->audience) {
             struct member *member = process->members[place];

@@ -115,3 +115,35 @@ pid_t proc_next_id(DIR *folder)
             return strtol(entry->d_name, NULL, 10);
     return 0;
 }
+
+int proc_open_thread(int proc, pid_t tid)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "task/%d", tid);
+    int task = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return task < 0 ? -errno : task;
+}
+
+void proc_each_thread(int proc, void (*visit)(int task, pid_t tid, void *), void *argument)
+{
+    int fd = openat(proc, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSEDIR DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+
+    for (pid_t tid; (tid = proc_next_id(tasks));) {
+        AUTO_CLOSE int task = proc_open_thread(proc, tid);
+
+        if (task >= 0)
+            visit(task, tid, argument);
+    }
+}
+
+uint64_t proc_resident_bytes(int proc)
+{
+    char text[128];
+    const char *second =
+        proc_read(proc, "statm", text, sizeof(text)) > 0 ? strchr(text, ' ') : NULL;
+
+    return second ? strtoull(second, NULL, 10) * getpagesize() : 0;
+}

@@ -24,6 +24,12 @@ ssize_t proc_read_link(int proc, const char *name, char *text, size_t capacity);
 int proc_read_status(int proc, struct proc_status *status);
 FILE *proc_fopen(int proc, const char *name);
 
+int proc_open_thread(int proc, pid_t tid);
+/* Calls `visit` with each thread's open /proc/PID/task/TID. */
+void proc_each_thread(int proc, void (*visit)(int task, pid_t tid, void *), void *argument);
+/* 0 if it has ended. This never waits for the process. */
+uint64_t proc_resident_bytes(int proc);
+
 /* Where a link such as "cwd" leads, as the process itself would spell it. False if to no file. */
 bool proc_read_path(int proc, const char *link, struct path *path);
 /* How much of that path is its mount point, or 0. The file system itself is not asked. */

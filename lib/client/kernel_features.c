@@ -89,6 +89,10 @@ static const struct {
                           GRADE_NOTE, "I/O through io_uring is not covered; that needs Linux 6.0"},
     [FEATURE_FAULTS] = {"page fault hooks", look_in_btf, "bpf_find_vma", GRADE_NOTE,
                         "--layers faults is not covered; that needs Linux 5.17 and perf events"},
+    [FEATURE_WAITS] = {"scheduler hooks", look_in_btf, "btf_trace_sched_waking", GRADE_NOTE,
+                       "--layers waits and --layers stacks are not covered"},
+    [FEATURE_STACKS] = {"stack samples", look_for_file, "/proc/sys/kernel/perf_event_paranoid",
+                        GRADE_NOTE, "--layers stacks is not covered; that needs perf events"},
     [FEATURE_STORAGE_BYTES] =
         {"storage accounting", look_for_file, "/proc/self/io", GRADE_NOTE,
          "cache and storage cannot be told apart; that needs CONFIG_TASK_IO_ACCOUNTING=y"},

@@ -28,6 +28,12 @@ OPTION(AGGREGATE, TIME, .flag = "--aggregate", .value = "INTERVAL", .commands = 
 OPTION(MIN_DURATION, TIME, .flag = "--min-duration", .value = "TIME", .commands = FOR_RECORDING,
        .field = "min_duration", .variable = "DFTRACER_MIN_DURATION", .yaml = "features.min_duration",
        .help = "keep slower calls whole, and total the rest")
+OPTION(MIN_WAIT, TIME, .flag = "--min-wait", .value = "TIME", .commands = FOR_RECORDING,
+       .field = "min_wait", .variable = "DFTRACER_MIN_WAIT", .yaml = "features.min_wait", .fallback = "1ms",
+       .help = "keep longer waits whole, with a stack; 1ms by default")
+OPTION(SAMPLE_RATE, WORD, .flag = "--sample-rate", .value = "HZ", .commands = FOR_RECORDING,
+       .field = "sample_rate", .variable = "DFTRACER_SAMPLE_RATE", .yaml = "features.sample_rate", .fallback = "49",
+       .help = "stacks of each running thread a second; 49 by default")
 OPTION(SPOOL, FOLDER, .flag = "--spool", .value = "DIR", .commands = FOR_RECORDING,
        .field = "spool", .variable = "DFTRACER_SPOOL", .yaml = "tracer.spool", .setting = "spool",
        .help = "write in DIR, and move the files into place at the end")

@@ -19,6 +19,7 @@
  *   layer                                       each ON_REQUEST or BY_PRELOAD layer that is on
  *   preload                                     each BY_PRELOAD one again, for the client
  *   interval_ns, min_duration_ns                if calls are summed
+ *   min_wait_ns, sample_rate                    for the waits and stacks layers
  *   inclusion, exclusion                        each a rule for which are
  *   warning, idle
  */

@@ -13,7 +13,7 @@ from support.tracer import ROOT
 
 
 def clang_that_built(build: Path) -> int:
-    (path,) = build.glob("obj/bpf/*/modern.debug.o")
+    (path,) = build.glob("obj/bpf/*/tracer_modern.debug.o")
     (version,) = re.findall(rb"clang version (\d+)", path.read_bytes())
     return int(version)
 

@@ -12,7 +12,7 @@ $(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 	$(Q)$(CLANG) $(PROJECT_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP \
 		$(shell pkg-config --cflags $(DAEMON_PACKAGES)) -c $< -o $@
 
-$(call fuzz_objects,daemon/kernel/programs.c): $(BPF_BYTES)
+$(call fuzz_objects,$(USES_GENERATED)): $(DAEMON_GENERATED)
 
 # $(call link_wrapped,SOURCES): each __wrap_NAME in those sources stands in for NAME.
 link_wrapped = $(CLANG) $(FUZZ_FLAGS) $^ $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm \

@@ -10,8 +10,8 @@ from support.tracer import BUILD, VARIANTS
 STACK_LIMIT, STACK_SPARE, FRAMES_MAX = 512, 64, 8
 
 
-def functions(architecture, variant):
-    path = BUILD / f"obj/bpf/{architecture}/{variant}.debug.o"
+def functions(architecture, variant, name="tracer"):
+    path = BUILD / f"obj/bpf/{architecture}/{name}_{variant}.debug.o"
     code = subprocess.check_output(["llvm-objdump", "-dr", "--no-show-raw-insn", path], text=True)
     parts = re.split(r"^[0-9a-f]+ <((?!LBB|L\d)\w+)>:$", code, flags=re.MULTILINE)
     return dict(zip(parts[1::2], parts[2::2], strict=True))

@@ -40,7 +40,7 @@ def output(*command):
 
 class Programs:
     def __init__(self, variant, architecture="x86"):
-        path = BUILD / f"obj/bpf/{architecture}/{variant}.o"
+        path = BUILD / f"obj/bpf/{architecture}/tracer_{variant}.o"
         self.btf = output("bpftool", "btf", "dump", "file", path)
         self.code = output("llvm-objdump", "--disassemble", path)
 

@@ -1,0 +1,270 @@
+/*
+ * A thread leaves the CPU, is woken, and runs again. Most such waits are short, and are summed. A
+ * long one becomes a record only once it is over, so that a context switch costs little.
+ */
+#pragma once
+
+#include "stacks.bpf.h"
+#include "wakers.bpf.h"
+
+enum { SCRATCH_SWITCH, SCRATCH_CALL_END };
+
+/* Between this and end_change, the daemon's reading of the schedule does not count. */
+static __always_inline __u64 begin_change(struct schedule *schedule, __u64 now)
+{
+    __u64 ns = now > schedule->since_ns ? now - schedule->since_ns : 0;
+
+    schedule->version++;
+    asm volatile("" ::: "memory");
+    schedule->since_ns = now;
+    return ns;
+}
+
+static __always_inline void end_change(struct schedule *schedule, enum thread_state state)
+{
+    asm volatile("" ::: "memory");
+    schedule->state = state;
+    schedule->is_clipped = false;
+    asm volatile("" ::: "memory");
+    schedule->version++;
+}
+
+static __always_inline void note_call(struct schedule *schedule, __u32 flags)
+{
+    struct wait *wait = &schedule->wait;
+
+    wait->flags = flags;
+    wait->nr = call_of_task(schedule->task, schedule->registers, flags);
+    wait->stack_ns = 0;
+    wait->waker.kind = WAKER_UNKNOWN;
+}
+
+VERIFIED_ONCE int begin_wait_record(__u32 slot, __u32 owner)
+{
+    struct schedule *schedule = schedule_at(slot);
+    struct scratch *scratch = scratch_of(owner);
+
+    if (!schedule || !scratch)
+        return 0;
+    struct wait_record *record = (struct wait_record *)scratch->bytes;
+
+    record->header = (struct record_header){.process = schedule->process,
+                                            .kind = RECORD_WAIT,
+                                            .tid = {schedule->tid[0], schedule->tid[1]}};
+    record->slot = slot;
+    record->wait = schedule->wait;
+    begin_site(scratch, schedule->task, schedule->wait.nr);
+    return 0;
+}
+
+VERIFIED_ONCE int submit_wait(__u32 slot, __u32 owner, __u64 stack_ns)
+{
+    struct schedule *schedule = schedule_at(slot);
+    struct process_entry *process = schedule ? process_at(schedule->process) : NULL;
+    struct scratch *scratch = scratch_of(owner);
+
+    if (!schedule || !process || !scratch)
+        return 0;
+    struct wait_record *record = (struct wait_record *)scratch->bytes;
+    const struct wait *wait = &record->wait;
+
+    record->wait.stack_ns = stack_ns;
+    record->header.audience = unpaused(process, schedule->audience & process->present);
+    if (record->header.audience && !submit_scratch(process, scratch, PRIORITY_EVENT))
+        count_lost_wait(
+            process, wait->asleep_ns < wait->woken_ns && wait->woken_ns < wait->resumed_ns ? 2 : 1);
+    return 0;
+}
+
+/* After a skipped hook, or a sleep on the way out of a call, it may be in another by now. */
+static __always_inline bool is_in_call_of_wait(const struct schedule *schedule)
+{
+    return call_in(schedule->registers) == schedule->wait.nr &&
+           READ(pt_regs, schedule->registers, IP_FIELD) == schedule->wait_ip &&
+           READ(pt_regs, schedule->registers, sp) == schedule->wait_sp;
+}
+
+/* In the thread itself, which alone can read the call's path and its own stack. */
+static __always_inline void send_pending_wait(struct scheduled *thread, const __u32 owner,
+                                              const bool with_stacks)
+{
+    __u64 stack_ns = 0;
+
+    thread->schedule->is_pending = false;
+    begin_wait_record(thread->slot, owner);
+    if (is_in_call_of_wait(thread->schedule) && settled_process()) {
+        describe_syscall(owner, thread->schedule->registers, -1);
+        describe_close(owner);
+        if (with_stacks)
+            stack_ns = stack_for_wait(thread, owner);
+    }
+    measure_thread(thread->slot, false);
+    submit_wait(thread->slot, owner, stack_ns);
+}
+
+static __always_inline void leave_cpu(struct scheduled *thread, __u32 task_state, __u64 now,
+                                      const bool with_stacks)
+{
+    struct schedule *schedule = thread->schedule;
+
+    if (schedule->is_pending)
+        send_pending_wait(thread, SCRATCH_SWITCH, with_stacks);
+    if (task_state & TASK_DEAD)
+        measure_thread(thread->slot, false);
+    schedule->spent_ns[THREAD_RUNNING] += begin_change(schedule, now);
+    schedule->wait.asleep_ns = schedule->wait.woken_ns = now;
+    note_call(schedule, flags_of_sleep(task_state));
+    end_change(schedule, task_state & TASK_DEAD ? THREAD_ENDED
+                         : task_state           ? THREAD_SLEEPING
+                                                : THREAD_RUNNABLE);
+    if (with_stacks && !(task_state & TASK_DEAD) && (!task_state || schedule->wait.nr < 0))
+        schedule->wait.stack_ns = stack_on_leaving(thread, now);
+}
+
+/* A sum that the daemon has taken all of is free. With none free, the last takes any sleep. */
+VERIFIED_ONCE int sum_short_sleep(__u32 slot, __u64 ns)
+{
+    struct schedule *schedule = schedule_at(slot);
+    __u64 chosen = SHORT_SUMS;
+
+    if (!schedule)
+        return 0;
+    const struct wait *wait = &schedule->wait;
+    int nr = wait->nr < 0 && (wait->flags & WAIT_UNINTERRUPTIBLE) ? IN_FAULT : wait->nr;
+    bool is_known = false;
+
+    for (__u64 i = 0; i < SHORT_SUMS && !is_known; i++) {
+        const struct short_sum *sum = &schedule->sums[i];
+
+        is_known = sum->count && sum->nr == nr && sum->waker.host_tid == wait->waker.host_tid;
+        if (is_known || (chosen == SHORT_SUMS && sum->count == schedule->counts_taken[i]))
+            chosen = i;
+    }
+    opaque(chosen);
+    if (chosen > SHORT_SUMS)
+        return 0;
+    struct short_sum *sum = &schedule->sums[chosen];
+
+    if (!is_known && chosen < SHORT_SUMS) {
+        name_waker(slot);
+        sum->waker = wait->waker;
+        sum->nr = nr;
+    }
+    sum->ns += ns;
+    sum->count++;
+    return 0;
+}
+
+/* A sum's key: the thread, or a number that is no thread's. */
+static __always_inline __u32 key_of_waker(__u32 kind)
+{
+    return kind == WAKER_THREAD ? (__u32)current_ids() : PID_MAX_LIMIT + kind;
+}
+
+static __always_inline void wake(struct scheduled *thread, __u32 kind, __u64 now)
+{
+    struct schedule *schedule = thread->schedule;
+    struct wait *wait = &schedule->wait;
+    __u64 ns = begin_change(schedule, now);
+
+    schedule->spent_ns[THREAD_SLEEPING] += ns;
+    wait->waker = (struct waker){.kind = kind, .host_tid = key_of_waker(kind)};
+    wait->woken_ns = now;
+    if (ns >= schedule->floor_ns || schedule->is_clipped) {
+        wait->flags |= schedule->is_clipped * WAIT_CLIPPED;
+        name_waker(thread->slot);
+    } else {
+        sum_short_sleep(thread->slot, ns);
+        wait->asleep_ns = now;
+    }
+    end_change(schedule, THREAD_RUNNABLE);
+}
+
+static __always_inline void handle_waking(struct task_struct *task, void *context)
+{
+    struct scheduled thread;
+
+    /* One that has yet to leave the CPU will not sleep at all. */
+    if (!take_scheduled(&thread, task, THREAD_SLEEPING) ||
+        thread.schedule->state != THREAD_SLEEPING)
+        return;
+    __u64 frame = (__u64)plain_pointer(&context);
+
+    wake(&thread, kind_of_waker(frame, scheduler.offset_of_registers), bpf_ktime_get_ns());
+}
+
+/* It has no hook of its own coming soon, so the record goes now, from the task before it. */
+VERIFIED_ONCE int send_wait_outside_call(__u32 slot)
+{
+    struct schedule *schedule = schedule_at(slot);
+
+    if (!schedule)
+        return 0;
+    begin_wait_record(slot, SCRATCH_SWITCH);
+    if (schedule->wait.asleep_ns < schedule->wait.woken_ns && schedule->wait.nr < 0 &&
+        !(schedule->wait.flags & WAIT_STOPPED))
+        describe_fault(SCRATCH_SWITCH, schedule->registers);
+    measure_thread(slot, false);
+    return submit_wait(slot, SCRATCH_SWITCH, schedule->wait.stack_ns);
+}
+
+static __always_inline void take_cpu(struct scheduled *thread, __u64 now)
+{
+    struct schedule *schedule = thread->schedule;
+    struct wait *wait = &schedule->wait;
+    bool has_slept = schedule->state == THREAD_RUNNABLE && wait->waker.kind != WAKER_UNKNOWN;
+
+    /* It was first watched just as it left the CPU. */
+    if (schedule->state == THREAD_RUNNING)
+        wake(thread, WAKER_UNKNOWN, now);
+    /* If it still counts as sleeping, it was woken on its way off the CPU. */
+    __u64 ns = begin_change(schedule, now);
+
+    schedule->spent_ns[THREAD_RUNNABLE] += ns;
+    wait->flags |= schedule->is_clipped * WAIT_CLIPPED;
+    wait->resumed_ns = ns >= schedule->floor_ns ? now : wait->woken_ns;
+    if (ns < schedule->floor_ns) {
+        schedule->short_runnable_ns += ns;
+        schedule->short_runnables++;
+    }
+    bool is_long = wait->asleep_ns < wait->resumed_ns;
+
+    wait->number += is_long;
+    end_change(schedule, THREAD_RUNNING);
+    if (!is_long)
+        return;
+    if (has_slept && wait->nr >= 0) {
+        schedule->wait_ip = READ(pt_regs, schedule->registers, IP_FIELD);
+        schedule->wait_sp = READ(pt_regs, schedule->registers, sp);
+        schedule->is_pending = true;
+    } else {
+        send_wait_outside_call(thread->slot);
+    }
+}
+
+static __always_inline void handle_switch(bool is_preempted, struct task_struct *previous,
+                                          struct task_struct *next, const bool with_stacks)
+{
+    struct scheduled thread;
+    __u64 now = 0;
+
+    if (take_scheduled(&thread, previous, THREAD_RUNNING)) {
+        __u32 state = is_preempted ? 0 : state_of(previous) & ~TASK_WAKING;
+
+        leave_cpu(&thread, state, now = bpf_ktime_get_ns(), with_stacks);
+    }
+    if (take_scheduled(&thread, next, THREAD_RUNNABLE))
+        take_cpu(&thread, now ?: bpf_ktime_get_ns());
+}
+
+static __always_inline void handle_call_end(__s64 ret, const bool with_stacks)
+{
+    struct scheduled thread;
+
+    if (!find_scheduled(&thread))
+        return;
+    if (thread.schedule->is_pending)
+        send_pending_wait(&thread, SCRATCH_CALL_END, with_stacks);
+    if (with_stacks)
+        stack_on_call_exit(&thread, ret);
+}

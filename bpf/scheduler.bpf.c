@@ -1,0 +1,85 @@
+/*
+ * The programs of the waits and stacks layers, which are loaded when a recording first wants one.
+ * Each hook is here with and without stacks, so that a kernel that refuses those still has waits.
+ * The scheduler runs its tracepoints with interrupts off, so no kernel skips these hooks.
+ */
+#include "bpf/layers/waits.bpf.h"
+
+#ifdef VARIANT_PREEMPTIBLE
+#define CALL_END_SECTION "tp/raw_syscalls/sys_exit"
+#define CALL_END_CONTEXT struct trace_event_raw_sys_exit
+#define CALL_END_RESULT(context) ((context)->ret)
+#define CALL_END_RETURN 1 /* as PASS_ON in perf_hooks.bpf.h */
+#else
+#define CALL_END_SECTION "tp_btf/sys_exit"
+#define CALL_END_CONTEXT __u64
+#define CALL_END_RESULT(context) ((context)[1])
+#define CALL_END_RETURN 0
+#endif
+
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *context)
+{
+    handle_waking((struct task_struct *)context[0], context);
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *context)
+{
+    handle_switch(context[0], (void *)context[1], (void *)context[2], false);
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch_with_stacks(__u64 *context)
+{
+    handle_switch(context[0], (void *)context[1], (void *)context[2], true);
+    return 0;
+}
+
+SEC(CALL_END_SECTION)
+int on_call_end(CALL_END_CONTEXT *context)
+{
+    handle_call_end(CALL_END_RESULT(context), false);
+    return CALL_END_RETURN;
+}
+
+SEC(CALL_END_SECTION)
+int on_call_end_with_stacks(CALL_END_CONTEXT *context)
+{
+    handle_call_end(CALL_END_RESULT(context), true);
+    return CALL_END_RETURN;
+}
+
+/* For a thread that may never pass the scheduler: it sleeps for good, or has a CPU to itself. */
+VERIFIED_ONCE int watch_thread(__u32 fd, __u32 serial)
+{
+    struct task_struct *task = any_task_at(fd);
+    struct process_entry *process = task ? find_process(BPF_CORE_READ(task, tgid)) : NULL;
+
+    if (!process || process->serial != serial)
+        return -ESRCH;
+    begin_schedule((__u64)task, thread_state_of(task));
+    return 0;
+}
+
+SEC("raw_tp")
+int run_command(__u64 *context)
+{
+    switch (context[0]) {
+    case SCHEDULER_PREPARE:
+        scheduler.offset_of_registers = registers_offset();
+        return 0;
+    case SCHEDULER_WATCH:
+        return watch_thread(context[1], context[2]);
+    case SCHEDULER_MEASURE:
+        return measure_thread(context[1], true);
+    case SCHEDULER_RELEASE:
+        return release_schedule(context[1]);
+    default:
+        return -EINVAL;
+    }
+}
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

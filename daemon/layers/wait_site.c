@@ -1,0 +1,50 @@
+#include "wait_site.h"
+
+#include "daemon/kernel/wait_calls.h"
+
+#include <arpa/inet.h>
+#include <sys/param.h>
+
+static void put_peer(const struct wait_site *site, char *text, size_t capacity)
+{
+    char host[INET6_ADDRSTRLEN];
+    size_t size = MIN(site->address_size, SOCKET_ADDRESS_MAX);
+
+    if (site->port && inet_ntop(site->family, site->address, host, sizeof(host)))
+        snprintf(text, capacity, site->family == AF_INET6 ? "[%s]:%u" : "%s:%u", host,
+                 ntohs(site->port));
+    else if (size)
+        snprintf(text, capacity, "%c%.*s", site->address[0] ?: '@', (int)size - 1,
+                 site->address + 1);
+    else if (site->peer_inode)
+        snprintf(text, capacity, "socket:[%llu]", site->peer_inode);
+}
+
+void site_put_in_words(const struct wait_site *site, const char *bytes, struct site_words *words)
+{
+    const struct path_bytes *path = &site->target.path;
+
+    words->call = wait_call_name(site->nr);
+    words->object[0] = words->peer[0] = '\0';
+    if (site->object == OBJECT_PIPE || site->object == OBJECT_SOCKET)
+        snprintf(words->object, sizeof(words->object), "%s:[%llu]",
+                 site->object == OBJECT_PIPE ? "pipe" : "socket", site->inode);
+    else if (site->object == OBJECT_ANONYMOUS)
+        snprintf(words->object, sizeof(words->object), "anon_inode:%.*s", path->typed,
+                 bytes + path->walked);
+    if (site->object == OBJECT_SOCKET)
+        put_peer(site, words->peer, sizeof(words->peer));
+}
+
+int site_find_file(struct process *process, const struct wait_site *site, const char *bytes,
+                   struct target *target)
+{
+    *target = (struct target){};
+    if (site->object != OBJECT_FILE)
+        return 0;
+    int result = process_find_file(process, site->target.file_id, target);
+
+    if (!target->file)
+        *target = (struct target){.path = site->target.path, .bytes = bytes};
+    return result;
+}

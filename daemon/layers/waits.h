@@ -1,0 +1,22 @@
+/* The waits that have not ended when a recording stops. */
+#pragma once
+
+#include "bpf/waits.h"
+#include "daemon/recording/member.h"
+
+/* What only a process's memory tells of one sleeping thread. */
+struct sleeper {
+    uint64_t daemon_tid;
+    UT_hash_handle hh;
+    uint32_t process;
+    uint64_t switches;
+    struct wait_site site;
+    char path[];
+};
+
+/* Those of a recording that has the layer. This can block for ever. */
+struct sleeper *sleepers_list(const struct recording *recording);
+void sleepers_free(struct sleeper **sleepers);
+
+/* A member_visitor: writes its threads' last times, and their waits as unfinished. */
+void waits_conclude(struct member *member, void *sleepers);
