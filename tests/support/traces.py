@@ -34,7 +34,7 @@ class Trace:
             json.loads(line, object_pairs_hook=_without_repeats) for line in text[:-1].split("\n")
         ]
         self.files, self.strings, self.events, self.notices = {}, {}, [], []
-        self.sums = []
+        self.sums, self.totals = [], []  # the second are the waits layer's
         for record in self.records:
             self._take(record)
         self.start = self.notices[0]
@@ -58,12 +58,15 @@ class Trace:
                 name = decode_name(args["name"])
                 assert table.setdefault(args["value"], name) == name
             return
+        if record["ph"] == "C" and record["cat"] == "WAIT":
+            self.totals.append(record)
+            return
         if record["ph"] == "C":
             self.sums.append({**record, "path": self.files[args["fhash"]]})
             return
         assert record["ph"] == "X"
         assert all(type(record[key]) is int and record[key] >= 0 for key in ("ts", "dur"))
-        if record["cat"] in ("POSIX", "STDIO", "MMAP") and "fhash" in args:
+        if record["cat"] in ("POSIX", "STDIO", "MMAP", "WAIT") and "fhash" in args:
             record["path"] = self.files[args["fhash"]]
         (self.notices if record["cat"] == "dftracer" else self.events).append(record)
 
