@@ -47,6 +47,9 @@ struct python_stack {
     /* The GIL's holder by whichever is known, or 0. The tid is as the process itself sees it. */
     uint32_t holder_tid;
     uint64_t holder_thread_pointer;
+    bool waits_for_gil;         /* the holder is then the thread that it waited for */
+    bool is_collecting;         /* garbage */
+    char note[PYTHON_NOTE_MAX]; /* "", or why the interpreter has turned out to be unreadable */
 };
 
 /* A snapshot's Python part, which is empty if the walker had no layout yet. */
