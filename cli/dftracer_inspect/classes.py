@@ -18,6 +18,8 @@ _SHOWN_AS = {
     "faults": "mmap",
     "stdio": "stdio",
 }
+# Their events are no calls; waits.sql reads them.
+_WITHOUT_CALLS = ("waits", "stacks")
 
 
 def _rows(table: str, pattern: str) -> list[tuple[str, ...]]:
@@ -50,6 +52,7 @@ OP_OF_CALL = {**_syscall_ops(), **_stdio_ops()}
 _CAT_OF_LAYER = {
     _SHOWN_AS.get(name, name): cat
     for name, cat in _rows("bpf/layer_table.h", r'^LAYER\(\w+,\s*(\w+),\s*"([^"]+)"')
+    if name not in _WITHOUT_CALLS
 }
 LAYERS = tuple(dict.fromkeys([*_SHOWN_AS.values(), *_CAT_OF_LAYER]))
 # They share the syscalls' category, and `via` names them.
@@ -77,7 +80,7 @@ def definitions() -> str:
     return f"""
         CREATE TYPE layer AS ENUM ({_listed(LAYERS)});
         CREATE TYPE kind AS ENUM ({_listed(calls)},
-            'region', 'process', 'counter', 'tracer', 'metadata');
+            'region', 'process', 'wait', 'sample', 'tally', 'counter', 'tracer', 'metadata');
         CREATE MACRO is_call(kind) AS kind IN ({_listed(calls)});
         CREATE MACRO is_async(layer) AS layer IN ({_listed(ASYNC_LAYERS)});
         CREATE MACRO outer_layer_of(cat) AS {outer};

@@ -17,7 +17,7 @@ def assess(trace: Trace) -> Row:
                 sum(calls) FILTER (kind = 'io' AND file IS NULL AND ret IS NULL) AS bare,
                 sum(calls) FILTER (kind = 'io') AS io
             FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid)
-            WHERE kind IN ('io', 'region') GROUP BY process)
+            WHERE kind IN ('io', 'region', 'wait', 'sample') GROUP BY process)
         SELECT coalesce(sum(events), 0) AS events, coalesce(sum(lost), 0) AS lost_events,
             coalesce(sum(unsupported), 0) AS unsupported_events,
             coalesce(sum(greatest(0, announced - coalesce(events, 0)))
@@ -76,6 +76,11 @@ def assess(trace: Trace) -> Row:
             problems.append(f"{source.path}: {'; '.join(faults) or 'empty'}.")
     if unnamed := trace.value("SELECT count(*) FROM file_names WHERE unnamed"):
         problems.append(f"No FH record gives the name of {plural(unnamed, 'file')}.")
+    if textless := trace.value(
+        """SELECT count(DISTINCT stack_key) FROM raw ANTI JOIN stacks USING (stack_key)
+        WHERE stack_key IS NOT NULL"""
+    ):
+        problems.append(f"No SH record gives the text of {plural(textless, 'stack')}.")
     if clashes := trace.value(
         """SELECT list(DISTINCT hidden.name || ' as ' || shown.name) FROM file_keys
         JOIN file_notes hidden ON hidden.text_key = clashing_note
@@ -98,7 +103,7 @@ def assess(trace: Trace) -> Row:
             "give counts, bytes and time in calls. They hold no order, overlap or offset, so they "
             "count toward no region or step, and show no random reads or re-reads."
         )
-    notes += _clocks(trace)
+    notes += _clocks(trace) + _stack_notes(trace)
     return {
         "events": counts["events"],
         "summed_events": counts["summed"],
@@ -133,6 +138,17 @@ def _clocks(trace: Trace) -> list[str]:
         faults.append(f"The clock of {some(names)} may be off by up to {seconds(worst / 1e6)}.")
     effect = "Order and overlap across hosts may be wrong; figures of one host are not affected."
     return [" ".join([*faults, effect])] if faults and len(hosts) > 1 else []
+
+
+def _stack_notes(trace: Trace) -> list[str]:
+    return [
+        f"Stacks of {some(row['labels'])}: {row['value'].rstrip('.')}."
+        for row in trace.rows(
+            """SELECT value, list(DISTINCT label ORDER BY label) AS labels
+            FROM notes JOIN parts USING (segment, pid) JOIN processes USING (process)
+            WHERE tag = 'CM' AND name = 'stacks_note' AND value <> '' GROUP BY value ORDER BY value"""
+        )
+    ]
 
 
 def _doubtful(trace: Trace) -> list[str]:

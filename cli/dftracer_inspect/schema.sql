@@ -68,6 +68,10 @@ CREATE MACRO usual_sum(args) AS CASE WHEN (args ->> 'sum_dur') IS NULL THEN args
     dur_max: args -> 'max_dur', ret_sum: args -> 'sum_ret', ret_min: args -> 'min_ret',
     ret_max: args -> 'max_ret', bytes_sum: args -> 'sum_bytes'})) END;
 
+-- A program may choose a layer's category and names for its regions, which have a level.
+CREATE MACRO is_own_event(phase_of_line, args) AS
+    phase_of_line = 'event'::phase AND (args ->> 'level') IS NULL;
+
 -- The names met so far. Later rows hold only the key.
 CREATE TABLE spellings (name_key UBIGINT, kind kind, cat VARCHAR, name VARCHAR);
 
@@ -79,7 +83,8 @@ WITH lines AS (
     SELECT *, file_index::INTEGER AS piece,
         json_transform(args, '{"hhash":"VARCHAR","fhash":"VARCHAR","ret":"BIGINT",
                                "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT",
-                               "filter_uncertain":"BOOLEAN"}') AS common,
+                               "filter_uncertain":"BOOLEAN","unfinished":"BOOLEAN",
+                               "stack_hash":"VARCHAR"}') AS common,
         CASE WHEN (ph = 'X' OR ph = '1') AND id IS NOT NULL THEN 'event'::phase
             -- dftracer_aggregator can write its sums as events.
             WHEN ph IN ('X', '1') THEN
@@ -112,8 +117,13 @@ WITH lines AS (
         CASE WHEN name IS NULL OR phase IS NULL THEN NULL
             WHEN phase = 'metadata'::phase THEN 'metadata'::kind
             WHEN pid IS NULL OR ts IS NULL OR duration IS NULL OR ts < 0 OR duration < 0 THEN NULL
-            WHEN phase = 'counter'::phase THEN 'counter'::kind
+            WHEN phase = 'counter'::phase THEN
+                CASE WHEN cat = 'WAIT' AND name IN ('thread', 'short_sleeps', 'process')
+                    THEN 'tally'::kind ELSE 'counter'::kind END
             WHEN interface IS NOT NULL THEN 'io'::kind
+            WHEN cat = 'WAIT' AND name IN ('sleep', 'runnable') AND is_own_event(phase, args)
+                THEN 'wait'::kind
+            WHEN cat = 'SAMPLE' AND name = 'sample' AND is_own_event(phase, args) THEN 'sample'::kind
             WHEN cat IS DISTINCT FROM 'dftracer' THEN 'region'::kind
             -- A program may choose this category for its regions, too.
             WHEN name IN ('start', 'end') OR (args ->> 'level') IS NULL THEN 'tracer'::kind
@@ -129,6 +139,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         WHEN common.hhash IS NULL THEN key_of(inline_hash(inline_file(args, interface))) END AS file,
     CASE WHEN common.hhash IS NULL THEN nullif(
         to_json([args ->> 'hostname', inline_file(args, interface)]), '[null,null]') END AS inline_names,
+    CASE WHEN kind <> 'region'::kind THEN key_of(common.stack_hash) END AS stack_key,
     CASE WHEN NOT aggregated THEN common."offset" END AS "offset",
     CASE WHEN aggregated
         THEN coalesce(integer_arg(args, 'storage_bytes_sum'), common.storage_bytes)
@@ -149,7 +160,8 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         THEN total_arg(args, 'bytes', coalesce(summed, 1)) END AS stdio_bytes,
     CASE WHEN interface = 'stdio'::layer THEN contains(args, '"bytes') END AS our_stdio,
     CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind OR common.filter_uncertain
-        OR common.via IS NOT NULL AND (contains(args, '"unfinished"') OR contains(args, '"result_uncertain"'))
+        OR common.unfinished OR common.via IS NOT NULL AND contains(args, '"result_uncertain"')
+        OR name IN ('rename', 'flock', 'fcntl', 'exit')
         THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
       FROM (SELECT *, name_key_of(kind, coalesce(cat, ''), name) AS name_key FROM typed));
@@ -164,6 +176,7 @@ CREATE TABLE raw (
     file UBIGINT USING COMPRESSION rle, layer layer, "offset" BIGINT USING COMPRESSION bitpacking,
     ret BIGINT USING COMPRESSION bitpacking, summed BIGINT,
     stdio_bytes BIGINT, our_stdio BOOLEAN, storage_bytes BIGINT, inline_names JSON, args JSON,
+    stack_key UBIGINT,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
 
 CREATE TABLE inline_notes (segment INTEGER, tag VARCHAR, args JSON);

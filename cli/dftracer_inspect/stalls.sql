@@ -1,14 +1,14 @@
 -- For each wait in `slowest`, the threads of that rank that finished work during it.
 -- Work that was still going on when the wait ended cannot be what it waited for.
 
-CREATE TABLE waits AS
+CREATE TABLE held AS
 SELECT stall, teams.process, slowest.process AS trainer, slowest.thread AS waiter, batch,
     start AS since, released
 FROM slowest JOIN teams ON teams.rank = slowest.process;
 
 CREATE TABLE waited_regions AS
 SELECT stall, process, thread, tid, name_id, start, finish, finish - greatest(start, since) AS overlap
-FROM records JOIN waits USING (process) JOIN roles USING (name_id)
+FROM records JOIN held USING (process) JOIN roles USING (name_id)
 WHERE is_region AND role IN ('', 'checkpoint') AND NOT aggregated
     AND finish > since AND finish <= released AND (thread <> waiter OR start >= since)
     -- The loop's body, which can share its edge with the wait.
@@ -18,7 +18,7 @@ WHERE is_region AND role IN ('', 'checkpoint') AND NOT aggregated
 CREATE TABLE waited_calls AS
 WITH windows AS (
     SELECT *, least(since, (SELECT min(start) FROM waited_regions r
-        WHERE r.stall = waits.stall AND r.process = waits.process)) AS earliest FROM waits
+        WHERE r.stall = held.stall AND r.process = held.process)) AS earliest FROM held
 )
 SELECT stall, process, thread, tid, file, start, finish,
     greatest(0, finish - greatest(start, since)) AS overlap, finish >= since AS during
@@ -26,7 +26,7 @@ FROM records JOIN windows USING (process)
 WHERE kind = 'io' AND NOT aggregated AND finish >= earliest AND finish <= released;
 
 -- A thread's `item` regions, or else its outermost ones.
-CREATE TABLE samples AS
+CREATE TABLE items AS
 FROM (FROM waited_regions JOIN (SELECT name_id, name = 'item' AS item FROM names) USING (name_id)
       QUALIFY item = bool_or(item) OVER (PARTITION BY stall, thread))
 QUALIFY finish > coalesce(max(finish) OVER (PARTITION BY stall, thread ORDER BY start, finish DESC
@@ -45,7 +45,7 @@ WITH work AS (
 ), used AS (
     SELECT c.stall, c.thread, file, sum(c.finish - c.start) AS io, sum(c.overlap) AS io_overlap,
         CASE WHEN (c.start + c.finish) // 2 <= s.finish THEN {start: s.start, overlap: s.overlap} END AS sample
-    FROM waited_calls c ASOF LEFT JOIN samples s
+    FROM waited_calls c ASOF LEFT JOIN items s
         ON s.stall = c.stall AND s.thread = c.thread AND s.start <= (c.start + c.finish) // 2
     WHERE file IS NOT NULL AND (during OR (c.start + c.finish) // 2 <= s.finish) GROUP BY ALL
 ), blamed AS (
@@ -60,7 +60,7 @@ WITH work AS (
     -- PyTorch hands batches to its workers in rotation, in the order in which it started them.
     SELECT stall, process, (batch - 1) % count(*) OVER (PARTITION BY stall) + 1
         = row_number() OVER (PARTITION BY stall ORDER BY process) AS its_turn
-    FROM waits JOIN (SELECT process, min(born * scale) AS born, max(died * scale) AS died
+    FROM held JOIN (SELECT process, min(born * scale) AS born, max(died * scale) AS died
                      FROM parts GROUP BY process) USING (process)
     WHERE process <> trainer AND born <= released AND died >= since
 )

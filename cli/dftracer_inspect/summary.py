@@ -35,7 +35,7 @@ def summarize(
     counts = trace.row(
         """SELECT (SELECT count(DISTINCT host) FROM processes) AS host_count,
             (SELECT count(*) FROM processes) AS process_count,
-            (SELECT count(*) FROM files) AS file_count,
+            (SELECT count(*) FROM files WHERE has_io) AS file_count,
             (SELECT count(*) FROM steps) AS step_count,
             ARRAY(SELECT DISTINCT job_id FROM processes WHERE job_id <> '' ORDER BY 1) AS job_ids"""
     )
@@ -63,6 +63,7 @@ def summarize(
         "mounts": tables["mount_id"],
         "regions": tables["region"],
         "ranks": ranks[:top],
+        "threads": _threads(trace, top),
         "stalls": training.stalls(trace, top),
     }
     summary["findings"] = findings.diagnose(trace, sweep, ranks)
@@ -136,6 +137,18 @@ def _layers(sweep: Sweep) -> list[Row]:
         for key, name in enumerate(LAYERS)
         if layers.times.count[key]
     ]
+
+
+def _threads(trace: Trace, top: int) -> list[Row]:
+    """The busiest first. A thread has its last name: it starts with that of its maker."""
+    return trace.rows(
+        """SELECT label AS process, processes.host, processes.pid, tid,
+            arg_max(name, start) AS name, sum(running_ns) / 1e9 AS running_s,
+            sum(runnable_ns) / 1e9 AS runnable_s, sum(sleeping_ns) / 1e9 AS sleeping_s
+        FROM thread_times JOIN processes USING (process) GROUP BY ALL
+        ORDER BY running_s + runnable_s DESC, 2, 3, tid LIMIT ?""",
+        top,
+    )
 
 
 def _top(used: Flags, limit: int, first: Ints, second: Ints) -> list[int]:

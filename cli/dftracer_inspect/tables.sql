@@ -30,21 +30,22 @@ WITH noted AS NOT MATERIALIZED (
         CASE WHEN min(path_key) <> max(path_key) THEN arg_max(text_key, path_key) END AS clashing_note
     FROM keyed GROUP BY key
 )
-FROM (SELECT DISTINCT file_key_of(file, segment) AS key, file AS file_hash FROM raw
-      WHERE kind = 'io' AND file IS NOT NULL)
+FROM (SELECT file_key_of(file, segment) AS key, file AS file_hash, bool_or(kind = 'io') AS has_io
+      FROM raw WHERE kind IN ('io', 'wait') AND file IS NOT NULL GROUP BY ALL)
 LEFT JOIN named USING (key);
 
 CREATE TABLE file_names AS
-SELECT key, file_hash, coalesce(path.name, printf('(unnamed file %x)', key)) AS path,
+SELECT key, file_hash, has_io, coalesce(path.name, printf('(unnamed file %x)', key)) AS path,
     path.name IS NULL AS unnamed, mount.value AS mount, mount.fstype
 FROM file_keys LEFT JOIN file_notes path ON path.text_key = path_note
 LEFT JOIN file_notes mount ON mount.text_key = mount_note;
 
 -- DFTracer records no mounts, and no tracer knows that of a file that was never open. The longest
--- known mount above the file stands in, or else its top folder.
+-- known mount above the file stands in, or else its top folder. Only waits name a file without `has_io`.
 CREATE TABLE files AS
 WITH paths AS (
-    SELECT path, min(mount) AS mount, min(fstype) AS fstype FROM file_names GROUP BY path
+    SELECT path, min(mount) AS mount, min(fstype) AS fstype, bool_or(has_io) AS has_io
+    FROM file_names GROUP BY path
 ), known AS (
     SELECT mount, min(fstype) AS fstype FROM paths WHERE mount IS NOT NULL GROUP BY mount
 ), above AS (
@@ -52,7 +53,7 @@ WITH paths AS (
     FROM paths JOIN known ON starts_with(path || '/', rtrim(known.mount, '/') || '/')
     WHERE paths.mount IS NULL GROUP BY path
 )
-SELECT row_number() OVER (ORDER BY path)::INTEGER - 1 AS file, path,
+SELECT row_number() OVER (ORDER BY path)::INTEGER - 1 AS file, path, has_io,
     coalesce(mount, nearest.mount, nullif(regexp_extract(path, '^/[^/]*'), ''), '(unknown)') AS mount,
     coalesce(fstype, nearest.fstype) AS fstype
 FROM paths LEFT JOIN above USING (path);
@@ -64,6 +65,11 @@ FROM files GROUP BY mount;
 CREATE TABLE file_ids AS
 SELECT key, file_hash, file, mount_id
 FROM file_names JOIN files USING (path) JOIN mounts ON mounts.mount = files.mount;
+
+CREATE TABLE stacks AS
+SELECT key_of(value) AS stack_key, min(name) AS stack FROM notes
+WHERE tag = 'SH' AND key_of(value) IN (SELECT stack_key FROM raw WHERE stack_key IS NOT NULL)
+GROUP BY ALL;
 
 CREATE TABLE lifecycle AS
 SELECT process, raw.segment, spellings.name, ts * scale AS ts, scale, args
@@ -130,10 +136,11 @@ FROM spellings WHERE kind <> 'metadata';
 
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
--- A filter on `is_region` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
+-- A filter on `is_region`, `raw_kind` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
 CREATE VIEW records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
-    raw.file AS file_hash, coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
+    raw.kind AS raw_kind, stack_key, raw.file AS file_hash,
+    coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon) THEN op END AS op,
     ts * scale AS start, dur * scale AS duration, (ts + dur) * scale AS finish,
@@ -188,6 +195,7 @@ SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
     records.op::VARCHAR AS op, path AS file, mount, size, "offset", ret,
     (start - origin) / 1e9 AS time, start // 1000 AS ts, duration / 1e3 AS dur, start AS ts_ns,
     duration AS dur_ns, calls, id, args,
-    CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes
-FROM records JOIN processes USING (process) JOIN names USING (name_id) LEFT JOIN files USING (file), span
-WHERE is_call(records.kind) OR records.kind IN ('region', 'process');
+    CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes, stack
+FROM records JOIN processes USING (process) JOIN names USING (name_id) LEFT JOIN files USING (file)
+LEFT JOIN stacks USING (stack_key), span
+WHERE is_call(records.kind) OR records.kind IN ('region', 'process', 'wait', 'sample');

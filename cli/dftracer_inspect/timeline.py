@@ -41,6 +41,7 @@ def write_timeline(
         FROM {PLACED if trace.has_sums else "records"}
         JOIN processes USING (process) JOIN names USING (name_id), span
         WHERE (records.kind <> 'tracer' OR name IN ('lost', 'unsupported'))
+            AND raw_kind NOT IN ('wait', 'sample', 'tally')
             AND ($since::DOUBLE IS NULL OR (finish - origin) / 1e9 >= $since)
             AND ($until::DOUBLE IS NULL OR (start - origin) / 1e9 <= $until)
             AND (len($pids::BIGINT[]) = 0 OR list_contains($pids, pid))

@@ -59,14 +59,14 @@ class _Staged:
 
 
 class Trace:
-    """The tables of schema.sql, names.sql and tables.sql, filled from `inputs`."""
+    """The tables of schema.sql, names.sql, tables.sql and waits.sql, filled from `inputs`."""
 
     def __init__(self, inputs: Inputs, folder: Path, memory: int, progress: Progress):
         self.inputs = inputs
         self.sources = inputs.sources
         self.progress = progress
         self.duplicate_events = 0
-        self.has_sums = False
+        self.has_sums = self.has_waits = self.has_stacks = False
         self._folder = folder
         self._segment_sources: list[Source] = []
         _keep_freed_memory()
@@ -124,7 +124,9 @@ class Trace:
         self.db.execute(resource("names.sql"))
         self._drop_impossible_times()
         self._drop_duplicates()
-        self.db.execute(resource("tables.sql"))
+        self.db.execute(resource("tables.sql") + resource("waits.sql"))
+        self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")
+        self.has_stacks = self.value("SELECT EXISTS (FROM stacks)")
         self.has_sums = self.value("SELECT EXISTS (FROM raw WHERE aggregated)")
 
     def _batches(self) -> Iterator[list[_Staged]]:
@@ -245,7 +247,7 @@ class Trace:
             return
         self.progress.stage("dropping copies", len(groups))
         # Not the tracer's own records: a process that goes on after finalize repeats its `start`.
-        events = "SELECT count(*) FROM raw WHERE kind IN ('io', 'region')"
+        events = "SELECT count(*) FROM raw WHERE kind IN ('io', 'region', 'wait', 'sample')"
         before = self.value(events)
         for group in groups:
             self.db.execute(
