@@ -146,7 +146,8 @@ def _stack_notes(trace: Trace) -> list[str]:
         for row in trace.rows(
             """SELECT value, list(DISTINCT label ORDER BY label) AS labels
             FROM notes JOIN parts USING (segment, pid) JOIN processes USING (process)
-            WHERE tag = 'CM' AND name = 'stacks_note' AND value <> '' GROUP BY value ORDER BY value"""
+            WHERE tag = 'CM' AND name = 'stacks_note' AND value <> ''
+            GROUP BY value ORDER BY value"""
         )
     ]
 
