@@ -16,6 +16,10 @@ enum record_kind {
     RECORD_TALLY,
     RECORD_STDIO, /* a struct region_record */
     RECORD_WAIT,  /* in waits.h */
+    RECORD_IMAGE, /* these four in stacks.h */
+    RECORD_MAPPING,
+    RECORD_SNAPSHOT,
+    RECORD_INTERPRETER,
     RECORD_KINDS
 };
 

@@ -82,4 +82,26 @@ int run_command(__u64 *context)
     }
 }
 
+/* The registers are those that the tick has interrupted. */
+SEC("perf_event")
+int on_tick(__s64 *registers)
+{
+    take_sample(registers[IP_WORD] < 0);
+    return 0;
+}
+
+SEC("raw_tp")
+int run_image_command(__u64 *context)
+{
+    struct task_struct *task = any_task_at(context[1]);
+    __u32 serial = context[2] >> 32;
+    struct process_entry *process = process_at(serial);
+
+    if (!task || !process || process->serial != serial || EXEC_ID(task) != (__u32)context[2])
+        return -ESRCH;
+    if (context[0] == IMAGE_WATCH && process->exec_id == (__u32)context[2])
+        renew_image(serial, (__u64)task, SCRATCH_COMMAND);
+    return 0;
+}
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -22,7 +22,7 @@ struct image_user {
     __u32 is_plain; /* that user is not root, and could trace it */
 };
 
-/* How every record of this layer begins, but an interpreter's. */
+/* It announces an image, and begins the next two records. */
 struct image_header {
     struct record_header header;
     __u64 parent; /* the image whose first `mappings_at_fork` mappings it began with, or 0 */
@@ -68,7 +68,8 @@ struct snapshot_record {
     __u8 pages;
     __u8 reason;
     __u8 own_views; /* a bit for each view that is the process's own */
-    __u8 unused[5];
+    __u8 may_see;   /* those of the audience that may have its stack */
+    __u8 unused[4];
     struct user_registers registers;
 };
 
@@ -95,7 +96,7 @@ struct image_entry {
     __u32 changes; /* the process's: it may have gone unwatched between two */
     __u32 mappings;
     __u64 mapped_ns; /* when that count last changed */
-    __u64 executable_pages;
+    __u64 stack_start;
     __u64 parent;
     __u32 mappings_at_fork;
     /*
@@ -105,4 +106,15 @@ struct image_entry {
     __u32 python_epoch;
     __u64 python_image; /* the daemon writes this last: the image that the layout is for */
     struct python_layout python;
+};
+
+struct stack_settings {
+    __u64 tick_ns;             /* of the clock that takes samples */
+    __u64 reads_in_interrupts; /* this kernel can copy from a process, whatever locks are held */
+};
+
+/* A `proc` is a descriptor of /proc/PID. */
+enum image_command {
+    IMAGE_WATCH, /* (proc, image) */
+    IMAGE_CHECK, /* (proc, image) -> 0 if it runs that program still */
 };

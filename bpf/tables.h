@@ -40,6 +40,7 @@ struct recording_entry {
     __u32 max_processes;
     struct kernel_summing summing;
     __u64 min_wait_ns;
+    __u64 sample_period_ns; /* 0 for no samples */
     __u64 cgroup_node;
     __u64 refused; /* processes left out because a limit was reached */
     __u32 processes;

@@ -88,6 +88,14 @@ struct thread_measures {
 };
 
 /* One thread, as the scheduler moves it. The daemon maps these, reads them and releases them. */
+/* The stacks layer's part of a schedule. */
+struct thread_stacks {
+    __u64 calls_paid_until_ns, spares_paid_until_ns;
+    __u64 ended_call_ns, shown_call_ns; /* the starts of the last to end, and to have a snapshot */
+    __u32 spare_number;                 /* of the last long wait before its last spare snapshot */
+    __u32 has_spare;
+};
+
 struct schedule {
     __u32 process;
     __u32 version; /* odd while the kernel changes it */
@@ -113,6 +121,7 @@ struct schedule {
     __u64 begun_ns;
     __u64 faults_before[2]; /* major and minor, when it began */
     struct thread_measures measures;
+    struct thread_stacks stacks;
 };
 
 struct scheduler_state {

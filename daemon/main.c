@@ -1,6 +1,7 @@
 #include "agent/main.h"
 #include "lib/options/program.h"
 #include "modes.h"
+#include "unwinder/main.h"
 
 #include <fcntl.h>
 
@@ -8,6 +9,12 @@ static int become_agent(struct options *options)
 {
     (void)options;
     return agent_main();
+}
+
+static int become_unwinder(struct options *options)
+{
+    (void)options;
+    return unwinder_main();
 }
 
 static const struct subcommand commands[] = {
@@ -19,6 +26,7 @@ static const struct subcommand commands[] = {
      "try each kernel feature that tracing needs, and say what is missing"},
     {.name = "private", .main = private_main},
     {.name = "agent", .main = become_agent},
+    {.name = "unwinder", .main = become_unwinder},
     {},
 };
 

@@ -1,6 +1,6 @@
 # ISA-L compresses six times as fast as zlib. GZIP_LIBRARY=zlib builds without it.
 GZIP_LIBRARY ?= $(if $(shell pkg-config --exists libisal 2>/dev/null && echo yes),isal,zlib)
-DAEMON_PACKAGES := $(LIBBPF_PACKAGES) libelf yaml-0.1 libsystemd jansson $(GZIP_LIBRARY:isal=libisal)
+DAEMON_PACKAGES := $(LIBBPF_PACKAGES) libelf libdw yaml-0.1 libsystemd jansson $(GZIP_LIBRARY:isal=libisal)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 PROGRAM_FLAGS := -pthread -fPIE -fstack-protector-strong -ffunction-sections \
 	$(or $(SANITIZE_FLAGS),-flto=auto)
@@ -23,6 +23,6 @@ $(call program_objects,$(USES_GENERATED)): $(DAEMON_GENERATED)
 
 $(BUILD)/bin/dftracerd: $(call program_objects,$(DAEMON_SOURCES))
 	$(call say,LINK,$@)
-	$(Q)$(LINK_PROGRAM) $^ $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm -o $@
+	$(Q)$(LINK_PROGRAM) $^ $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm -ldl -o $@
 
 PRODUCTS += $(BUILD)/bin/dftracerd

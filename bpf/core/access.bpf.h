@@ -72,7 +72,13 @@ static __always_inline __u64 read_pointer(__u64 address)
 #ifdef __TARGET_ARCH_x86
 
 #define USER_REGISTERS 21
+#define IP_WORD 16
 #define NR_FUTEX 202
+#define NR_MMAP 9
+#define NR_MPROTECT 10
+#define NR_PKEY_MPROTECT 329
+#define NR_EXECVE 59
+#define NR_EXECVEAT 322
 #define TS_COMPAT 2
 #define X32_SYSCALL_BIT 0x40000000
 #define FIRST_ARGUMENT(regs) ((regs)->di)
@@ -97,7 +103,13 @@ static __always_inline bool is_32_bit_call(int nr)
 #else
 
 #define USER_REGISTERS 34
+#define IP_WORD 32
 #define NR_FUTEX 98
+#define NR_MMAP 222
+#define NR_MPROTECT 226
+#define NR_PKEY_MPROTECT 288
+#define NR_EXECVE 221
+#define NR_EXECVEAT 281
 #define TIF_32BIT 22
 #define FIRST_ARGUMENT(regs) (*(__u64 *)(regs))
 #define IS_32_BIT_TASK(task) (READ(task_struct, task, thread_info.flags) & (1 << TIF_32BIT))

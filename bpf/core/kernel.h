@@ -173,7 +173,13 @@ struct path {
     struct dentry *dentry;
 };
 
+struct timespec64 {
+    __s64 tv_sec;
+};
+
 struct inode {
+    struct timespec64 i_mtime, __i_mtime; /* the second from Linux 6.7, the next from 6.11 */
+    __s64 i_mtime_sec;
     unsigned short i_mode;
     struct super_block *i_sb;
     unsigned long i_ino;
@@ -222,7 +228,17 @@ struct fs_struct {
     struct path pwd;
 };
 
+/* Before Linux 6.1, the tree of a process's mappings. */
+struct rb_node {
+    struct rb_node *rb_right, *rb_left;
+};
+
+struct rb_root {
+    struct rb_node *rb_node;
+};
+
 struct vm_area_struct {
+    struct rb_node vm_rb;
     unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
     struct mm_struct *vm_mm;
     struct file *vm_file;
@@ -253,6 +269,11 @@ struct bpf_ringbuf_map {
 
 struct mm_struct {
     struct maple_tree mm_mt;
+    struct rb_root mm_rb;
+    unsigned long start_code, end_code, start_stack;
+    struct {
+        void *vdso;
+    } context;
     unsigned long arg_start;
     unsigned long arg_end;
     unsigned long env_start;
@@ -283,6 +304,7 @@ struct user_namespace {
     struct user_namespace *parent;
     int level;
     kuid_t owner;
+    kgid_t group;
 };
 
 struct cred {

@@ -10,6 +10,9 @@
 #define CGROUP_DEPTH_MAX 16
 #define NO_QUOTA (~0ull)
 
+/* This object's own buffers. The first two each have another, SCRATCH_BESIDE further on. */
+enum { SCRATCH_SWITCH, SCRATCH_CALL_END, SCRATCH_BESIDE, SCRATCH_SAMPLE = 4, SCRATCH_COMMAND };
+
 struct scheduler_state scheduler SEC(".data.scheduler") = {};
 
 /* As pid_index. This object has its own `claims` too. */

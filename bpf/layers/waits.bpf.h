@@ -7,8 +7,6 @@
 #include "stacks.bpf.h"
 #include "wakers.bpf.h"
 
-enum { SCRATCH_SWITCH, SCRATCH_CALL_END };
-
 /* Between this and end_change, the daemon's reading of the schedule does not count. */
 static __always_inline __u64 begin_change(struct schedule *schedule, __u64 now)
 {

@@ -1,10 +1,10 @@
 #include "sampling.h"
 
+#include "lib/options/settings.h"
 #include "lib/base/values.h"
 
 #define MIN_WAIT_LEAST_NS 10000
 #define MIN_WAIT_MOST_NS (3600 * NS_PER_SECOND)
-#define SAMPLE_RATE_MAX 1000
 
 static int add_min_wait(const char *typed, struct dft_message *settings, struct failure *failure)
 {

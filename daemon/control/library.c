@@ -394,6 +394,8 @@ static int finalize_in(struct request *request, const struct stay *stay)
 
     if (own && LOAD(stay->session->starter) && !is_set(request, "keep"))
         set_layers(stay, 0);
+    if (stay->session->layers & LAYER_BIT(STACKS))
+        shares_await_events(recording->serial);
     visit(stay, finalize, NULL);
     shares_catch_up(recording->serial); /* for descendants that have just exited */
     if (!own) {

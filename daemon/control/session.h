@@ -18,6 +18,7 @@ struct session {
     bool privileged;
     unsigned share;  /* of the user whose job it records */
     uint16_t layers; /* all that it holds */
+    unsigned sample_rate; /* that it holds, or 0 */
     char *target, *output;
     char *spool; /* its private folder there, or NULL */
     uint64_t duration_ns;

@@ -3,6 +3,7 @@
 #include "cgroup.h"
 #include "config.h"
 #include "daemon/kernel/hooks.h"
+#include "daemon/kernel/sampler.h"
 #include "daemon/layers/table.h"
 #include "daemon/shards/shares.h"
 #include "history.h"
@@ -83,6 +84,7 @@ static int add_session(struct session *session, const struct caller *caller,
         .share = session->share,
         .layers = session->layers,
         .min_wait_ns = recording->min_wait_ns,
+        .sample_period_ns = session->sample_rate ? NS_PER_SECOND / session->sample_rate : 0,
         .summing = summing_for_kernel(&recording->summing, &recording->style),
     });
     quotas_share_processes(sessions, session);
@@ -90,8 +92,25 @@ static int add_session(struct session *session, const struct caller *caller,
     return 0;
 }
 
+static void acquire_layers(struct session *session, const struct dft_message *settings)
+{
+    unsigned rate = strtoul(dft_message_get(settings, "sample_rate") ?: "0", NULL, 10);
+
+    session->layers = layers_acquire(layers_wanted(settings));
+    if (!(session->layers & LAYER_BIT(STACKS)) || !rate)
+        return;
+    if (!sampler_hold(rate)) {
+        session->sample_rate = rate;
+    } else {
+        layers_release(LAYER_BIT(STACKS));
+        session->layers &= ~LAYER_BIT(STACKS);
+    }
+}
+
 static void release_capture(const struct session *session)
 {
+    if (session->sample_rate)
+        sampler_drop(session->sample_rate);
     layers_release(session->layers);
     hooks_release();
     shares_release(session->share);
@@ -127,7 +146,7 @@ int session_create(const struct caller *caller, const char *target, uid_t tenant
         shares_release(session->share);
         return result;
     }
-    session->layers = layers_acquire(layers_wanted(settings));
+    acquire_layers(session, settings);
     if ((result = add_session(session, caller, settings, failure))) {
         release_capture(session);
         hooks_detach_if_idle(0);

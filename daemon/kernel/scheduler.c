@@ -2,6 +2,7 @@
 
 #include "extension.h"
 #include "hooks.h"
+#include "images.h"
 #include "programs.h"
 
 #include <bpf/libbpf.h>
@@ -77,6 +78,8 @@ static bool load(bool with_stacks)
     state = extension_map_table(opened, ".data.scheduler", sizeof(*state));
     schedules = extension_map_table(opened, "schedules", SCHEDULE_SLOTS * sizeof(*schedules));
     STORE(object, opened);
+    if (with_stacks)
+        kernel_map_images();
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "daemon/capture/trailer.h"
 #include "daemon/recording/deliver.h"
+#include "stacks.h"
 
 #include <fcntl.h>
 
@@ -170,10 +171,16 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
         .via = operation ? via_name(operation->via) : NULL,
         .op = operation ? operation->name : NULL,
         .sums = call->sums,
+        .stack = NULL,
     };
 
     /* msync is recorded even where its mapping cannot be found. */
-    if (event.target || (row->traits & TRAIT_FILELESS) || row->kind == CALL_MSYNC)
+    if (!event.target && !(row->traits & TRAIT_FILELESS) && row->kind != CALL_MSYNC)
+        return;
+    if ((process->entry->audiences[LAYER_STACKS] & audience) && !operation && !call->sums &&
+        !is_unfinished && !(traits & EVENT_IS_INCIDENTAL))
+        deliver_call_with_stack(process, audience, &event);
+    else
         deliver_event(process, audience, &event);
 }
 

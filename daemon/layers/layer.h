@@ -26,6 +26,8 @@ struct layer {
     int (*harvest)(struct process *process);
     /* At each of its shard's ticks, for every process, whether or not it has the layer. */
     void (*tend)(struct process *process, uint64_t time_ns);
+    /* Whether it has yet to deliver events from up to that time. It soon will, at a tick. */
+    bool (*holds_events)(const struct process *process, uint64_t until_ns);
     /* Those recordings are completing their files, and get what has not ended. */
     void (*settle)(struct process *process, uint8_t audience);
     /* Frees its part of process->layer_state. */

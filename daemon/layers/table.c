@@ -110,6 +110,15 @@ void layers_tend(struct process *process, uint64_t time_ns)
             rows[i].layer->tend(process, time_ns);
 }
 
+bool layers_hold_events(const struct process *process, uint64_t until_ns)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (process->layer_state[i] && rows[i].layer->holds_events &&
+            rows[i].layer->holds_events(process, until_ns))
+            return true;
+    return false;
+}
+
 void layers_settle(struct process *process, uint8_t audience)
 {
     for (int i = 0; i < LAYER_COUNT; i++)

@@ -19,5 +19,6 @@ const struct reader *layers_reader(unsigned kind);
 /* These call each layer's own. */
 void layers_tend(struct process *process, uint64_t time_ns);
 int layers_harvest(struct process *process);
+bool layers_hold_events(const struct process *process, uint64_t until_ns);
 void layers_settle(struct process *process, uint8_t audience);
 void layers_forget(struct process *process);

@@ -23,7 +23,7 @@ static int spawn(struct agent *agent, int proc)
     AUTO_CLOSE int theirs = ends[1];
 
     agent->socket = ends[0];
-    agent->pid = spawner_spawn((int[]){theirs, root, cwd});
+    agent->pid = spawner_spawn(CHILD_AGENT, (int[]){theirs, root, cwd});
     return agent->pid < 0 ? agent->pid : 0;
 }
 

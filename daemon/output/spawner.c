@@ -34,13 +34,13 @@ static void prepare(struct parcel *parcel)
 /* The descriptors arrive as the lowest free ones, which are where the agent wants them. */
 static pid_t spawn_next(int channel)
 {
-    char *const arguments[] = {"dftracerd", "agent", NULL};
     struct parcel parcel;
     pid_t pid;
 
     prepare(&parcel);
     if (syscall(SYS_recvmsg, channel, &parcel.message, 0) <= 0)
         return -errno;
+    char *const arguments[] = {"dftracerd", parcel.byte == CHILD_AGENT ? "agent" : "unwinder", NULL};
     int error = posix_spawn(&pid, "/proc/self/exe", NULL, NULL, arguments, environ);
 
     for (int fd = AGENT_SOCKET_FD; fd < FIRST_KEPT; fd++)
@@ -86,11 +86,12 @@ int spawner_start(void)
     return result;
 }
 
-pid_t spawner_spawn(const int descriptors[PASSED])
+pid_t spawner_spawn(enum child_kind kind, const int descriptors[PASSED])
 {
     struct parcel parcel;
 
     prepare(&parcel);
+    parcel.byte = kind;
     struct cmsghdr *rights = (struct cmsghdr *)parcel.control;
 
     *rights = (struct cmsghdr){CMSG_LEN(PASSED * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};

@@ -9,5 +9,7 @@
 /* Call it before any user's file is open. */
 int spawner_start(void);
 
-/* Runs `dftracerd agent` with these as descriptors 3, 4 and 5. Returns its pid, or -errno. */
-pid_t spawner_spawn(const int descriptors[3]);
+enum child_kind { CHILD_AGENT, CHILD_UNWINDER };
+
+/* Runs `dftracerd agent` or `unwinder` with these as descriptors 3, 4 and 5. Returns its pid, or -errno. */
+pid_t spawner_spawn(enum child_kind kind, const int descriptors[3]);

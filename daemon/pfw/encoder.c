@@ -65,10 +65,22 @@ static size_t room_for(const struct event *event)
     return event->text_size * ESCAPE_GROWTH + event->arg_count * ARG_ROOM;
 }
 
+static char *put_stack(char *out, const struct event_stack *stack, uint64_t hash, unsigned view)
+{
+    if (!stack->text)
+        out = put_number_arg(out, "stack_missing", 1);
+    else
+        out = put_hash_arg(out, "stack_hash", hash);
+    if (stack->text && stack->is_cut)
+        out = put_number_arg(out, "stack_cut", 1);
+    return stack->gil_holder[view] ? put_number_arg(out, "gil_holder", stack->gil_holder[view]) : out;
+}
+
 static void encode_span(struct trace *trace, const struct event *event,
                         const struct event_view *view)
 {
     uint64_t program = view->program ? trace_name_string(trace, view->program) : 0;
+    uint64_t stack = event->stack && event->stack->text ? trace_name_stack(trace, event->stack->text) : 0;
     char *out = line_begin(trace, room_for(event));
 
     out = line_begin_args(trace, put_title(out, event), view->tid);
@@ -85,6 +97,8 @@ static void encode_span(struct trace *trace, const struct event *event,
                        view->peer);
     if (program)
         out = put_hash_arg(out, "exec_hash", program);
+    if (event->stack)
+        out = put_stack(out, event->stack, stack, view->view);
     for (size_t i = 0; (view->flags & ~EVENT_LAST_CLOSE) && i < ARRAY_SIZE(flag_keys); i++)
         if (view->flags & flag_keys[i].flag)
             out = put_number_arg(out, flag_keys[i].key, 1);

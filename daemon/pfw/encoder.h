@@ -11,6 +11,7 @@ struct event_view {
     uint64_t start_ns;
     struct named_file *file, *peer;
     const char *program; /* that it runs */
+    uint32_t view;
 };
 
 /* Returns false if the trace's end has no room for what it brings. */

@@ -49,6 +49,12 @@ enum event_trait {
     EVENT_IS_THREADS = 1 << 11, /* it tells of a thread and is no I/O, so any file may be named */
 };
 
+struct event_stack {
+    const char *text; /* NULL if it could not be had */
+    bool is_cut;
+    uint32_t gil_holder[VIEWS];
+};
+
 struct event {
     const char *name, *category;
     uint8_t kind;
@@ -65,4 +71,5 @@ struct event {
     uint64_t bytes, storage_bytes;  /* for the totals */
     const char *syscall, *via, *op; /* constants or NULL, which a sum has too */
     const struct call_sums *sums;   /* if it stands for many calls */
+    const struct event_stack *stack; /* if it should have one */
 };

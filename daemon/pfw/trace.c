@@ -5,6 +5,7 @@
 #define FORMAT_VERSION 1
 #define MEMBER_SIZE (512 << 10)
 #define NAMES_SIZE_MAX (8 << 20)
+#define STACKS_MAX 200000 /* past it, they are written again at next use */
 #define START_ID 1
 
 static struct named_file *add_name(struct trace *trace, const char *path, size_t length,
@@ -110,6 +111,22 @@ void trace_name_mount(struct trace *trace, struct named_file *file, const char *
 uint64_t trace_name_string(struct trace *trace, const char *text)
 {
     return write_hashed(trace, "SH", text);
+}
+
+uint64_t trace_name_stack(struct trace *trace, const char *text)
+{
+    uint64_t hash = hash_text(text, strlen(text));
+    struct named_stack *stack;
+
+    TABLE_FIND(trace->stacks, hash, stack);
+    if (stack)
+        return hash;
+    if (HASH_COUNT(trace->stacks) == STACKS_MAX)
+        TABLE_FREE(trace->stacks);
+    stack = NEW(struct named_stack);
+    stack->hash = write_hashed(trace, "SH", text);
+    TABLE_ADD(trace->stacks, hash, stack);
+    return hash;
 }
 
 void trace_write_metadata(struct trace *trace, const char *key, const char *value, bool truncated)
@@ -290,6 +307,7 @@ void trace_close(struct trace *trace, const struct trace_subject *subject, uint6
     }
     output_drop(trace->output);
     TABLE_FREE(trace->names);
+    TABLE_FREE(trace->stacks);
     json_decref(trace->app_metadata);
     json_decref(trace->used);
     free(trace->text);

@@ -15,6 +15,8 @@ struct named_file *trace_name_file(struct trace *trace, const char *path, size_t
 void trace_name_mount(struct trace *trace, struct named_file *file, const char *mount,
                       const char *fstype);
 uint64_t trace_name_string(struct trace *trace, const char *text);
+/* Writes the SH record at first sight. */
+uint64_t trace_name_stack(struct trace *trace, const char *text);
 void trace_write_metadata(struct trace *trace, const char *key, const char *value, bool truncated);
 
 /* While it is, events are counted as lost instead of written, and no name is written. */

@@ -37,6 +37,11 @@ struct named_file {
     char path[];
 };
 
+struct named_stack {
+    uint64_t hash;
+    UT_hash_handle hh;
+};
+
 struct trace {
     const struct trace_style *style;
     struct ledger *ledger;
@@ -57,6 +62,7 @@ struct trace {
     struct activity pending;
     struct named_file *names, *pending_names;
     struct named_file *cwd;
+    struct named_stack *stacks;
     size_t names_size, end_size;
     char pid_text[32], host_text[64];
     size_t pid_length, host_length;

@@ -114,7 +114,7 @@ static void tick(struct shard *shard)
     bool is_crowded = held > TEXT_BUDGET;
 
     DL_FOREACH_SAFE (shard->processes, process, following) {
-        if (process->ending && !process->held_at_ns) {
+        if (process->ending && !process->held_at_ns && !layers_hold_events(process, UINT64_MAX)) {
             part_with(shard, process);
             continue;
         }
@@ -163,10 +163,26 @@ static bool take_errands(struct shard *shard)
     return shard->state == RUNNING;
 }
 
+static bool is_due(const struct shard *shard, const struct errand *errand)
+{
+    const struct process *process;
+
+    DL_FOREACH (errand->end || errand->is_patient ? shard->processes : NULL, process)
+        if ((!errand->process || process->serial == errand->process) &&
+            layers_hold_events(process, errand->due_ns) &&
+            kernel_place_of(process->entry, errand->recording) >= 0)
+            return false;
+    return errand->due_ns <= shard->reached_ns;
+}
+
 static void run_due_errands(struct shard *shard)
 {
-    for (struct errand *errand; (errand = shard->taken) && errand->due_ns <= shard->reached_ns;) {
-        shard->taken = errand->next;
+    struct errand *errand, *following;
+
+    LL_FOREACH_SAFE (shard->taken, errand, following) {
+        if (!is_due(shard, errand))
+            continue;
+        LL_DELETE(shard->taken, errand);
         run_errand(shard, errand);
         LOCKED(&shard->mutex);
 

@@ -293,6 +293,11 @@ void shares_catch_up(uint32_t recording)
     run((struct errand){.recording = recording});
 }
 
+void shares_await_events(uint32_t recording)
+{
+    run((struct errand){.recording = recording, .is_patient = true});
+}
+
 void shares_visit_recording(uint32_t recording, member_visitor *visit, void *argument)
 {
     run((struct errand){.recording = recording, .visit = visit, .argument = argument});

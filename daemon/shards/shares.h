@@ -29,6 +29,8 @@ bool shares_find_name(unsigned share, uint64_t id, uint32_t recording, struct na
  * waits for no other shard.
  */
 void shares_catch_up(uint32_t recording);
+/* And has delivered what waited for a stack, which takes a few seconds at worst. */
+void shares_await_events(uint32_t recording);
 /* One shard after another, so that visitors need no lock. */
 void shares_visit_recording(uint32_t recording, member_visitor *visit, void *argument);
 /* Returns whether the process was in the recording. */

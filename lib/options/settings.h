@@ -52,3 +52,5 @@ static inline bool settings_have_layer(const struct dft_message *settings, const
             return true;
     return false;
 }
+
+#define SAMPLE_RATE_MAX 1000

@@ -24,6 +24,7 @@ BuildRequires:  python3
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  uthash-devel
 BuildRequires:  pkgconfig(jansson)
+BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libxxhash)

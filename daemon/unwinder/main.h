@@ -1,0 +1,4 @@
+#pragma once
+
+/* `dftracerd unwinder`, with its socket where an agent has it. */
+int unwinder_main(void);

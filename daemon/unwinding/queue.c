@@ -1,0 +1,211 @@
+#include "queue.h"
+
+#define QUEUE_SIZE_MAX (32 << 20) /* for snapshots; the other chores may take as much again */
+#define PATIENCE_NS (2 * NS_PER_SECOND)
+#define LINGER_NS NS_PER_SECOND /* an image that has ended may have a child that is yet to come */
+
+struct queue {
+    struct queue *prev, *next;
+    struct image_user user;
+    unsigned references;
+    pthread_cond_t changed;
+    struct chore *chores;
+    size_t size;
+    bool has_dropped_lesson;
+    /* The rest is its thread's. */
+    struct unwinder unwinder;
+    struct image *images;
+    uint64_t swept_ns;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct queue *queues;
+
+struct chore *chore_new(enum chore_kind kind, const struct image_header *image, size_t size)
+{
+    struct chore *chore = NEW(struct chore);
+
+    *chore = (struct chore){.kind = kind,
+                            .references = 1,
+                            .image = *image,
+                            .size = size,
+                            .bytes = size ? must(malloc(size)) : NULL};
+    return chore;
+}
+
+struct chore *chore_hold(struct chore *chore)
+{
+    INCREASE(chore->references, 1);
+    return chore;
+}
+
+void chore_drop(struct chore **chore)
+{
+    if (*chore && !INCREASE((*chore)->references, -1)) {
+        free((*chore)->bytes);
+        free((*chore)->unwound.text);
+        free((*chore)->note);
+        free(*chore);
+    }
+    *chore = NULL;
+}
+
+static void finish(struct chore *chore)
+{
+    free(chore->bytes);
+    chore->bytes = NULL;
+    STORE(chore->is_done, true);
+    chore_drop(&chore);
+}
+
+static struct image *image_for(struct queue *queue, const struct image_header *header)
+{
+    uint64_t id = IMAGE_ID(header->header.process, header->exec_id);
+    struct image *image, *parent;
+
+    TABLE_FIND(queue->images, id, image);
+    if (image)
+        return image;
+    image = image_new(id, &queue->user, -1, PATIENCE_NS);
+    TABLE_FIND(queue->images, header->parent, parent);
+    if (parent) {
+        unwinder_survey(&queue->unwinder, parent);
+        image_inherit(image, parent, header->mappings_at_fork);
+    }
+    TABLE_ADD(queue->images, id, image);
+    return image;
+}
+
+static void unwind(struct queue *queue, struct image *image, struct chore *chore)
+{
+    struct stack_request *request = chore->bytes;
+
+    if (LOAD(chore->references) == 1) /* its events have gone on without it */
+        return;
+    request->has_registers = image_catch_up(image, request->mappings);
+    chore->unwound = unwinder_unwind(&queue->unwinder, image, PARCEL_SNAPSHOT, request, chore->size);
+    chore->note = image->note ? copy_string(image->note) : NULL;
+}
+
+static void work(struct queue *queue, struct chore *chore)
+{
+    struct image *image = image_for(queue, &chore->image);
+
+    image->ended_ns = chore->kind == CHORE_END ? now_ns() : 0;
+    if (chore->kind == CHORE_MAPPING)
+        image_add_mapping(image, chore->bytes);
+    else if (chore->kind == CHORE_SURVEY && image_catch_up(image, chore->image.mappings))
+        unwinder_survey(&queue->unwinder, image);
+    else if (chore->kind == CHORE_LEARN)
+        unwinder_learn(&queue->unwinder, image, chore->bytes, chore->size);
+    else if (chore->kind == CHORE_SNAPSHOT)
+        unwind(queue, image, chore);
+}
+
+static void sweep(struct queue *queue)
+{
+    struct image *image, *following;
+    uint64_t now = now_ns();
+
+    if (now - queue->swept_ns < LINGER_NS)
+        return;
+    queue->swept_ns = now;
+    HASH_ITER (hh, queue->images, image, following)
+        if (image->ended_ns && now - image->ended_ns > LINGER_NS) {
+            unwinder_forget(&queue->unwinder, image);
+            HASH_DEL(queue->images, image);
+            image_free(image);
+        }
+}
+
+/* Returns false once nobody has any use for the queue. `chore` may be left NULL. */
+static bool take_chore(struct queue *queue, struct chore **chore, bool *has_dropped_lesson)
+{
+    LOCKED(&mutex);
+
+    if (!queue->chores)
+        wait_at_most(&queue->changed, &mutex, LINGER_NS);
+    if ((*chore = queue->chores)) {
+        DL_DELETE(queue->chores, *chore);
+        queue->size -= sizeof(**chore) + (*chore)->size;
+    } else if (!queue->references && !queue->images) {
+        DL_DELETE(queues, queue);
+        return false;
+    }
+    /* Once there is room, or it would be dropped again. */
+    *has_dropped_lesson = queue->has_dropped_lesson && !queue->chores;
+    queue->has_dropped_lesson &= !*has_dropped_lesson;
+    return true;
+}
+
+static void *run_queue(void *argument)
+{
+    struct queue *queue = argument;
+    struct chore *chore;
+    bool has_dropped_lesson;
+
+    while (take_chore(queue, &chore, &has_dropped_lesson)) {
+        if (has_dropped_lesson) /* the next one has the kernel's walker say all anew */
+            unwinder_end(&queue->unwinder);
+        if (chore) {
+            work(queue, chore);
+            finish(chore);
+        }
+        sweep(queue);
+    }
+    unwinder_end(&queue->unwinder);
+    free(queue);
+    return NULL;
+}
+
+struct queue *queue_hold(const struct image_user *user)
+{
+    LOCKED(&mutex);
+    struct queue *queue;
+
+    DL_FOREACH (queues, queue)
+        if (is_same_user(&queue->user, user)) {
+            queue->references++;
+            return queue;
+        }
+    queue = NEW(struct queue);
+    *queue =
+        (struct queue){.user = *user, .references = 1, .unwinder = unwinder_for(user, PATIENCE_NS)};
+    condition_init(&queue->changed);
+    if (start_thread("dft-unwind", run_queue, queue)) {
+        free(queue);
+        return NULL;
+    }
+    DL_APPEND(queues, queue);
+    return queue;
+}
+
+void queue_drop(struct queue **queue)
+{
+    LOCKED(&mutex);
+
+    if (*queue)
+        (*queue)->references--;
+    *queue = NULL;
+}
+
+static bool enter(struct queue *queue, struct chore *chore)
+{
+    LOCKED(&mutex);
+
+    if (chore->kind != CHORE_END &&
+        queue->size > (chore->kind == CHORE_SNAPSHOT ? QUEUE_SIZE_MAX : 2 * QUEUE_SIZE_MAX)) {
+        queue->has_dropped_lesson |= chore->kind == CHORE_LEARN;
+        return false;
+    }
+    DL_APPEND(queue->chores, chore);
+    queue->size += sizeof(*chore) + chore->size;
+    pthread_cond_signal(&queue->changed);
+    return true;
+}
+
+void queue_add(struct queue *queue, struct chore *chore)
+{
+    if (!queue || !enter(queue, chore))
+        finish(chore);
+}
