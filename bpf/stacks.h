@@ -58,7 +58,7 @@ enum snapshot_reason {
  */
 struct snapshot_record {
     struct image_header image;
-    __u64 taken_ns; /* with the thread, this names it */
+    __u64 taken_ns;      /* with the thread, this names it */
     __u64 call_start_ns; /* of the file call that it is in, or 0 */
     __u64 thread_pointer;
     __u64 first_page;

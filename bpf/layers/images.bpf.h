@@ -1,6 +1,6 @@
 /*
- * Each process's executable mappings, told as they are made: a process may be gone before the daemon
- * can read /proc. They are counted, so the daemon knows when it has missed one.
+ * Each process's executable mappings, told as they are made: a process may be gone before the
+ * daemon can read /proc. They are counted, so the daemon knows when it has missed one.
  */
 #pragma once
 

@@ -57,26 +57,27 @@ static __always_inline int send_draft(__u32 serial, __u32 owner, const __u32 roo
     if (!bytes)
         return false;
     for (__u32 page = 0; page < room && page < draft->record.pages; page++) {
-        long error = bpf_probe_read_user(
-            bytes + sizeof(draft->record) + PYTHON_PART_MAX + page * STACK_PAGE, STACK_PAGE,
-            (void *)(draft->record.first_page + page * STACK_PAGE));
+        long error =
+            bpf_probe_read_user(bytes + sizeof(draft->record) + PYTHON_PART_MAX + page * STACK_PAGE,
+                                STACK_PAGE, (void *)(draft->record.first_page + page * STACK_PAGE));
 
         draft->record.missing_pages |= ((__u64)error >> 63) << page;
     }
     __u64 python_size = *(volatile __u16 *)&draft->record.python_size;
 
     if (room && python_size <= PYTHON_PART_MAX)
-        bpf_probe_read_kernel(bytes + sizeof(draft->record), python_size, (void *)draft->python_part);
+        bpf_probe_read_kernel(bytes + sizeof(draft->record), python_size,
+                              (void *)draft->python_part);
     bpf_probe_read_kernel(bytes, sizeof(draft->record), &draft->record);
     bpf_ringbuf_submit(bytes, flags);
     return true;
 }
 
 /* Room in a ring is had only in sizes that the verifier knows. */
-#define SENDER(room)                                          \
+#define SENDER(room)                                                 \
     VERIFIED_ONCE int send_##room##_pages(__u32 serial, __u32 owner) \
-    {                                                         \
-        return send_draft(serial, owner, room);               \
+    {                                                                \
+        return send_draft(serial, owner, room);                      \
     }
 SENDER(0)
 SENDER(2)
@@ -85,7 +86,8 @@ SENDER(8)
 SENDER(16)
 _Static_assert(STACK_PAGES == 16, "the largest sender");
 
-/* The first thread's stack ends at its arguments, and libc ends any other's at its thread pointer. */
+/* The first thread's stack ends at its arguments, and libc ends any other's at its thread pointer.
+ */
 static __always_inline __u32 pages_in_use(const struct snapshot_record *record,
                                           const struct image_entry *image)
 {
@@ -104,7 +106,8 @@ VERIFIED_ONCE int may_see_stack(__u32 serial, __u32 audience)
 
     if (process)
         foreach_place (place, audience)
-            allowed |= !!may_adopt(process->places[place].recording, bpf_get_current_task()) << place;
+            allowed |= !!may_adopt(process->places[place].recording, bpf_get_current_task())
+                       << place;
     return allowed;
 }
 
@@ -125,7 +128,8 @@ VERIFIED_ONCE int begin_draft(__u32 serial, __u32 owner, __u32 reason, __u64 now
     for (int view = 0; view < VIEWS; view++)
         record->image.header.tid[view] = id_at_level(task, process->views[view].level);
     record->own_tid = id_at_level(task, level);
-    record->own_views = (process->views[0].level == level) | (process->views[1].level == level) << 1;
+    record->own_views = (process->views[0].level == level) | (process->views[1].level == level)
+                                                                 << 1;
     record->taken_ns = now;
     record->reason = reason;
     record->thread_pointer = BPF_CORE_READ(task, THREAD_POINTER_FIELD);

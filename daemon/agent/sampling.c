@@ -1,7 +1,7 @@
 #include "sampling.h"
 
-#include "lib/options/settings.h"
 #include "lib/base/values.h"
+#include "lib/options/settings.h"
 
 #define MIN_WAIT_LEAST_NS 10000
 #define MIN_WAIT_MOST_NS (3600 * NS_PER_SECOND)

@@ -16,8 +16,8 @@ struct session {
     unsigned id;
     uid_t uid;
     bool privileged;
-    unsigned share;  /* of the user whose job it records */
-    uint16_t layers; /* all that it holds */
+    unsigned share;       /* of the user whose job it records */
+    uint16_t layers;      /* all that it holds */
     unsigned sample_rate; /* that it holds, or 0 */
     char *target, *output;
     char *spool; /* its private folder there, or NULL */

@@ -43,7 +43,8 @@ static void read_thread(struct live_stacks *live, struct image *image, struct li
     thread->holder_thread_pointer = unwound.answer.holder_thread_pointer;
 }
 
-char *live_stacks_read(struct live_stacks *live, int proc, struct live_thread *threads, size_t count)
+char *live_stacks_read(struct live_stacks *live, int proc, struct live_thread *threads,
+                       size_t count)
 {
     struct image_user user;
 

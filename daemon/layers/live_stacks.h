@@ -7,8 +7,8 @@
 struct live_thread {
     /*
      * The registers of a thread that is on a CPU are stale, and would give wrong frames. Without
-     * them it gets its Python frames alone. Look again afterwards, and discard the stack of a thread
-     * that has run meanwhile.
+     * them it gets its Python frames alone. Look again afterwards, and discard the stack of a
+     * thread that has run meanwhile.
      */
     bool has_registers;
     struct user_registers registers;

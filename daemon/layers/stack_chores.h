@@ -15,7 +15,8 @@ struct chores {
 };
 
 /* Every record that has such a header comes here first. False if its image has ended. */
-bool chores_follow(struct chores *chores, struct process *process, const struct image_header *image);
+bool chores_follow(struct chores *chores, struct process *process,
+                   const struct image_header *image);
 /* Takes over the reference. */
 void chores_add(struct chores *chores, struct chore *chore);
 void chores_tend(struct chores *chores, struct process *process);

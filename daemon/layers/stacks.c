@@ -40,8 +40,9 @@ struct stacks {
 static struct stacks *stacks_of(struct process *process)
 {
     if (!process->layer_state[LAYER_STACKS])
-        process->layer_state[LAYER_STACKS] = memset(
-            allowance_take(&process->share->memory, sizeof(struct stacks)), 0, sizeof(struct stacks));
+        process->layer_state[LAYER_STACKS] =
+            memset(allowance_take(&process->share->memory, sizeof(struct stacks)), 0,
+                   sizeof(struct stacks));
     return process->layer_state[LAYER_STACKS];
 }
 
@@ -170,7 +171,8 @@ static void release(struct process *process, struct waiter *waiter, uint8_t audi
 }
 
 /* NULL if it has gone on without a stack. */
-static struct waiter *hold_back(struct process *process, uint8_t audience, const struct event *event)
+static struct waiter *hold_back(struct process *process, uint8_t audience,
+                                const struct event *event)
 {
     if (!has_room_for_stacks(process)) {
         deliver_with(process, audience, event, &(struct event_stack){});
@@ -214,7 +216,8 @@ void deliver_with_stack(struct process *process, uint8_t audience, const struct 
 }
 
 /* Not inlined into the path of every call. */
-__attribute__((noinline)) void deliver_call_with_stack(struct process *process, uint8_t audience, const struct event *event)
+__attribute__((noinline)) void deliver_call_with_stack(struct process *process, uint8_t audience,
+                                                       const struct event *event)
 {
     uint8_t wanting = having_stacks(process, audience);
 

@@ -40,7 +40,8 @@ static pid_t spawn_next(int channel)
     prepare(&parcel);
     if (syscall(SYS_recvmsg, channel, &parcel.message, 0) <= 0)
         return -errno;
-    char *const arguments[] = {"dftracerd", parcel.byte == CHILD_AGENT ? "agent" : "unwinder", NULL};
+    char *const arguments[] = {"dftracerd", parcel.byte == CHILD_AGENT ? "agent" : "unwinder",
+                               NULL};
     int error = posix_spawn(&pid, "/proc/self/exe", NULL, NULL, arguments, environ);
 
     for (int fd = AGENT_SOCKET_FD; fd < FIRST_KEPT; fd++)

@@ -11,5 +11,6 @@ int spawner_start(void);
 
 enum child_kind { CHILD_AGENT, CHILD_UNWINDER };
 
-/* Runs `dftracerd agent` or `unwinder` with these as descriptors 3, 4 and 5. Returns its pid, or -errno. */
+/* Runs `dftracerd agent` or `unwinder` with these as descriptors 3, 4 and 5. Returns its pid, or
+ * -errno. */
 pid_t spawner_spawn(enum child_kind kind, const int descriptors[3]);

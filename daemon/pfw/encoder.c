@@ -73,14 +73,16 @@ static char *put_stack(char *out, const struct event_stack *stack, uint64_t hash
         out = put_hash_arg(out, "stack_hash", hash);
     if (stack->text && stack->is_cut)
         out = put_number_arg(out, "stack_cut", 1);
-    return stack->gil_holder[view] ? put_number_arg(out, "gil_holder", stack->gil_holder[view]) : out;
+    return stack->gil_holder[view] ? put_number_arg(out, "gil_holder", stack->gil_holder[view])
+                                   : out;
 }
 
 static void encode_span(struct trace *trace, const struct event *event,
                         const struct event_view *view)
 {
     uint64_t program = view->program ? trace_name_string(trace, view->program) : 0;
-    uint64_t stack = event->stack && event->stack->text ? trace_name_stack(trace, event->stack->text) : 0;
+    uint64_t stack =
+        event->stack && event->stack->text ? trace_name_stack(trace, event->stack->text) : 0;
     char *out = line_begin(trace, room_for(event));
 
     out = line_begin_args(trace, put_title(out, event), view->tid);

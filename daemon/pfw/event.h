@@ -67,9 +67,9 @@ struct event {
     const struct target *target, *peer; /* either may be NULL */
     const struct arg *args;
     uint32_t arg_count;
-    uint32_t text_size;             /* of all its strings that are the program's */
-    uint64_t bytes, storage_bytes;  /* for the totals */
-    const char *syscall, *via, *op; /* constants or NULL, which a sum has too */
-    const struct call_sums *sums;   /* if it stands for many calls */
+    uint32_t text_size;              /* of all its strings that are the program's */
+    uint64_t bytes, storage_bytes;   /* for the totals */
+    const char *syscall, *via, *op;  /* constants or NULL, which a sum has too */
+    const struct call_sums *sums;    /* if it stands for many calls */
     const struct event_stack *stack; /* if it should have one */
 };

@@ -225,8 +225,13 @@ static void deliver_to(struct member *member, const struct event *event)
 {
     const struct place *place = member->entry;
     const struct target *target = event->target;
-    struct event_view view = {
-        event->tid[place->view % VIEWS], event->flags, event->start_ns, NULL, NULL, NULL, place->view % VIEWS};
+    struct event_view view = {event->tid[place->view % VIEWS],
+                              event->flags,
+                              event->start_ns,
+                              NULL,
+                              NULL,
+                              NULL,
+                              place->view % VIEWS};
     enum outcome outcome = OUTCOME_KEPT;
 
     if (event->start_ns >= LOAD(member->recording->stop_ns) ||

@@ -202,8 +202,8 @@ size_t member_weigh(struct member *member)
 
         if (trace) {
             text += trace->size + sums_size(trace);
-            size += sizeof(*trace) + trace->capacity + sums_size(trace) + trace->names_size + HASH_COUNT(trace->stacks) * sizeof(struct named_stack) +
-                    trace->end_size;
+            size += sizeof(*trace) + trace->capacity + sums_size(trace) + trace->names_size +
+                    HASH_COUNT(trace->stacks) * sizeof(struct named_stack) + trace->end_size;
         }
     }
     if (size != member->counted_size)

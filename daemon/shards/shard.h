@@ -13,7 +13,7 @@ struct errand {
     uint32_t process; /* 0 for all the recording's */
     member_visitor *visit;
     void *argument;
-    bool end; /* then the member ends, and its process leaves the recording */
+    bool end;        /* then the member ends, and its process leaves the recording */
     bool is_patient; /* it waits, as `end` does, for the events that layers hold back */
     bool visited, done;
     uint64_t due_ns;

@@ -214,19 +214,20 @@ void binaries_trim(void)
             forget_points(binary);
 }
 
-#define foreach_load(segment, binary)                                \
-    for (const Elf64_Phdr *segment = (binary)->segments;             \
+#define foreach_load(segment, binary)                                                  \
+    for (const Elf64_Phdr *segment = (binary)->segments;                               \
          segment && segment < (binary)->segments + (binary)->segment_count; segment++) \
         if (segment->p_type == PT_LOAD)
 
 bool binary_place(const struct binary *binary, uint64_t offset, uint64_t size, uint64_t *address)
 {
-    foreach_load (segment, binary)
-        if ((segment->p_flags & PF_X) && segment->p_offset < offset + size &&
-            offset < segment->p_offset + segment->p_filesz) {
-            *address = segment->p_vaddr + offset - segment->p_offset;
-            return true;
-        }
+    foreach_load(segment, binary) if ((segment->p_flags & PF_X) &&
+                                      segment->p_offset < offset + size &&
+                                      offset < segment->p_offset + segment->p_filesz)
+    {
+        *address = segment->p_vaddr + offset - segment->p_offset;
+        return true;
+    }
     return false;
 }
 
@@ -237,12 +238,12 @@ static bool fits(uint64_t at, uint64_t size, uint64_t room)
 
 bool binary_read(const struct binary *binary, uint64_t address, void *buffer, size_t size)
 {
-    foreach_load (segment, binary)
-        if (fits(segment->p_offset, segment->p_filesz, binary->size) &&
-            fits(address - segment->p_vaddr, size, segment->p_filesz)) {
-            memcpy(buffer, binary->bytes + segment->p_offset + (address - segment->p_vaddr), size);
-            return true;
-        }
+    foreach_load(segment, binary) if (fits(segment->p_offset, segment->p_filesz, binary->size) &&
+                                      fits(address - segment->p_vaddr, size, segment->p_filesz))
+    {
+        memcpy(buffer, binary->bytes + segment->p_offset + (address - segment->p_vaddr), size);
+        return true;
+    }
     return false;
 }
 

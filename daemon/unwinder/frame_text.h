@@ -1,4 +1,5 @@
-/* Frames as text. Each function writes at most FRAME_TEXT_MAX bytes, and returns the NUL's place. */
+/* Frames as text. Each function writes at most FRAME_TEXT_MAX bytes, and returns the NUL's place.
+ */
 #pragma once
 
 #define FRAME_TEXT_MAX 1280

@@ -116,20 +116,24 @@ static void index_units(struct lines *lines)
     lines->is_indexed = true;
 }
 
-#define foreach_child(child, parent) \
-    for (int end_ = dwarf_child(parent, &(child)); !end_; end_ = dwarf_siblingof(&(child), &(child)))
+#define foreach_child(child, parent)                      \
+    for (int end_ = dwarf_child(parent, &(child)); !end_; \
+         end_ = dwarf_siblingof(&(child), &(child)))
 
 /* A lambda's code may be described inside its class, inside another function. */
-static void index_functions(struct unit *unit, Dwarf_Die *parent, int depth) /* NOLINT(*recursion) */
+static void index_functions(struct unit *unit, Dwarf_Die *parent,
+                            int depth) /* NOLINT(*recursion) */
 {
     Dwarf_Die child;
 
-    foreach_child (child, parent) {
+    foreach_child(child, parent)
+    {
         int tag = dwarf_tag(&child);
 
         if (tag == DW_TAG_subprogram)
             add_ranges(&unit->functions, &child, unit);
-        if (depth < NESTING_MAX && tag != DW_TAG_inlined_subroutine && dwarf_haschildren(&child) > 0)
+        if (depth < NESTING_MAX && tag != DW_TAG_inlined_subroutine &&
+            dwarf_haschildren(&child) > 0)
             index_functions(unit, &child, depth + 1);
     }
 }
@@ -139,7 +143,8 @@ static bool descend(Dwarf_Die *scope, uint64_t address)
 {
     Dwarf_Die child;
 
-    foreach_child (child, scope) {
+    foreach_child(child, scope)
+    {
         int tag = dwarf_tag(&child);
 
         if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&

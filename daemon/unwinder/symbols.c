@@ -13,7 +13,8 @@ struct symbols {
     size_t count;
     const char *names;
     size_t names_size;
-    /* The functions that touch each span of addresses. Sorting libtorch's takes ten times as long. */
+    /* The functions that touch each span of addresses. Sorting libtorch's takes ten times as long.
+     */
     uint32_t *functions;
     size_t starts[BUCKETS + 2];
 };

@@ -34,9 +34,8 @@ static void on_crash(int signal __attribute__((unused)))
 static bool main_thread_waits_for_cpu(void)
 {
     char text[128];
-    const char *end = proc_read(AT_FDCWD, "/proc/self/stat", text, sizeof(text)) > 0
-                          ? strrchr(text, ')')
-                          : NULL;
+    const char *end =
+        proc_read(AT_FDCWD, "/proc/self/stat", text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
 
     return end && starts_with(end, ") R");
 }

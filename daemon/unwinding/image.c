@@ -166,7 +166,8 @@ static struct visit *visit(struct image *image, uint64_t id, struct visit plan)
 {
     if (now_ns() < image->stuck_until_ns)
         return NULL;
-    AUTO_CLOSE int proc = id == image->id ? image_open_proc(image) : open_process(IMAGE_PROCESS(id));
+    AUTO_CLOSE int proc =
+        id == image->id ? image_open_proc(image) : open_process(IMAGE_PROCESS(id));
 
     plan.proc = proc;
     plan.user = image->user;
@@ -255,7 +256,8 @@ bool image_catch_up(struct image *image, uint32_t mappings)
 
 int image_open_memory(struct image *image)
 {
-    AUTO_VISIT struct visit *made = visit(image, image->id, (struct visit){.purpose = VISIT_MEMORY});
+    AUTO_VISIT struct visit *made =
+        visit(image, image->id, (struct visit){.purpose = VISIT_MEMORY});
 
     return made ? take_fd(&made->fd) : -ESRCH;
 }

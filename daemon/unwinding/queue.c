@@ -83,7 +83,8 @@ static void unwind(struct queue *queue, struct image *image, struct chore *chore
     if (LOAD(chore->references) == 1) /* its events have gone on without it */
         return;
     request->has_registers = image_catch_up(image, request->mappings);
-    chore->unwound = unwinder_unwind(&queue->unwinder, image, PARCEL_SNAPSHOT, request, chore->size);
+    chore->unwound =
+        unwinder_unwind(&queue->unwinder, image, PARCEL_SNAPSHOT, request, chore->size);
     chore->note = image->note ? copy_string(image->note) : NULL;
 }
 

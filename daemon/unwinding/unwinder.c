@@ -125,9 +125,10 @@ static int await(struct unwinder *unwinder, struct image *image, enum parcel_kin
                  size_t least_size, struct parcel *parcel)
 {
     for (int asked = 0; asked < FILES_ASKED_MAX; asked++) {
-        int result = (unwinder->deadline_ns ? limit_waiting(unwinder) : 0)
-                         ?: parcel_receive(unwinder->socket,
-                                           sizeof(struct stack_answer) + STACK_TEXT_MAX, false, parcel);
+        int result =
+            (unwinder->deadline_ns ? limit_waiting(unwinder) : 0)
+                ?: parcel_receive(unwinder->socket, sizeof(struct stack_answer) + STACK_TEXT_MAX,
+                                  false, parcel);
 
         if (result || (parcel->kind == kind && parcel->size >= least_size))
             return result;
@@ -171,8 +172,9 @@ static void take_interpreter(struct image *image, struct interpreter_answer *ans
     answer->note[NOTE_MAX - 1] = '\0';
     if (*answer->note && !image->note)
         image->note = copy_string(answer->note);
-    if (image->proc < 0 && (answer->news == INTERPRETER_FOUND ||
-                            (answer->news == INTERPRETER_INHERITED && !kernel_has_layout(image->id))))
+    if (image->proc < 0 &&
+        (answer->news == INTERPRETER_FOUND ||
+         (answer->news == INTERPRETER_INHERITED && !kernel_has_layout(image->id))))
         kernel_set_layout(image->id, &answer->layout);
 }
 
@@ -184,7 +186,7 @@ static int introduce(struct unwinder *unwinder, struct image *image)
         (now_ns() < unwinder->resting_until_ns ||
          overdue_work_of(UNWINDING_FOR(unwinder->user.uid)) >= UNREAPED_MAX))
         return -ENOTCONN;
-    int result = unwinder->socket < 0     ? start(unwinder, image)
+    int result = unwinder->socket < 0    ? start(unwinder, image)
                  : unwinder->deadline_ns ? limit_waiting(unwinder)
                                          : 0;
 
@@ -233,8 +235,9 @@ void unwinder_learn(struct unwinder *unwinder, struct image *image, const void *
 {
     const struct iovec parts[] = {PART(image->id), {(void *)bytes, size}};
 
-    has_died_helpfully(unwinder, introduce(unwinder, image)
-                                     ?: parcel_send(unwinder->socket, PARCEL_LEARN, parts, 2, NULL));
+    has_died_helpfully(unwinder,
+                       introduce(unwinder, image)
+                           ?: parcel_send(unwinder->socket, PARCEL_LEARN, parts, 2, NULL));
 }
 
 void unwinder_forget(struct unwinder *unwinder, const struct image *image)

@@ -18,8 +18,8 @@ struct visit {
     uint64_t start, end; /* of the mapping whose file is wanted */
     /* What it brings. */
     int fd;
-    char *maps; /* the executable lines */
-    uint64_t program_code;     /* an address of the program's own code */
+    char *maps;            /* the executable lines */
+    uint64_t program_code; /* an address of the program's own code */
 };
 
 /*
