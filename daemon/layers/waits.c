@@ -182,7 +182,7 @@ static void tend(struct process *process, uint64_t time_ns)
     uint8_t watchers =
         watch ? open_places(process, watch, LAYER_BIT(WAITS) | LAYER_BIT(STACKS)) : 0;
 
-    if (!watchers)
+    if (!watchers || process->ending) /* it may linger for its stacks */
         return;
     uint8_t audience = open_places(process, watch, LAYER_BIT(WAITS));
 
