@@ -372,6 +372,10 @@ struct sched_entity {
     struct cfs_rq *cfs_rq;
 };
 
+struct sched_info {
+    unsigned long long last_arrival, last_queued;
+};
+
 struct cfs_bandwidth {
     __s64 period;
     __u64 quota, throttled_time;
@@ -388,6 +392,7 @@ struct task_struct {
     int on_cpu;
     unsigned long nvcsw, nivcsw, maj_flt, min_flt;
     struct sched_entity se;
+    struct sched_info sched_info;
     struct task_group *sched_task_group;
     struct thread_struct thread;
     struct thread_info thread_info;

@@ -265,7 +265,7 @@ static __always_inline bool take_scheduled(struct scheduled *thread, struct task
     thread->slot = find_schedule(task->pid);
     thread->schedule = schedule_at(thread->slot);
     if (thread->schedule && thread->schedule->process == thread->process->serial &&
-        thread->schedule->birth_ns == task->start_time) {
+        thread->schedule->task == (__u64)task && thread->schedule->birth_ns == task->start_time) {
         if (thread->schedule->changes != thread->process->changes)
             refresh_schedule(thread->slot);
         return true;
@@ -285,7 +285,8 @@ static __always_inline bool find_scheduled(struct scheduled *thread)
         return false;
     thread->slot = find_schedule(ids);
     thread->schedule = schedule_at(thread->slot);
-    return thread->schedule && thread->schedule->process == thread->process->serial;
+    return thread->schedule && thread->schedule->process == thread->process->serial &&
+           thread->schedule->task == (__u64)current_task();
 }
 
 VERIFIED_ONCE int release_schedule(__u32 slot)

@@ -35,6 +35,7 @@ static __always_inline void note_call(struct schedule *schedule, __u32 flags)
     wait->nr = call_of_task(schedule->task, schedule->registers, flags);
     wait->stack_ns = 0;
     wait->waker.kind = WAKER_UNKNOWN;
+    wait->waker.host_tid = 0;
 }
 
 VERIFIED_ONCE int begin_wait_record(__u32 slot, __u32 owner)
@@ -98,25 +99,6 @@ static __always_inline void send_pending_wait(struct scheduled *thread, const __
     }
     measure_thread(thread->slot, false);
     submit_wait(thread->slot, owner, stack_ns);
-}
-
-static __always_inline void leave_cpu(struct scheduled *thread, __u32 task_state, __u64 now,
-                                      const bool with_stacks)
-{
-    struct schedule *schedule = thread->schedule;
-
-    if (schedule->is_pending)
-        send_pending_wait(thread, SCRATCH_SWITCH, with_stacks);
-    if (task_state & TASK_DEAD)
-        measure_thread(thread->slot, false);
-    schedule->spent_ns[THREAD_RUNNING] += begin_change(schedule, now);
-    schedule->wait.asleep_ns = schedule->wait.woken_ns = now;
-    note_call(schedule, flags_of_sleep(task_state));
-    end_change(schedule, task_state & TASK_DEAD ? THREAD_ENDED
-                         : task_state           ? THREAD_SLEEPING
-                                                : THREAD_RUNNABLE);
-    if (with_stacks && !(task_state & TASK_DEAD) && (!task_state || schedule->wait.nr < 0))
-        schedule->wait.stack_ns = stack_on_leaving(thread, now);
 }
 
 /* A sum that the daemon has taken all of is free. With none free, the last takes any sleep. */
@@ -192,30 +174,55 @@ static __always_inline void handle_waking(struct task_struct *task, void *contex
 }
 
 /* It has no hook of its own coming soon, so the record goes now, from the task before it. */
-VERIFIED_ONCE int send_wait_outside_call(__u32 slot)
+VERIFIED_ONCE int send_wait_outside_call(__u32 slot, __u32 owner)
 {
     struct schedule *schedule = schedule_at(slot);
 
     if (!schedule)
         return 0;
-    begin_wait_record(slot, SCRATCH_SWITCH);
+    begin_wait_record(slot, owner);
     if (schedule->wait.asleep_ns < schedule->wait.woken_ns && schedule->wait.nr < 0 &&
-        !(schedule->wait.flags & WAIT_STOPPED))
-        describe_fault(SCRATCH_SWITCH, schedule->registers);
+        !(schedule->wait.flags & WAIT_STOPPED) && schedule->task != bpf_get_current_task())
+        describe_fault(owner, schedule->registers);
     measure_thread(slot, false);
-    return submit_wait(slot, SCRATCH_SWITCH, schedule->wait.stack_ns);
+    return submit_wait(slot, owner, schedule->wait.stack_ns);
 }
 
-static __always_inline void take_cpu(struct scheduled *thread, __u64 now)
+/* When the scheduler itself noted that the thread was queued, or got its CPU; or else `now`. */
+VERIFIED_ONCE __u64 time_by_scheduler(__u32 slot, __u32 of_queueing, __u64 now)
+{
+    struct schedule *schedule = schedule_at(slot);
+    struct task_struct *task = schedule ? (struct task_struct *)schedule->task : NULL;
+
+    if (!schedule || !bpf_core_field_exists(task->sched_info.last_queued) ||
+        !bpf_core_field_exists(task->se.cfs_rq))
+        return now;
+    __u64 noted = of_queueing ? BPF_CORE_READ(task, sched_info.last_queued)
+                              : BPF_CORE_READ(task, sched_info.last_arrival);
+    __u64 clock = BPF_CORE_READ(task, se.cfs_rq, rq, clock);
+
+    if (!noted || noted > clock)
+        return now;
+    return clock - noted < now - schedule->since_ns ? now - (clock - noted) : schedule->since_ns;
+}
+
+/* It was woken on its way off the CPU, or the kernel has skipped the hook. */
+VERIFIED_ONCE int wake_unseen(__u32 slot, __u64 now)
+{
+    struct scheduled thread = {.slot = slot, .schedule = schedule_at(slot)};
+
+    if (thread.schedule)
+        wake(&thread, WAKER_UNKNOWN, time_by_scheduler(slot, true, now));
+    return 0;
+}
+
+static __always_inline void take_cpu(struct scheduled *thread, __u32 owner, __u64 now)
 {
     struct schedule *schedule = thread->schedule;
     struct wait *wait = &schedule->wait;
-    bool has_slept = schedule->state == THREAD_RUNNABLE && wait->waker.kind != WAKER_UNKNOWN;
 
-    /* It was first watched just as it left the CPU. */
-    if (schedule->state == THREAD_RUNNING)
-        wake(thread, WAKER_UNKNOWN, now);
-    /* If it still counts as sleeping, it was woken on its way off the CPU. */
+    if (schedule->state != THREAD_RUNNABLE)
+        wake_unseen(thread->slot, now);
     __u64 ns = begin_change(schedule, now);
 
     schedule->spent_ns[THREAD_RUNNABLE] += ns;
@@ -231,13 +238,44 @@ static __always_inline void take_cpu(struct scheduled *thread, __u64 now)
     end_change(schedule, THREAD_RUNNING);
     if (!is_long)
         return;
-    if (has_slept && wait->nr >= 0) {
+    if (wait->waker.host_tid && wait->nr >= 0) { /* it has slept */
         schedule->wait_ip = READ(pt_regs, schedule->registers, IP_FIELD);
         schedule->wait_sp = READ(pt_regs, schedule->registers, sp);
         schedule->is_pending = true;
     } else {
-        send_wait_outside_call(thread->slot);
+        send_wait_outside_call(thread->slot, owner);
     }
+}
+
+/* The current thread was not seen to get its CPU. Some sandboxes hide their own tasks' switches. */
+VERIFIED_ONCE int take_cpu_late(__u32 slot, __u32 owner, __u64 now)
+{
+    struct scheduled thread = {.slot = slot, .schedule = schedule_at(slot)};
+
+    if (thread.schedule)
+        take_cpu(&thread, owner, time_by_scheduler(slot, false, now));
+    return 0;
+}
+
+static __always_inline void leave_cpu(struct scheduled *thread, __u32 task_state, __u64 now,
+                                      const bool with_stacks)
+{
+    struct schedule *schedule = thread->schedule;
+
+    if (schedule->state != THREAD_RUNNING)
+        take_cpu_late(thread->slot, SCRATCH_SWITCH, now);
+    if (schedule->is_pending)
+        send_pending_wait(thread, SCRATCH_SWITCH, with_stacks);
+    if (task_state & TASK_DEAD)
+        measure_thread(thread->slot, false);
+    schedule->spent_ns[THREAD_RUNNING] += begin_change(schedule, now);
+    schedule->wait.asleep_ns = schedule->wait.woken_ns = now;
+    note_call(schedule, flags_of_sleep(task_state));
+    end_change(schedule, task_state & TASK_DEAD ? THREAD_ENDED
+                         : task_state           ? THREAD_SLEEPING
+                                                : THREAD_RUNNABLE);
+    if (with_stacks && !(task_state & TASK_DEAD) && (!task_state || schedule->wait.nr < 0))
+        schedule->wait.stack_ns = stack_on_leaving(thread, now);
 }
 
 static __always_inline void handle_switch(bool is_preempted, struct task_struct *previous,
@@ -252,7 +290,7 @@ static __always_inline void handle_switch(bool is_preempted, struct task_struct 
         leave_cpu(&thread, state, now = bpf_ktime_get_ns(), with_stacks);
     }
     if (take_scheduled(&thread, next, THREAD_RUNNABLE))
-        take_cpu(&thread, now ?: bpf_ktime_get_ns());
+        take_cpu(&thread, SCRATCH_SWITCH, now ?: bpf_ktime_get_ns());
 }
 
 static __always_inline void handle_call_end(__s64 ret, const bool with_stacks)
@@ -261,6 +299,8 @@ static __always_inline void handle_call_end(__s64 ret, const bool with_stacks)
 
     if (!find_scheduled(&thread))
         return;
+    if (thread.schedule->state != THREAD_RUNNING)
+        take_cpu_late(thread.slot, SCRATCH_CALL_END, bpf_ktime_get_ns());
     if (thread.schedule->is_pending)
         send_pending_wait(&thread, SCRATCH_CALL_END, with_stacks);
     if (with_stacks)

@@ -46,6 +46,12 @@ struct loss {
 struct process *process_new(struct share *share, const struct process_entry *entry);
 void process_free(struct process *process);
 
+/* When it ended, or else now. */
+static inline uint64_t process_end_ns(const struct process *process)
+{
+    return LOAD(process->entry->fate) ? process->entry->end_ns : now_ns();
+}
+
 static inline bool process_has_had(const struct process *process, enum layer_id layer)
 {
     foreach_place (place, process->audience)

@@ -238,14 +238,14 @@ static int read_wait(struct process *process, const void *bytes, size_t size)
 
 /* The wait that is under way, or that has ended too late for its record to have been read. */
 static bool take_last_wait(const struct thread_times *thread, const struct schedule *schedule,
-                           struct wait *wait)
+                           uint64_t end_ns, struct wait *wait)
 {
     *wait = schedule->wait;
     wait->flags |= schedule->is_clipped * WAIT_CLIPPED;
     if (schedule->state == THREAD_SLEEPING)
-        wait->woken_ns = wait->resumed_ns = now_ns();
+        wait->woken_ns = wait->resumed_ns = end_ns;
     else if (schedule->state == THREAD_RUNNABLE)
-        wait->resumed_ns = now_ns();
+        wait->resumed_ns = end_ns;
     return schedule->state == THREAD_SLEEPING || schedule->state == THREAD_RUNNABLE ||
            (schedule->state == THREAD_RUNNING && wait->number != thread->last_wait);
 }
@@ -260,10 +260,10 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
     struct wait wait;
 
     scheduler_read(thread->slot, &schedule);
-    if (!take_last_wait(thread, &schedule, &wait))
+    if (!take_last_wait(thread, &schedule, process_end_ns(process), &wait))
         return;
     struct wait_facts facts = {&wait, &(struct wait_site){.nr = wait.nr}, NULL, &target,
-                               schedule.state != THREAD_RUNNING};
+                               schedule.state != THREAD_RUNNING && !LOAD(process->entry->fate)};
     AUTO_CLOSE int task = proc_open_thread(proc, schedule.daemon_tid);
     uint32_t version = schedule.version;
 
@@ -297,10 +297,10 @@ static void conclude(struct process *process, uint8_t audience, struct sleeper *
     survey_threads(process, watch, has_ended ? 0 : audience);
     meet_threads(process, watch);
     for (struct thread_times *thread = watch->threads; thread; thread = thread->hh.next) {
-        if (waiting && !has_ended)
+        if (waiting)
             write_last_wait(process, waiting, proc, thread, sleepers);
         thread_times_write(process, unpaused(process, watch->audience), thread,
-                           has_ended ? process->entry->end_ns : now_ns(), true, &schedule);
+                           process_end_ns(process), true, &schedule);
         thread->introduced &= ~audience;
     }
     watch->concluded |= audience;

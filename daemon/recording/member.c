@@ -272,7 +272,7 @@ void member_finalize(struct member *member)
 void member_end(struct member *member)
 {
     struct process *process = member->process;
-    uint64_t end_ns = LOAD(process->entry->fate) ? process->entry->end_ns : now_ns();
+    uint64_t end_ns = process_end_ns(process);
 
     settle_accounts(member, end_ns);
     mark_left_out(member);

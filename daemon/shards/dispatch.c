@@ -128,7 +128,7 @@ bool dispatch_catch_up(struct process *process, uint64_t progress_ns)
 
 static void settle(struct process *process, uint8_t audience)
 {
-    uint64_t end_ns = LOAD(process->entry->fate) ? process->entry->end_ns : now_ns();
+    uint64_t end_ns = process_end_ns(process);
 
     layers_settle(process, audience);
     deliver_loss(process, process_take_loss(process, end_ns), NULL);

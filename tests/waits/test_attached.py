@@ -109,7 +109,7 @@ def test_a_killed_process_has_its_last_wait_and_its_signal(tracer):
     assert 100_000 < totals(trace, "process")[0]["args"]["resident_bytes"] < 100_000_000
 
 
-def test_a_thread_that_never_leaves_its_cpu_or_execs_is_counted_once(tracer):
+def test_a_thread_that_execs_goes_on_under_its_new_id(tracer):
     code = "import os, threading, time\nprint(flush=True); input()\n"
     code += "threading.Thread(target=os.execvp, args=('cat', ['cat'])).start(); time.sleep(99)"
     job = tracer.spawn(sys.executable, "-c", code)
