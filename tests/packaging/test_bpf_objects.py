@@ -25,8 +25,9 @@ def frame_size(code):
 
 
 @pytest.mark.parametrize("architecture", ["x86", "arm64"])
-def test_the_portable_programs_leave_room_on_linux_6_1s_stack(architecture):
-    code = functions(architecture, "portable")
+@pytest.mark.parametrize("name", ["tracer", "scheduler", "look"])
+def test_the_portable_programs_leave_room_on_linux_6_1s_stack(architecture, name):
+    code = functions(architecture, "portable", name)
 
     @functools.cache
     def deepest(name):

@@ -71,7 +71,7 @@ $(VM_PROGRAMS):
 # The guest reads it as a disk. It has the tracer's own tests too, to run them on that kernel.
 GUEST_TESTS := tests/pytest.ini tests/conftest.py tests/vm/before_6_0.py tests/vm/start-slurm.sh \
 	$(wildcard bpf/*_table.h) \
-	$(wildcard tests/support/*.py tests/integration/*.py tests/regions/*.py)
+	$(wildcard tests/support/*.py tests/integration/*.py tests/regions/*.py tests/waits/*.py)
 GUEST_PROGRAMS := $(WORKLOADS) $(REGION_TEST_PROGRAMS)
 $(VM)/payload.tar: $(BUILD)/deb/.ready $(VM_PROGRAMS) $(GUEST_PROGRAMS) $(GUEST_TESTS)
 	$(call say,TAR,$@)

@@ -45,6 +45,11 @@ def test_regions_are_recorded(guest, variant):
     assert passes(guest, variant, REGIONS, "fork_and_exec or three_copies or deleted") >= 5
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_waits_are_recorded(guest, variant):
+    assert passes(guest, variant, "tests/waits", f"(every_ or hung) and {variant}") == 3
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_regions_are_recorded_in_every_mode(guest, variant):

@@ -36,6 +36,13 @@ mapped[5 * mmap.PAGESIZE + 1]
 print(flush=True); input()
 """
 
+NAPS = """
+import time
+while input("\\n"):
+    for _ in range(10):
+        time.sleep(0.005)
+"""
+
 
 def test_a_hung_job_has_every_threads_wait_flagged(each_tracer):
     tracer, folder = each_tracer, each_tracer.folder
@@ -125,8 +132,7 @@ def test_a_thread_that_execs_goes_on_under_its_new_id(tracer):
 
 
 def test_overlapping_recordings_each_have_their_own_floor_and_layers(tracer):
-    code = "import time\nwhile input():\n    for _ in range(10): time.sleep(0.005)\n    print(flush=True)"
-    job = tracer.spawn(sys.executable, "-uc", "print()\n" + code)
+    job = tracer.spawn(sys.executable, "-uc", NAPS)
     job.stdout.readline()
     wait_for_sleep(job.pid)
 

@@ -1,0 +1,156 @@
+"""What the waits and stacks layers cost, beside py-spy and perf.
+
+usage: waits.py [ROUNDS]
+
+Each round times every contender once, on one long-lived process, in a shuffled order.
+"""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measure import goal, interleave, ratios, spread
+from support.tracer import BUILD, VARIANTS, VENVS, Service, Tracer
+from support.traces import load_traces
+
+ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+BOTH = ("--layers", "waits,stacks")
+UNHOOK_SECONDS = 1.2  # the core's hooks stay for a second after the last recording
+SETTLE_SECONDS = 1  # for a tool to attach, and to read the job's libraries
+TRAINING = f"""
+import sys, time, pathlib, torch
+sys.path.insert(0, {str(Path(__file__).parents[2] / "docs/examples")!r})
+import train_cnn
+samples = train_cnn.Samples(train_cnn.write_samples(pathlib.Path("data"), 512))
+loader = torch.utils.data.DataLoader(samples, 32, num_workers=2, persistent_workers=True)
+model = train_cnn.Net()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+for line in sys.stdin:
+    start = time.perf_counter()
+    train_cnn.train(model, loader, optimizer)
+    print(time.perf_counter() - start, flush=True)
+"""
+
+
+def one_round(job):
+    job.stdin.write("\n")
+    return float(job.stdout.readline())
+
+
+@contextlib.contextmanager
+def recording(tracer, pid, *flags):
+    started = tracer.start(pid, ("-o", "out/t", "-d", "data", *flags))
+    yield
+    tracer.ctl("stop", started)
+
+
+def context_switches(variant):
+    """The ns that the layers add to a switch of the job, of a neighbour, and once they are off."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Service(variant) as service,
+        Tracer(folder, service.socket) as tracer,
+    ):
+        job, neighbour = (tracer.spawn(BUILD / "tests/bench/switches") for _ in range(2))
+
+        def both_jobs():
+            return one_round(job), one_round(neighbour)
+
+        def with_layers():
+            with recording(tracer, job.pid, *BOTH):
+                return both_jobs()
+
+        def after_layers():
+            with recording(tracer, job.pid, *BOTH):
+                pass
+            return both_jobs()
+
+        with recording(tracer, job.pid):
+            contenders = {"off": both_jobs, "on": with_layers, "after": after_layers}
+            ns = interleave(contenders, ROUNDS)
+        assert not any(trace.lost for trace in tracer.traces())
+
+    def added(name, who):
+        return spread(a[who] - b[who] for a, b in zip(ns[name], ns["off"]))
+
+    print(f"{variant}: a switch takes {spread(each[1] for each in ns['off']):.0f} ns without them")
+    return added("on", 0), added("on", 1), added("after", 0)
+
+
+def training():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Service() as service,
+        Tracer(folder, service.socket) as tracer,
+    ):
+        site = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(BUILD / "python/site")}
+        job = tracer.spawn(sys.executable, "-c", TRAINING, env=site)
+        one_round(job), one_round(job)
+        rates = []
+
+        def epochs():
+            one_round(job)
+            return one_round(job)
+
+        def untraced():
+            time.sleep(UNHOOK_SECONDS)
+            return epochs()
+
+        def ours():
+            with recording(tracer, job.pid, *BOTH):
+                time.sleep(SETTLE_SECONDS)
+                start = time.monotonic()
+                seconds = epochs()
+                busy = time.monotonic() - start
+            traces = load_traces(tracer.out)
+            assert not any(trace.lost for trace in traces)
+            assert all(trace.named("sample") and trace.named("sleep") for trace in traces)
+            rates.append(max(trace.path.stat().st_size for trace in traces) / busy / 1000)
+            for trace in traces:
+                trace.path.unlink()
+            return seconds
+
+        def beside(*command):
+            time.sleep(UNHOOK_SECONDS)
+            tool = tracer.spawn(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            time.sleep(SETTLE_SECONDS)
+            seconds = epochs()
+            assert tool.poll() is None, f"{command[0]} has failed"
+            tool.send_signal(signal.SIGINT)
+            tool.wait()
+            return seconds
+
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        pids = ",".join([str(job.pid), *children])
+        spy = (VENVS / "py-spy/bin/py-spy", "record", "-r", 49, "-s", "--idle", "--native")
+        perf = ("perf", "record", "-F", 49, "--call-graph", "dwarf", "--no-buildid")
+        contenders = {
+            "untraced": untraced,
+            "ours": ours,
+            "py-spy": lambda: beside(*spy, "-o", "spy.svg", "-p", job.pid),
+            "perf record": lambda: beside(*perf, "-o", "perf.data", "-p", pids),
+        }
+        seconds = interleave(contenders, ROUNDS)
+    for name in ("py-spy", "perf record"):
+        print(f"PyTorch under {name}: {ratios(seconds[name], seconds['untraced']):.3f} of untraced")
+    slowdown = ratios(seconds["ours"], seconds["untraced"])
+    goal("PyTorch with waits and stacks, of the untraced time", 1.02, slowdown, spec=".3f")
+    goal("KB a second that its busiest process then writes", 20, spread(rates), spec=".1f")
+
+
+added = {variant: context_switches(variant) for variant in VARIANTS}
+for index, (whose, limit) in enumerate(
+    [("of the job", 300), ("of a neighbour", 100), ("once no recording asks", 0)]
+):
+    goal(
+        f"ns that waits and stacks add to a context switch {whose}",
+        limit,
+        *(added[variant][index] for variant in VARIANTS),
+        spec=".0f",
+        within_noise=not limit,
+    )
+training()
