@@ -6,7 +6,7 @@ import signal
 import textwrap
 
 import pytest
-from support.holdings import holdings, map_entries, wait_for_holdings
+from support.holdings import holdings, map_entries, memory, wait_for_holdings
 from support.tracer import WORKLOADS, wait_until
 from support.traces import totals, writes
 from support.users import BOB, recorded_load
@@ -149,29 +149,57 @@ def test_the_table_of_muted_files(alice):
     assert (len(alice.trace().named("fsync")), alice.trace().lost) == (50, 0)
 
 
-LONG_NAMES = """
+IN_A_LONG_FOLDER = """
         os.chdir("data")
         for _ in range(15):
             os.mkdir("d" * 250), os.chdir("d" * 250)
-""" + holding_files(60_000, ".")
+"""
+# Capture keeps the name of each open file, and a recording keeps each name that a trace has.
+LONG_NAMES_HELD_OPEN = IN_A_LONG_FOLDER + holding_files(60_000, ".")
+LONG_NAMES_IN_THE_TRACE = f"""{IN_A_LONG_FOLDER}
+        for number in range(2000):
+            os.access(str(number), os.F_OK)
+"""
 
 
 @pytest.mark.parametrize(
-    ("config", "reason"),
-    [("memory_max: 250M", "memory_max"), ("limits: {memory: 3M}", "limits.memory")],
+    ("config", "script", "reason"),
+    [
+        ("memory_max: 250M", LONG_NAMES_HELD_OPEN, "memory_max"),
+        ("limits: {memory: 8M}", LONG_NAMES_IN_THE_TRACE, "limits.memory"),
+    ],
+    ids=["memory_max", "limits.memory"],
 )
-def test_the_user_who_takes_the_memory_is_the_one_who_is_stopped(serve, user, config, reason):
+def test_the_user_who_takes_the_memory_is_the_one_who_is_stopped(
+    serve, user, config, script, reason
+):
     service = serve(f"ring_size: 16M\n{config}")
     alice, bob = user(service), user(service, BOB)
     puppet, alices = alice.recorded_puppet()
     for _ in range(4):
         puppet.do("fork", 0, "data/child")
-    bobs = python_job(bob, LONG_NAMES)
+    bobs = python_job(bob, script)
     wait_until(lambda: not bob.recordings())
     assert f"ended early, by the service's {reason}" in bob.ctl("stop", bobs).stderr
     puppet.do("write", 1, "data/f")
     assert "warning" not in alice.ctl("stop", alices).stderr
     assert sum(sum(writes(trace).values()) for trace in alice.traces()) == 5
+
+
+def test_open_files_past_the_allowance_are_their_owners_counted_loss(serve, user):
+    service = serve("limits: {memory: 8M}")
+    alice, bob = user(service), user(service, BOB)
+    puppet, alices = alice.recorded_puppet()
+    before = memory(service)
+    bobs = python_job(bob, IN_A_LONG_FOLDER + holding_files(20_000, "."))
+    assert len(bob.recordings()) == 1
+    assert memory(service) - before < 32 << 20  # the names come to 72 MiB
+    puppet.do("write", 1, "data/f")
+    assert totals(alice.ctl("stop", alices).stderr) == (3, 0)
+    bob.ctl("stop", bobs)
+    traces = bob.traces()
+    opens = sum(len(trace.named("open")) for trace in traces)
+    assert opens < 2000 and opens + sum(trace.lost for trace in traces) >= 20_000
 
 
 def test_requests_that_are_never_reaped_are_bounded_for_their_owner(alice):
