@@ -1,7 +1,7 @@
 #include "cgroup.h"
 
+#include "cgroup_walk.h"
 #include "daemon/kernel/tables.h"
-#include "tenants.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -69,30 +69,31 @@ static int open_any_spelling(const struct caller *caller, const char *path)
     return fd;
 }
 
-struct tenancy {
+struct occupancy {
     uid_t uid;
     bool has_own;
 };
 
 /* Returns 1 at a process of another user. Root's, such as a job's launcher, do not count. */
-static int note_tenant(int proc, void *argument)
+static int note_occupant(int proc, void *argument)
 {
-    struct tenancy *tenancy = argument;
+    struct occupancy *occupancy = argument;
     struct proc_status status;
 
     if (proc_read_status(proc, &status))
         return 0;
-    tenancy->has_own |= status.euid == tenancy->uid;
-    return status.euid != tenancy->uid && status.euid != 0;
+    occupancy->has_own |= status.euid == occupancy->uid;
+    return status.euid != occupancy->uid && status.euid != 0;
 }
 
-/* Batch systems leave a job's cgroup owned by root, so there its tenants decide. */
+/* Batch systems leave a job's cgroup owned by root, so there its processes decide. */
 static bool is_callers(const struct caller *caller, int cgroup, uid_t owner)
 {
-    struct tenancy tenancy = {.uid = caller->user.uid};
+    struct occupancy occupancy = {.uid = caller->user.uid};
 
     return caller->user.privileged || owner == caller->user.uid ||
-           (owner == 0 && !cgroup_each_process(cgroup, note_tenant, &tenancy) && tenancy.has_own);
+           (owner == 0 && !cgroup_each_process(cgroup, note_occupant, &occupancy) &&
+            occupancy.has_own);
 }
 
 static int find_user(int proc, void *uid)

@@ -1,10 +1,10 @@
 #include "enrol.h"
 
+#include "cgroup_walk.h"
 #include "daemon/capture/identity.h"
 #include "daemon/shards/shares.h"
 #include "jobs.h"
 #include "lib/base/deadline.h"
-#include "tenants.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,6 +1,7 @@
 #include "sessions.h"
 
 #include "cgroup.h"
+#include "cgroup_walk.h"
 #include "config.h"
 #include "daemon/kernel/hooks.h"
 #include "daemon/layers/table.h"
@@ -10,7 +11,6 @@
 #include "quotas.h"
 #include "report.h"
 #include "survey.h"
-#include "tenants.h"
 
 #include <malloc.h>
 #include <sys/eventfd.h>

@@ -1,6 +1,6 @@
 # The node's service, as its users meet it.
 
-SERVICE_PROGRAMS := $(addprefix $(BUILD)/tests/service/,puppet gatefs tenants)
+SERVICE_PROGRAMS := $(addprefix $(BUILD)/tests/service/,puppet gatefs cgroup_walk)
 TEST_PROGRAMS += $(SERVICE_PROGRAMS)
 
 $(BUILD)/tests/service/puppet: tests/service/programs/puppet.c
@@ -12,8 +12,8 @@ $(BUILD)/tests/service/gatefs: tests/service/programs/gatefs.c
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) $< $(shell pkg-config --cflags --libs fuse3) -o $@
 tidy/tests/service/programs/gatefs.c: TIDY_FLAGS = $(shell pkg-config --cflags fuse3)
 
-$(BUILD)/tests/service/tenants: $(call program_objects,tests/service/programs/tenants.c \
-		daemon/control/tenants.c lib/base/proc.c lib/base/path.c \
+$(BUILD)/tests/service/cgroup_walk: $(call program_objects,tests/service/programs/cgroup_walk.c \
+		daemon/control/cgroup_walk.c lib/base/proc.c lib/base/path.c \
 		lib/base/basics.c lib/base/text.c)
 	$(call say,LINK,$@)
 	$(Q)$(LINK_PROGRAM) $^ -o $@

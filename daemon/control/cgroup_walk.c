@@ -1,4 +1,4 @@
-#include "tenants.h"
+#include "cgroup_walk.h"
 
 #include "lib/base/proc.h"
 

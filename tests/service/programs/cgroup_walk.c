@@ -1,5 +1,5 @@
 /* members FOLDER: prints the pids that the daemon would find in a cgroup, then the outcome. */
-#include "daemon/control/tenants.h"
+#include "daemon/control/cgroup_walk.h"
 #include "lib/base/proc.h"
 
 #include <fcntl.h>

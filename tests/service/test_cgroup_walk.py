@@ -9,7 +9,7 @@ from support.tracer import BUILD
 
 
 def members(cgroup):
-    output = subprocess.check_output([BUILD / "tests/service/tenants", cgroup], timeout=30)
+    output = subprocess.check_output([BUILD / "tests/service/cgroup_walk", cgroup], timeout=30)
     *pids, outcome = map(int, output.split())
     return pids, outcome
 
