@@ -57,7 +57,7 @@ enum process_fate {
 
 struct place {
     __u32 recording;
-    __u32 lost_before; /* the low bits of the process's count, when it joined */
+    __u32 lost_before; /* the low bits of the process's count, from when it was not listening */
     __u64 joined_ns;
     __u16 layers_ever;
     __u8 view;

@@ -24,7 +24,7 @@ static __always_inline bool take_subject(struct subject *subject, __u32 tid)
 {
     if (find_subject(subject, tid) || begin_subject(subject))
         return true;
-    __sync_fetch_and_add(&subject->process->lost, 1);
+    add_loss(subject->process->serial, 0, 1);
     lose_a_name(subject->process->serial);
     return false;
 }

@@ -3,7 +3,7 @@
 
 #include "state.bpf.h"
 
-#define LOCK_TRIES 32
+#define LOCK_TRIES 512 /* outlasts a command: a hook that gave up would leave a child out */
 #define EXEC_ID(task) ((__u32)BPF_CORE_READ(task, self_exec_id))
 
 /* From here on no hook finds the process. Its slot stays taken until the daemon releases it. */

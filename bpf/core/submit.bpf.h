@@ -44,6 +44,33 @@ static __always_inline void fill_header(struct record_header *header, struct sub
                                      .tid = {thread->tid[0], thread->tid[1]}};
 }
 
+/* The places that may have wanted an event. `finishing` are those of the hook or call under way. */
+static __always_inline __u32 listeners(const struct process_entry *process, __u32 finishing)
+{
+    __u32 audience = finishing & process->admitted;
+
+    for (int layer = 0; layer < LAYER_COUNT; layer++)
+        audience |= process->audiences[layer];
+    return unpaused(process, audience);
+}
+
+/* The other places are let off first, so that the daemon never sees the loss as theirs. */
+VERIFIED_ONCE int add_loss(__u32 serial, __u32 finishing, __u64 events)
+{
+    struct process_entry *process = process_at(serial);
+
+    if (!process)
+        return 0;
+    __u32 others = process->present & ~listeners(process, finishing);
+
+    foreach_place (place, others)
+        __sync_fetch_and_add(&process->places[place].lost_before, events);
+    if (others)
+        order_stores();
+    __sync_fetch_and_add(&process->lost, events);
+    return 0;
+}
+
 static __always_inline void count_loss(struct subject *subject, __u64 events, __u64 start_ns)
 {
     if (!subject->thread->gap_count)
@@ -51,7 +78,7 @@ static __always_inline void count_loss(struct subject *subject, __u64 events, __
     if (!subject->process->loss_start_ns)
         subject->process->loss_start_ns = start_ns;
     subject->thread->gap_count += events;
-    __sync_fetch_and_add(&subject->process->lost, events);
+    add_loss(subject->thread->process, subject->thread->audience, events);
 }
 
 /* Ends the thread's gap once the ring is half empty, so that overload gives few, long gaps. */
@@ -67,6 +94,7 @@ VERIFIED_ONCE int close_gap(__u32 slot)
     if (!ring || ring_backlog(ring) > 4ull * share_at(subject.thread->share)->ring_eighth)
         return false;
     fill_header(&record.header, &subject, RECORD_GAP);
+    record.header.audience = listeners(subject.process, subject.thread->audience);
     record.start_ns = subject.thread->gap_start_ns;
     record.end_ns = bpf_ktime_get_ns();
     record.count = subject.thread->gap_count;

@@ -95,7 +95,8 @@ struct loss process_take_gap(struct process *process, const struct gap_record *r
 
     if (count == untaken)
         kernel_take_loss_start(process->serial);
-    return (struct loss){count, process->lost_taken += count, record->start_ns, record->end_ns};
+    process->lost_taken += count;
+    return (struct loss){count, record->start_ns, record->end_ns};
 }
 
 struct loss process_take_loss(struct process *process, uint64_t end_ns)
@@ -103,8 +104,8 @@ struct loss process_take_loss(struct process *process, uint64_t end_ns)
     uint64_t start_ns = kernel_take_loss_start(process->serial);
     uint64_t count = LOAD(process->entry->lost) - process->lost_taken;
 
-    return (struct loss){count, process->lost_taken += count, MIN(start_ns ?: end_ns, end_ns),
-                         end_ns};
+    process->lost_taken += count;
+    return (struct loss){count, MIN(start_ns ?: end_ns, end_ns), end_ns};
 }
 
 struct loss process_take_quiet_loss(struct process *process, uint64_t time_ns)

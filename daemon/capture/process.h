@@ -32,6 +32,7 @@ struct process {
     uint64_t awaited_id, awaited_ns; /* and since when */
     uint64_t impatient_until_ns;     /* records up to then wait no more */
     uint64_t held_at_ns;             /* if not 0, its shard's progress stops here */
+    bool has_missed_a_tally;         /* at the last harvest */
 
     struct file *file_cache[FILE_CACHE_SIZE], *evicted;
 };
@@ -39,7 +40,6 @@ struct process {
 /* Events that the kernel has dropped. */
 struct loss {
     uint64_t count;
-    uint64_t total; /* of the process, with these */
     uint64_t start_ns, end_ns;
 };
 

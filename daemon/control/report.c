@@ -62,10 +62,11 @@ static void count_member(struct member *member, void *argument)
     struct census *census = argument;
 
     member_flush(member, UINT64_MAX); /* brings the ledger up to now */
+    uint64_t unmarked = member_untaken_loss(member) + member->gap.count;
+
+    census->unmarked_loss += unmarked;
     if (LOAD(process->entry->paused.at[member->place]))
         return;
-    uint64_t unmarked = LOAD(process->entry->lost) - MAX(process->lost_taken, member->lost_before) +
-                        member->gap.count;
     json_t *json =
         json_pack("{sI ss}", "pid", (json_int_t)member->view.pid, "app", member_app(member));
 
@@ -73,7 +74,6 @@ static void count_member(struct member *member, void *argument)
     set_count(json, "queue_depth", async_queue_depth(process, 1 << member->place));
     activity_to_json(&member->activity, json);
     json_array_append_new(census->processes, json);
-    census->unmarked_loss += unmarked;
 }
 
 static json_t *describe_pending(struct session *session)

@@ -250,9 +250,9 @@ void deliver_drop(struct process *process, uint8_t audience)
         member_drop_events(process->members[place], 1, now_ns(), now_ns());
 }
 
-void deliver_loss(struct process *process, struct loss loss, const uint32_t *tids)
+void deliver_loss(struct process *process, uint8_t audience, struct loss loss, const uint32_t *tids)
 {
-    foreach_place (place, loss.count ? process->audience : 0)
+    foreach_place (place, audience & process->audience)
         member_note_loss(process->members[place], &loss, tids);
 }
 

@@ -8,7 +8,8 @@ void deliver_event(struct process *process, uint8_t audience, const struct event
 /* For a record that made no sense. */
 void deliver_drop(struct process *process, uint8_t audience);
 /* `tids` are those of the thread whose gap it is, or NULL. */
-void deliver_loss(struct process *process, struct loss loss, const uint32_t *tids);
+void deliver_loss(struct process *process, uint8_t audience, struct loss loss,
+                  const uint32_t *tids);
 
 /* Those of the audience that would take an event on this open file. The others mute it. */
 uint8_t audience_of_file(struct process *process, uint8_t audience, const struct file *file);

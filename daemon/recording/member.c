@@ -20,7 +20,7 @@ void member_new(struct process *process, int place, struct recording *recording)
     member->place = place;
     member->entry = &entry->places[place];
     member->view = entry->views[member->entry->view % VIEWS];
-    member->lost_before = lost - (uint32_t)(lost - member->entry->lost_before);
+    member->lost_elsewhere = lost - (int32_t)(lost - LOAD(member->entry->lost_before));
     if (member->entry->joined_ns != entry->start_ns)
         member->unsupported_marked = LOAD(entry->unsupported);
     process->audience |= 1 << place;
@@ -150,18 +150,27 @@ void member_drop_events(struct member *member, uint64_t count, uint64_t start_ns
     member->gap.end_ns = end_ns;
 }
 
+uint64_t member_untaken_loss(struct member *member)
+{
+    uint64_t lost = LOAD(member->process->entry->lost); /* first: the kernel raises it last */
+
+    member->lost_elsewhere += (uint32_t)(LOAD(member->entry->lost_before) - member->lost_elsewhere);
+    return lost - MIN(lost, member->lost_elsewhere + member->lost_taken);
+}
+
 void member_note_loss(struct member *member, const struct loss *loss, const uint32_t *tids)
 {
-    uint64_t count =
-        loss->total > member->lost_before ? MIN(loss->count, loss->total - member->lost_before) : 0;
+    uint64_t count = member_untaken_loss(member);
     uint64_t start_ns = MAX(loss->start_ns, member->entry->joined_ns);
 
-    if (!count || !LOAD(member->entry->layers_ever))
+    count = tids ? MIN(count, loss->count) : count;
+    if (!count || (tids && loss->end_ns < start_ns))
         return;
+    member->lost_taken += count;
     if (tids && !trace_is_backed_up(member_trace(member)))
         write_loss(member, tids[member->entry->view % VIEWS], start_ns, loss->end_ns, count);
     else
-        member_drop_events(member, count, start_ns, loss->end_ns);
+        member_drop_events(member, count, start_ns, MAX(start_ns, loss->end_ns));
 }
 
 void member_mark_gap(struct member *member)

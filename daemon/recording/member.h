@@ -21,7 +21,8 @@ struct member {
     struct trace *region_trace; /* where INIT named a log for regions alone */
     char *log;                  /* what INIT named */
 
-    uint64_t lost_before; /* by the process, when it joined */
+    uint64_t lost_elsewhere; /* by the process, before it joined, while paused or with no layer */
+    uint64_t lost_taken;     /* of the rest */
     uint32_t unsupported_marked;
     uint64_t lost;
     struct {
@@ -48,6 +49,8 @@ const char *member_app(struct member *member);
 
 struct trace *member_trace(struct member *member);
 void member_drop_events(struct member *member, uint64_t count, uint64_t start_ns, uint64_t end_ns);
+/* What the kernel has dropped while this recording listened, and is not yet noted. */
+uint64_t member_untaken_loss(struct member *member);
 /* Marks its part of the loss, at once if it is the gap of a thread. */
 void member_note_loss(struct member *member, const struct loss *loss, const uint32_t *tids);
 /* Writes the events that were dropped as one gap, unless its output is backed up. */

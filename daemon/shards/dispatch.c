@@ -63,7 +63,8 @@ static int read_gap(struct process *process, const void *bytes, size_t size __at
 {
     const struct gap_record *record = bytes;
 
-    deliver_loss(process, process_take_gap(process, record), record->header.tid);
+    deliver_loss(process, record->header.audience, process_take_gap(process, record),
+                 record->header.tid);
     return 0;
 }
 
@@ -118,11 +119,14 @@ void dispatch_record(struct process *process, const void *record, size_t size, u
 bool dispatch_catch_up(struct process *process, uint64_t progress_ns)
 {
     read_parked(process);
-    if (process->parked)
-        return true;
-    int result = layers_harvest(process);
+    int result = process->parked ? -EAGAIN : layers_harvest(process);
 
-    process->held_at_ns = result != -EAGAIN ? 0 : process->held_at_ns ?: progress_ns;
+    /* A tally that was missed is in the ring by now, so a hold lasts for one more drain. */
+    if (result == -EAGAIN)
+        process->held_at_ns = process->held_at_ns ?: progress_ns;
+    else if (result != -ESTALE || process->has_missed_a_tally)
+        process->held_at_ns = 0;
+    process->has_missed_a_tally = result == -ESTALE;
     return result != -ESTALE;
 }
 
@@ -131,7 +135,7 @@ static void settle(struct process *process, uint8_t audience)
     uint64_t end_ns = LOAD(process->entry->fate) ? process->entry->end_ns : now_ns();
 
     layers_settle(process, audience);
-    deliver_loss(process, process_take_loss(process, end_ns), NULL);
+    deliver_loss(process, process->audience, process_take_loss(process, end_ns), NULL);
 }
 
 void dispatch_finalize(struct process *process, uint8_t audience)

@@ -117,7 +117,9 @@ static void tick(struct shard *shard)
             part_with(shard, process);
             continue;
         }
-        deliver_loss(process, process_take_quiet_loss(process, start_ns), NULL);
+        struct loss loss = process_take_quiet_loss(process, start_ns);
+
+        deliver_loss(process, loss.count ? process->audience : 0, loss, NULL);
         foreach_place (place, process->audience) {
             struct member *member = process->members[place];
 

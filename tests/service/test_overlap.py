@@ -240,6 +240,12 @@ def instrumented(user, *steps, **variables):
     return job
 
 
+def resume(job):
+    """Until its next pause."""
+    print(file=job.stdin, flush=True)
+    assert job.stdout.readline()
+
+
 STEPS = ("region", "r", "write", "data/f", "write", "extra", "fini")
 
 
@@ -268,3 +274,50 @@ def test_a_program_that_root_records_can_ask_for_a_trace_of_its_own(alice, root)
     root.ctl("stop", roots)
     for trace, files in ((trace_of(alice, "own"), {"extra"}), (root.trace(), {"f"})):
         assert (files_in(trace), len(trace.named("r"))) == (files, 1)
+
+
+def overflow(service, action):
+    service.process.send_signal(signal.SIGSTOP)
+    action()
+    service.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_paused_recording_has_its_own_loss_and_not_the_setuid_programs(
+    serve, user, programs, folder, variant
+):
+    service = serve("ring_size: 64K", variant=variant)
+    alice, root = user(service), user(service, 0)
+    setuid = shutil.copy(programs / "puppet", folder / "setuid")
+    os.chown(setuid, BOB, BOB)
+    os.chmod(setuid, 0o4755)
+    alice.data.chmod(0o777)
+    puppet, own = alice.recorded_puppet()
+    roots = root.start(puppet.pid, ("-o", "out/t", "-d", alice.data))
+
+    def both():
+        puppet.do("write", 5000, "data/own")
+        puppet.do("exec", 0, setuid)
+        puppet.do("write", 7000, "data/secret")
+
+    overflow(service, both)
+    (listed,) = alice.recordings()
+    puppet.do("write", 1, "data/secret")  # closes the setuid program's gap
+    puppet.exit()
+    alice.ctl("stop", own), root.ctl("stop", roots)
+    trace = alice.trace()
+    assert len(trace.events) + trace.lost == 5002 and listed["lost_events"] == trace.lost > 0
+    assert len(root.trace().events) + root.trace().lost == 5002 + 1 + 7002 + 3 + 1
+
+
+def test_a_finalized_recording_has_no_part_in_later_loss(serve, user):
+    service = serve("ring_size: 64K")
+    alice, root = user(service), user(service, 0)
+    steps = ("init", "own/t", "data", "region", "r", "fini", "pause")
+    job = instrumented(alice, *steps, *("write", "data/f") * 1000, "pause", DFTRACER_ENABLE="1")
+    resume(job)
+    roots = root.start(job.pid, ("-o", "out/t", "-d", alice.data))
+    overflow(service, lambda: resume(job))
+    root.ctl("stop", roots), alice.ctl("stop", "--all")
+    assert root.trace().lost > 0
+    assert (len(trace_of(alice, "own").named("r")), trace_of(alice, "own").lost) == (1, 0)
