@@ -5,7 +5,7 @@
 #include <linux/types.h>
 #endif
 
-#define SHARES_MAX 255 /* owners at one time; a byte holds one's number + 1 */
+#define SHARES_MAX 255 /* tenants at one time; a byte holds one's number + 1 */
 #define SHARE_SHARDS 64
 #define MAX_SYSCALLS 512
 #define MAX_OPCODES 64

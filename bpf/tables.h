@@ -8,12 +8,14 @@
 
 enum table { TABLE_PROCESSES, TABLE_THREADS, TABLE_FILES, TABLES };
 
-/* One owner's rings, and their part of each table. */
+/* One tenant's rings, and their part of each table. */
 struct share_entry {
     __u32 ring_eighth;
     __u32 shard_count;
     __u32 allowed[TABLES];
-    __u32 unused[11]; /* every call reads the above, and many write what follows */
+    __u32 tenant;    /* the first user but root whose program ran in it, or 0 */
+    __u32 is_mixed;  /* another's has too */
+    __u32 unused[9]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;
     __u32 unused_too[12];
@@ -213,7 +215,7 @@ struct file_key {
 
 /* What the daemon has the kernel do for it. A `proc` is a descriptor of /proc/PID. */
 enum command {
-    COMMAND_JOIN,           /* (proc, recording) -> process */
+    COMMAND_JOIN,           /* (proc, recording, share) -> process */
     COMMAND_ADMIT,          /* (process, recording, layers) */
     COMMAND_DISMISS,        /* (process, recording) */
     COMMAND_LEAVE,          /* (process, recording) -> whether that was its last */

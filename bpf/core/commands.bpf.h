@@ -46,7 +46,7 @@ VERIFIED_ONCE int is_in_cgroup(__u64 task, __u64 node)
     return climb_hierarchies(task, node, 0);
 }
 
-static __always_inline int join_by_fd(__u32 fd, __u32 serial)
+static __always_inline int join_by_fd(__u32 fd, __u32 serial, __u32 share)
 {
     struct recording_entry *recording = recording_at(serial);
     __u64 task = live_task_at(fd);
@@ -55,7 +55,7 @@ static __always_inline int join_by_fd(__u32 fd, __u32 serial)
         return -ESRCH;
     if (is_being_born((struct task_struct *)task))
         return -EBUSY;
-    int process = join(task, serial, recording->share, JOIN_RUNNING);
+    int process = join(task, serial, share & SHARES_MAX, JOIN_RUNNING);
 
     if (process > 0)
         end_if_dead(task);
@@ -219,7 +219,7 @@ int run_command(__u64 *context)
     }
     switch (command) {
     case COMMAND_JOIN:
-        return join_by_fd(first, second);
+        return join_by_fd(first, second, third);
     case COMMAND_ADMIT:
     case COMMAND_DISMISS:
     case COMMAND_LEAVE:

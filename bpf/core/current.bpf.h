@@ -35,6 +35,18 @@ VERIFIED_ONCE int review_place(__u32 serial, __u32 place, __u32 has_new_program)
     return 0;
 }
 
+/* A process keeps its share when it becomes another user, so root has to be told. */
+static __always_inline void note_tenant(const struct process_entry *process)
+{
+    __u32 uid = bpf_get_current_uid_gid();
+    struct share_entry *share = share_at(SHARE_OF(process->shard));
+
+    if (uid && !share->tenant)
+        share->tenant = uid;
+    else if (uid && uid != share->tenant)
+        share->is_mixed = true;
+}
+
 /* Whether the entry is the current process's. Each of its places is then checked. */
 VERIFIED_ONCE int review_process(__u32 serial)
 {
@@ -47,6 +59,7 @@ VERIFIED_ONCE int review_process(__u32 serial)
 
     for (__u32 place = 0; place < PLACES; place++)
         review_place(serial, place, has_new_program);
+    note_tenant(process);
     if (has_new_program) {
         descriptors_changed(process);
         bpf_get_current_comm(process->comm, sizeof(process->comm));

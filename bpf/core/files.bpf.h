@@ -1,6 +1,6 @@
 /*
  * From a descriptor to a file id. The id belongs to the kernel's struct file, so it follows dup,
- * fork and descriptor passing among one owner's processes, and is never given to another file.
+ * fork and descriptor passing among one share's processes, and is never given to another file.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Memory that is counted against an owner. Any thread may take and give back. */
+/* Memory that is counted against a tenant. Any thread may take and give back. */
 #pragma once
 
 #include "lib/base/basics.h"

@@ -73,7 +73,7 @@ static inline int process_find_file(struct process *process, uint64_t id, struct
 /* The same for any target of a call. `bytes` is its path. */
 int process_find_target(struct process *process, const struct target_record *record,
                         const char *bytes, struct target *target);
-/* Takes over the reference. A file past its owner's allowance stays unknown. */
+/* Takes over the reference. A file past its share's allowance stays unknown. */
 void process_add_file(struct process *process, struct file *file);
 
 /* What a gap record tells of, less what has been taken meanwhile. */

@@ -1,6 +1,6 @@
 /*
- * What capture holds for one owner. No shard, ring, name or byte of it serves another, so each user
- * pays for their own load.
+ * What capture holds for one tenant. No shard, ring, name or byte of it serves another, so each
+ * user pays for their own load.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 struct share {
     unsigned number;
-    uid_t owner;
+    uint64_t tenant; /* a uid, or from 2^32 on a cgroup whose user is yet to come */
     unsigned shard_count;
     struct ring rings[SHARE_SHARDS];
     struct allowance memory;

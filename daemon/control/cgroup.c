@@ -103,14 +103,14 @@ static int find_user(int proc, void *uid)
     return !proc_read_status(proc, &status) && (*(uid_t *)uid = status.euid);
 }
 
-uid_t cgroup_tenant(int cgroup)
+uint64_t cgroup_tenant(int cgroup)
 {
     struct stat status = {};
 
     fstat(cgroup, &status);
     if (!status.st_uid)
         cgroup_each_process(cgroup, find_user, &status.st_uid);
-    return status.st_uid;
+    return status.st_uid ?: (uint64_t)status.st_dev << 32 | (uint32_t)status.st_ino;
 }
 
 int cgroup_open(const struct caller *caller, const char *path, struct failure *failure)

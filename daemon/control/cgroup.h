@@ -7,8 +7,8 @@
 /* Opens a cgroup that the caller names, as a folder or as in /proc/PID/cgroup, if it is theirs. */
 int cgroup_open(const struct caller *caller, const char *path, struct failure *failure);
 
-/* The user whose job it holds, as far as can be told; or root. */
-uid_t cgroup_tenant(int cgroup);
+/* The user whose job it holds. Until one has come, a number above all uids stands for them. */
+uint64_t cgroup_tenant(int cgroup);
 
 /*
  * A process that is moved in while it runs has long since loaded libdftracer, and will not greet

@@ -54,19 +54,34 @@ int enrol_check_target(int proc, struct failure *failure)
     return 0;
 }
 
+/* Root may find several users' jobs under one target. Each is captured in its user's share. */
+static int join_in_share(const struct session *session, int proc)
+{
+    struct proc_status status;
+    struct failure ignored;
+    bool is_users = session->privileged && !proc_read_status(proc, &status) && status.euid;
+    int own = is_users && kernel_find(proc) < 0 ? shares_acquire(status.euid, &ignored) : -1;
+    int serial =
+        kernel_join(proc, session->recording->serial, own < 0 ? session->share : (unsigned)own);
+
+    if (own >= 0)
+        shares_release(own); /* the process keeps it open */
+    return serial;
+}
+
 int enrol_process(struct session *session, const struct caller *caller, int proc, uint16_t layers,
                   struct failure *failure)
 {
     uint32_t recording = session->recording->serial;
-    int serial = kernel_join(proc, recording);
+    int serial = join_in_share(session, proc);
 
     if (serial == -EEXIST)
         return fail(failure, EEXIST, "the process is in this recording already");
     if (serial == -EMLINK)
         return fail(failure, EBUSY,
                     "the process is already in as many recordings as it can be: %d, and %d more of "
-                    "root's, from %d pid namespaces; stop one first",
-                    UNPRIVILEGED_PLACES, PLACES - UNPRIVILEGED_PLACES, VIEWS);
+                    "root's, from the daemon's pid namespace and one other; stop one first",
+                    UNPRIVILEGED_PLACES, PLACES - UNPRIVILEGED_PLACES);
     if (serial == -ENOSPC)
         return fail(failure, EUSERS,
                     "the limit on recorded processes is reached; stop a recording, or have "

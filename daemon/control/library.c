@@ -30,7 +30,7 @@ static bool is_own(const struct request *request, const struct session *session)
            caller_may_see(request->caller, session->uid, session->privileged);
 }
 
-/* In the recording that a program started, or else in the newest of its user's. */
+/* In the newest of its user's recordings. */
 static bool find_own_stay(const struct request *request, struct stay *stay)
 {
     AUTO_SESSIONS struct session **sessions =
@@ -39,11 +39,9 @@ static bool find_own_stay(const struct request *request, struct stay *stay)
 
     while (sessions[count])
         count++;
-    for (int any = 0; any < 2; any++)
-        for (size_t i = count; i-- && !stay->session;)
-            if ((any || LOAD(sessions[i]->starter)) && is_own(request, sessions[i]) &&
-                session_pin(sessions[i]))
-                stay->session = session_hold(sessions[i]);
+    for (size_t i = count; i-- && !stay->session;)
+        if (is_own(request, sessions[i]) && session_pin(sessions[i]))
+            stay->session = session_hold(sessions[i]);
     return stay->session;
 }
 
@@ -338,12 +336,34 @@ static int begin_recording(struct request *request)
     return 0;
 }
 
+/*
+ * A recording that a program asked for has only the layers that its INITs want. It must not go
+ * without them because a newer one took this INIT, whose arguments are that one's alone.
+ */
+static void serve_older(const struct request *request, const struct session *newest)
+{
+    uint32_t serial;
+    AUTO_SESSIONS struct session **sessions = sessions_of_process(request->caller->proc, &serial);
+
+    for (size_t i = 0; sessions[i]; i++) {
+        struct stay stay = {sessions[i], serial};
+
+        if (stay.session == newest || !LOAD(stay.session->starter) ||
+            !is_own(request, stay.session) || !session_pin(stay.session))
+            continue;
+        set_layers(&stay, layers_of(&stay) | wanted_layers(request, stay.session));
+        session_unpin(stay.session);
+    }
+}
+
 int library_init(struct request *request)
 {
     CLEANUP(leave) struct stay stay = {};
 
-    if (find_own_stay(request, &stay))
+    if (find_own_stay(request, &stay)) {
+        serve_older(request, stay.session);
         return join(request, &stay);
+    }
     if (!request->connection->on_beacon)
         return begin_recording(request);
     answer(request, false);

@@ -48,6 +48,8 @@ char *report_summary(struct session *session, const char *reason, unsigned still
 
     json_object_set_new(json, "reason", json_string(reason));
     set_count(json, "still_running", still_running);
+    json_object_set_new(json, "users_shared_rings",
+                        json_boolean(session->privileged && session->has_mixed_users));
     return into_text(json);
 }
 

@@ -43,7 +43,7 @@ static int open_target(struct request *request, char **description)
     return result ?: take_fd(&proc);
 }
 
-static uid_t tenant_of(const struct request *request, int target)
+static uint64_t tenant_of(const struct request *request, int target)
 {
     struct proc_status status = {};
 

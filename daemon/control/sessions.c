@@ -98,7 +98,7 @@ static void release_capture(const struct session *session)
 
 static void *supervise(void *argument);
 
-int session_create(const struct caller *caller, const char *target, uid_t tenant,
+int session_create(const struct caller *caller, const char *target, uint64_t tenant,
                    struct agent *agent, const struct dft_message *settings,
                    struct session **created, struct failure *failure)
 {
@@ -254,6 +254,7 @@ static char *finish(struct session *session)
     /* Again, for a child that was forked just then. */
     while (LOAD(session_entry(session)->processes))
         shares_end_recording(recording->serial);
+    session->has_mixed_users = LOAD(kernel_share(session->share)->is_mixed);
     release_capture(session);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);

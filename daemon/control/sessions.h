@@ -13,10 +13,10 @@ int sessions_check_room(const struct caller *caller, struct failure *failure);
 
 /*
  * Makes a recording with no processes yet, taking over the agent. Enrol them, then call
- * session_run, or session_abandon if that failed. `tenant` is the user whose job it is: if root
+ * session_run, or session_abandon if that failed. `tenant` says whose job it is: if root
  * records it, its load is still theirs.
  */
-int session_create(const struct caller *caller, const char *target, uid_t tenant,
+int session_create(const struct caller *caller, const char *target, uint64_t tenant,
                    struct agent *agent, const struct dft_message *settings,
                    struct session **session, struct failure *failure);
 void session_run(struct session *session);

@@ -50,6 +50,8 @@ void kernel_open_share(unsigned share, unsigned shard_count, size_t ring_size)
 {
     STORE(shared->shares[share].ring_eighth, ring_size / 8);
     STORE(shared->shares[share].shard_count, shard_count);
+    STORE(shared->shares[share].tenant, 0);
+    STORE(shared->shares[share].is_mixed, false);
 }
 
 /* Three quarters of what the others have left, so that there is always some for the next. */
@@ -213,9 +215,9 @@ bool kernel_runs_in(const struct process_entry *entry, uint32_t recording)
     return place >= 0 && !LOAD(entry->fate) && !LOAD(entry->paused.at[place]);
 }
 
-int kernel_join(int proc, uint32_t recording)
+int kernel_join(int proc, uint32_t recording, unsigned share)
 {
-    return run(COMMAND_JOIN, proc, recording, 0);
+    return run(COMMAND_JOIN, proc, recording, share);
 }
 
 void kernel_admit(uint32_t process, uint32_t recording, uint16_t layers)

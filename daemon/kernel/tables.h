@@ -50,8 +50,11 @@ uint16_t kernel_layers_at(const struct process_entry *entry, int place);
 /* Whether it is alive, in the recording, and not paused there. */
 bool kernel_runs_in(const struct process_entry *entry, uint32_t recording);
 
-/* Gives the process a place, with no layers yet. Returns its serial, or a negative errno. */
-int kernel_join(int proc, uint32_t recording);
+/*
+ * Gives the process a place, with no layers yet, and captures it in `share` if it is in none.
+ * Returns its serial, or a negative errno.
+ */
+int kernel_join(int proc, uint32_t recording, unsigned share);
 /* Its children join too from now on. Also changes the layers of one that is admitted. */
 void kernel_admit(uint32_t process, uint32_t recording, uint16_t layers);
 /* Not even the calls in flight are recorded any more. */

@@ -11,8 +11,8 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 
-#define OWNERS_WAITING_MAX 131072 /* twice the largest completion queue */
-#define WAITING_ANYWAY 1024       /* to a process, however many its owner has */
+#define SHARES_WAITING_MAX 131072 /* twice the largest completion queue */
+#define WAITING_ANYWAY 1024       /* to a process, however many its share has */
 #define DIRECT_OPENS 16
 
 /* It holds its files: a request may outlast their descriptors. */
@@ -152,7 +152,7 @@ static void make_room(struct process *process, struct queue *queue, const struct
 
     /* A program that reaps in user space never shows its completions. */
     if (!earlier && queue->count >= WAITING_ANYWAY &&
-        LOAD(share->waiting_requests) >= OWNERS_WAITING_MAX)
+        LOAD(share->waiting_requests) >= SHARES_WAITING_MAX)
         shed(process, queue);
     if (earlier)
         give_up(process, earlier, earlier->audience);

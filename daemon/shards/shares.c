@@ -121,7 +121,7 @@ static void *keep_house(void *argument)
 
     for (unsigned idle_ticks = 0; stays_open(seat, &idle_ticks);) {
         usleep(TICK_NS / 1000);
-        kernel_allot(share->number, share->owner == 0);
+        kernel_allot(share->number, share->tenant == 0);
         files_collect(&share->files, share_progress(share, NO_SHARD));
     }
     close_seat(seat);
@@ -136,7 +136,7 @@ static int start_threads(struct seat *seat, struct failure *failure)
     share->memory.limit = sizes.memory;
     files_init(&share->files, share->number);
     kernel_open_share(share->number, share->shard_count, seat->ring_size);
-    kernel_allot(share->number, share->owner == 0);
+    kernel_allot(share->number, share->tenant == 0);
     for (unsigned i = 0; i < share->shard_count && !result; i++)
         result = (seat->shards[i] = shard_start(share, i)) ? 0 : -errno;
     if ((result = result ?: start_thread("dft-share", keep_house, seat)))
@@ -146,7 +146,7 @@ static int start_threads(struct seat *seat, struct failure *failure)
 }
 
 /* Returns it held, and in `former` the state that it had. NULL if there is no seat left. */
-static struct seat *take_seat(uid_t owner, int *former)
+static struct seat *take_seat(uint64_t tenant, int *former)
 {
     LOCKED(&mutex);
     struct seat *seat = NULL, *spare = NULL;
@@ -154,7 +154,7 @@ static struct seat *take_seat(uid_t owner, int *former)
     for (int i = 0; i < SHARES_MAX && !seat; i++) {
         if (seats[i] && seats[i]->state == SPARE)
             spare = seats[i];
-        else if (seats[i] && seats[i]->state != CLOSING && seats[i]->share.owner == owner)
+        else if (seats[i] && seats[i]->state != CLOSING && seats[i]->share.tenant == tenant)
             seat = seats[i];
         if (seat && seat->state == OPENING) {
             pthread_cond_wait(&opened, &mutex);
@@ -165,17 +165,17 @@ static struct seat *take_seat(uid_t owner, int *former)
     *former = seat ? OPEN : spare ? SPARE : OPENING;
     if (!seat && (seat = spare ?: add_seat())) {
         seat->state = OPENING;
-        seat->share.owner = owner;
+        seat->share.tenant = tenant;
     }
     if (seat)
         seat->holders++;
     return seat;
 }
 
-int shares_acquire(uid_t owner, struct failure *failure)
+int shares_acquire(uint64_t tenant, struct failure *failure)
 {
     int former, result;
-    struct seat *seat = take_seat(owner, &former);
+    struct seat *seat = take_seat(tenant, &former);
 
     if (!seat)
         return fail(failure, EUSERS, "%d users are being recorded on this node, which is the limit",

@@ -1,4 +1,4 @@
-/* Each owner's shards, from their first recording until a moment after their last process. */
+/* Each tenant's shards, from their first recording until a moment after their last process. */
 #pragma once
 
 #include "daemon/recording/naming.h"
@@ -8,15 +8,15 @@
 struct share_sizes {
     unsigned shard_count;
     size_t ring_size;
-    uint64_t rings_memory; /* for all owners; past it, a new one gets one small ring */
-    uint64_t memory;       /* for one owner's names and requests */
+    uint64_t rings_memory; /* for all tenants; past it, a new one gets one small ring */
+    uint64_t memory;       /* for one tenant's names and requests */
 };
 
-/* Makes the rings of the first owner to come. It may run while the programs load. */
+/* Makes the rings of the first tenant to come. It may run while the programs load. */
 int shares_prepare(const struct share_sizes *sizes, struct failure *failure);
 
 /* Returns the share's number, or a negative errno. */
-int shares_acquire(uid_t owner, struct failure *failure);
+int shares_acquire(uint64_t tenant, struct failure *failure);
 void shares_release(unsigned share);
 /* What capture holds for it, beside its rings. */
 uint64_t shares_memory(unsigned share);

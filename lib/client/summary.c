@@ -143,6 +143,9 @@ static void print_caveats(const json_t *summary, bool after_command)
                   "processes left out, at the limit on recorded processes");
     warn_of_count(summary, "privileged_execs",
                   "processes not recorded while they ran a setuid or privileged program");
+    if (json_is_true(json_object_get(summary, "users_shared_rings")))
+        say("warning: the programs of several users were started in one set of rings, where one "
+            "can cost another events; record each job by its own cgroup or pid");
     if (after_command && equals(reason, "command_ended"))
         warn_of_count(summary, "still_running",
                       "descendants that outlive the command, and are no longer recorded");

@@ -4,12 +4,13 @@ import os
 import shutil
 import signal
 import textwrap
+import time
 
 import pytest
 from support.holdings import holdings, map_entries, memory, wait_for_holdings
 from support.tracer import WORKLOADS, wait_until
 from support.traces import totals, writes
-from support.users import BOB, recorded_load
+from support.users import ALICE, BOB, become, recorded_load
 
 THREE_QUARTERS_OF_SLOTS = 32768 * 3 // 4 * 3 // 4
 THREE_QUARTERS_OF_FILES = 131072 * 3 // 4
@@ -57,6 +58,43 @@ def test_a_full_ring_is_its_owners_alone(serve, user, recorder):
     bobs, alices = (totals(tracer.ctl("stop", recording).stderr) for _, tracer, recording in jobs)
     assert alices == (1002, 0)
     assert sum(bobs) == 100_002 and bobs[1] > 90_000
+
+
+def as_each(users, script):
+    """A line of shell that runs the script in the background as each user, in their folder."""
+    return "".join(f"(cd {u.folder}; exec {' '.join(become(u.uid))} {script}) & " for u in users)
+
+
+def test_root_finds_two_users_under_one_launcher_and_keeps_them_apart(serve, user):
+    service = serve("ring_size: 256K")
+    alice, bob, root = user(service), user(service, BOB), user(service, 0)
+    for owner in (alice, bob):
+        os.mkfifo(owner.folder / "orders")
+    launcher = root.spawn(
+        "sh", "-c", as_each((alice, bob), f"{root.programs}/puppet <>orders") + "wait"
+    )
+    pids = [int(launcher.stdout.readline()) for _ in range(2)]
+    try:
+        recording = root.start(launcher.pid, ("-o", "out/t", "-d", alice.data, "-d", bob.data))
+        service.process.send_signal(signal.SIGSTOP)
+        for owner, order in ((bob, "write 100000 data/bobs"), (alice, "write 1000 data/alices")):
+            (owner.folder / "orders").write_text(f"{order}\n")
+            assert launcher.stdout.readline() == "0\n"
+        service.process.send_signal(signal.SIGCONT)
+        summary = root.ctl("stop", recording).stderr
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+    lost = {name: trace.lost for trace in root.traces() for name in writes(trace)}
+    assert lost["alices"] == 0 and lost["bobs"] > 90_000 and "several users" not in summary
+
+
+@pytest.mark.parametrize("uids", [(ALICE, ALICE), (ALICE, BOB)])
+def test_root_is_warned_if_its_launcher_starts_several_users_programs(serve, user, uids):
+    service = serve()
+    script = as_each([user(service, uid) for uid in uids], "true") + "wait"
+    summary = user(service, 0).run("sh", "-c", script).stderr
+    assert ("several users" in summary) == (uids[0] != uids[1])
 
 
 def test_the_table_of_files(serve, user):
@@ -200,6 +238,22 @@ def test_open_files_past_the_allowance_are_their_owners_counted_loss(serve, user
     traces = bob.traces()
     opens = sum(len(trace.named("open")) for trace in traces)
     assert opens < 2000 and opens + sum(trace.lost for trace in traces) >= 20_000
+
+
+def test_a_stop_that_hangs_does_not_suspend_its_users_limit_on_memory(serve, user, gated):
+    bob = user(serve("ring_size: 16M\nlimits: {memory: 8M}"), BOB)
+    puppet, first = bob.recorded_puppet("-o", gated.path / "t")
+    with gated.hanging():
+        puppet.do("write", 1, "data/f")
+        gated.wait_for_callers()
+        stopping = bob.begin_ctl("stop", first)
+        wait_until(lambda: bob.recordings()[0]["stopping"])
+        time.sleep(2)  # for so long, its memory is expected to go by itself
+        second = python_job(bob, LONG_NAMES_IN_THE_TRACE)
+        wait_until(lambda: len(bob.recordings()) < 2)
+        assert [str(recording["id"]) for recording in bob.recordings()] == [first]
+    assert stopping.wait(60) == 0
+    assert "ended early, by the service's limits.memory" in bob.ctl("stop", second).stderr
 
 
 def test_requests_that_are_never_reaped_are_bounded_for_their_owner(alice):

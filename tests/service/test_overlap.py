@@ -1,16 +1,18 @@
 """A process in several recordings at once."""
 
 import os
+import select
 import shutil
 import signal
 import subprocess
 from collections import Counter
 
 import pytest
+from support.processes import children_of
 from support.protocol import ask
 from support.tracer import VARIANTS, WORKLOADS, wait_until
 from support.traces import load_traces, writes
-from support.users import BOB
+from support.users import ALICE, BOB, become
 
 CHOICES = {
     "whole": ("-d", "data"),
@@ -267,6 +269,63 @@ def test_init_changes_only_the_newest_recording_of_its_own_user(alice, root):
     assert '"name":"r"' in (alice.folder / "own.pfw").read_text()
 
 
+def test_a_programs_own_recording_gets_its_io_though_a_newer_one_takes_the_init(alice):
+    variables = {"DFTRACER_ENABLE": "1", "DFTRACER_LOG_FILE": "own/t", "DFTRACER_DATA_DIR": "data"}
+    job = instrumented(alice, "init", "named.pfw", "extra", *STEPS, **variables)
+    newer = start(alice, job.pid, "newer")
+    job.communicate("\n")
+    alice.ctl("stop", newer)
+    own, newer = trace_of(alice, "own"), trace_of(alice, "newer")
+    assert (files_in(own), len(own.named("r"))) == ({"f"}, 1)
+    assert (files_in(newer), newer.named("r")) == ({"f", "extra"}, [])
+    assert '"name":"r"' in (alice.folder / "named.pfw").read_text()
+
+
+def test_root_without_capabilities_does_not_change_roots_recording(root):
+    powerless = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
+    steps = ("pause", "init", "own.pfw", "extra", *STEPS)
+    job = root.spawn(*powerless, root.programs / "puppet-static", *steps)
+    job.stdout.readline()
+    recording = start(root, job.pid, "out")
+    job.communicate("\n")
+    root.ctl("stop", recording)
+    assert (files_in(root.trace()), len(root.trace().named("r"))) == ({"f"}, 1)
+    assert not (root.folder / "own.pfw").exists()
+
+
+def test_finalize_does_not_wait_for_another_users_output_that_hangs(alice, root, gated):
+    job = instrumented(alice, *STEPS, "pause", DFTRACER_ENABLE="1", DFTRACER_LOG_FILE="own/t")
+    roots = root.start(job.pid, ("-o", gated.path / "t", "-d", alice.data))
+    with gated.hanging():
+        print(file=job.stdin, flush=True)
+        gated.wait_for_callers()
+        # Its own output would have it wait for 20 s.
+        assert select.select([job.stdout], [], [], 15)[0] and job.stdout.readline()
+        assert len(trace_of(alice, "own").named("r")) == 1
+    root.ctl("stop", roots)
+    assert [files_in(trace) for trace in load_traces(gated.backing)] == [{"f"}]
+
+
+def test_owners_in_two_nested_pid_namespaces_leave_root_a_view(alice, root, programs):
+    starting = f"{programs}/dftracer-ctl start -o out/t --pid"
+    (alice.folder / "inner").write_text(f"{starting} $$; read _")
+    # The outer namespace's pids are 1 for this shell, 2 for unshare and 3 for the inner shell.
+    (alice.folder / "outer").write_text(
+        f"exec 3<&0; unshare --pid --fork --mount-proc {' '.join(become(ALICE))} sh inner <&3 &\n"
+        f"read _ <go; {' '.join(become(ALICE))} {starting} 3 2>&1; wait"
+    )
+    os.mkfifo(alice.folder / "go")
+    outer = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "outer")
+    job = root.spawn(*outer, cwd=alice.folder)
+    assert job.stdout.readline().strip().isdigit()
+    (alice.folder / "go").write_text("\n")
+    assert "as many recordings as it can be" in job.stdout.readline()
+    innermost = job.pid
+    for _ in range(3):
+        (innermost,) = children_of(innermost)
+    root.ctl("stop", root.start(innermost))
+
+
 def test_a_program_that_root_records_can_ask_for_a_trace_of_its_own(alice, root):
     job = instrumented(alice, "init", "own/t", "extra", *STEPS, DFTRACER_ENABLE="1")
     roots = start(root, job.pid, "out", "-d", alice.data)
@@ -307,7 +366,8 @@ def test_a_paused_recording_has_its_own_loss_and_not_the_setuid_programs(
     alice.ctl("stop", own), root.ctl("stop", roots)
     trace = alice.trace()
     assert len(trace.events) + trace.lost == 5002 and listed["lost_events"] == trace.lost > 0
-    assert len(root.trace().events) + root.trace().lost == 5002 + 1 + 7002 + 3 + 1
+    # The new program's own start-up is lost too, so the filter never sees it.
+    assert 0 <= len(root.trace().events) + root.trace().lost - (5002 + 1 + 7002 + 3 + 1) < 10
 
 
 def test_a_finalized_recording_has_no_part_in_later_loss(serve, user):

@@ -175,6 +175,30 @@ def test_a_cgroup_is_in_four_recordings_of_its_user_and_one_of_roots(job, user, 
     assert root.written() == {early.key: BATCH, late.key: 2 * BATCH}
 
 
+def test_roots_recordings_of_a_cgroup_take_none_of_its_users_four(make_cgroup, user, root):
+    job = make_cgroup("v2", "user1")
+    roots = [start_for(root, job, f"out{i}") for i in range(2)]
+    own = [user.start(job.target, output=f"out{i}") for i in range(4)]
+    worker = user.worker()
+    job.take(worker.pid)
+    worker.write()
+    for tracer, recordings in ((user, own), (root, roots)):
+        for i, recording in enumerate(recordings):
+            tracer.stop(recording)
+            assert tracer.written(f"out{i}") == {worker.key: BATCH}
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_users_who_come_to_empty_cgroups_share_rings_only_in_the_same_one(
+    make_cgroup, user, other, root, apart
+):
+    jobs = [make_cgroup("v2") for _ in range(1 + apart)]
+    started = [start_for(root, job, f"out{i}") for i, job in enumerate(jobs)]
+    user.worker(before=jobs[0].enter), other.worker(before=jobs[-1].enter)
+    for recording in started:
+        assert ("several users" in root.stop(recording).stderr) != apart
+
+
 def test_a_running_program_that_is_moved_in_has_its_regions_recorded(make_cgroup, user):
     job, worker = make_cgroup("v2", "user1"), user.worker(program="worker-regions")
     started = user.start(job.target)
