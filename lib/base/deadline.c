@@ -2,8 +2,8 @@
 
 #include <utlist.h>
 
-struct errand {
-    struct errand *prev, *next;
+struct attempt {
+    struct attempt *prev, *next;
     uid_t user;
     void (*work)(void *), (*discard)(void *);
     void *argument;
@@ -12,29 +12,29 @@ struct errand {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct errand *overdue;
+static struct attempt *overdue;
 
 /* Returns whether anyone was still waiting. */
-static bool report_done(struct errand *errand)
+static bool report_done(struct attempt *attempt)
 {
     LOCKED(&mutex);
 
-    errand->done = true;
-    pthread_cond_signal(&errand->finished);
-    if (errand->overdue)
-        DL_DELETE(overdue, errand);
-    return !errand->overdue;
+    attempt->done = true;
+    pthread_cond_signal(&attempt->finished);
+    if (attempt->overdue)
+        DL_DELETE(overdue, attempt);
+    return !attempt->overdue;
 }
 
-static void *run_errand(void *argument)
+static void *run_attempt(void *argument)
 {
-    struct errand *errand = argument;
+    struct attempt *attempt = argument;
 
-    errand->work(errand->argument);
-    if (!report_done(errand)) {
-        if (errand->discard)
-            errand->discard(errand->argument);
-        free(errand);
+    attempt->work(attempt->argument);
+    if (!report_done(attempt)) {
+        if (attempt->discard)
+            attempt->discard(attempt->argument);
+        free(attempt);
     }
     return NULL;
 }
@@ -42,23 +42,24 @@ static void *run_errand(void *argument)
 bool finishes_within(uint64_t ns, uid_t user, void (*work)(void *), void (*discard)(void *),
                      void *argument)
 {
-    struct errand *errand = NEW(struct errand);
+    struct attempt *attempt = NEW(struct attempt);
     uint64_t end_ns = now_ns() + ns;
 
-    *errand = (struct errand){.user = user, .work = work, .discard = discard, .argument = argument};
-    condition_init(&errand->finished);
-    if (start_thread("dft-errand", run_errand, errand))
-        run_errand(errand);
+    *attempt =
+        (struct attempt){.user = user, .work = work, .discard = discard, .argument = argument};
+    condition_init(&attempt->finished);
+    if (start_thread("dft-deadline", run_attempt, attempt))
+        run_attempt(attempt);
     LOCKED(&mutex);
 
-    for (uint64_t now; !errand->done && (now = now_ns()) < end_ns;)
-        wait_at_most(&errand->finished, &mutex, end_ns - now);
-    if (errand->done) {
-        free(errand);
+    for (uint64_t now; !attempt->done && (now = now_ns()) < end_ns;)
+        wait_at_most(&attempt->finished, &mutex, end_ns - now);
+    if (attempt->done) {
+        free(attempt);
         return true;
     }
-    errand->overdue = true;
-    DL_APPEND(overdue, errand);
+    attempt->overdue = true;
+    DL_APPEND(overdue, attempt);
     return false;
 }
 
@@ -67,7 +68,7 @@ unsigned overdue_work_of(uid_t user)
     LOCKED(&mutex);
     unsigned count = 0;
 
-    for (struct errand *errand = overdue; errand; errand = errand->next)
-        count += errand->user == user;
+    for (struct attempt *attempt = overdue; attempt; attempt = attempt->next)
+        count += attempt->user == user;
     return count;
 }

@@ -187,10 +187,15 @@ def test_a_blocked_call_that_the_first_does_not_want_is_in_the_second(alice, gat
     assert load_traces(alice.folder / "first") == []
 
 
-def test_a_setuid_program_leaves_only_its_users_recording(alice, root, programs, folder):
-    setuid = shutil.copy(programs / "puppet", folder / "setuid")
-    os.chown(setuid, BOB, BOB)
-    os.chmod(setuid, 0o4755)
+@pytest.fixture
+def setuid(programs, folder):
+    path = shutil.copy(programs / "puppet", folder / "setuid")
+    os.chown(path, BOB, BOB)
+    os.chmod(path, 0o4755)
+    return path
+
+
+def test_a_setuid_program_leaves_only_its_users_recording(alice, root, setuid):
     alice.data.chmod(0o777)
     puppet, own = alice.recorded_puppet()
     roots = root.start(puppet.pid, ("-o", "out/t", "-d", alice.data))
@@ -343,13 +348,10 @@ def overflow(service, action):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_paused_recording_has_its_own_loss_and_not_the_setuid_programs(
-    serve, user, programs, folder, variant
+    serve, user, setuid, variant
 ):
     service = serve("ring_size: 64K", variant=variant)
     alice, root = user(service), user(service, 0)
-    setuid = shutil.copy(programs / "puppet", folder / "setuid")
-    os.chown(setuid, BOB, BOB)
-    os.chmod(setuid, 0o4755)
     alice.data.chmod(0o777)
     puppet, own = alice.recorded_puppet()
     roots = root.start(puppet.pid, ("-o", "out/t", "-d", alice.data))
