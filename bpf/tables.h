@@ -8,12 +8,14 @@
 
 enum table { TABLE_PROCESSES, TABLE_THREADS, TABLE_FILES, TABLE_SCHEDULES, TABLES };
 
-/* One owner's rings, and their part of each table. */
+/* One tenant's rings, and their part of each table. */
 struct share_entry {
     __u32 ring_eighth;
     __u32 shard_count;
     __u32 allowed[TABLES];
-    __u32 unused[14 - TABLES]; /* every call reads the above, and many write what follows */
+    __u32 tenant;    /* the first user but root whose program ran in it, or 0 */
+    __u32 is_mixed;  /* another's has too */
+    __u32 unused[12 - TABLES]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;
     __u32 unused_too[15 - TABLES];
@@ -61,7 +63,7 @@ enum process_fate {
 
 struct place {
     __u32 recording;
-    __u32 lost_before; /* the low bits of the process's count, when it joined */
+    __u32 lost_before; /* the low bits of the process's count, from when it was not listening */
     __u64 joined_ns;
     __u16 layers_ever;
     __u8 view;
@@ -217,7 +219,7 @@ struct file_key {
 
 /* What the daemon has the kernel do for it. A `proc` is a descriptor of /proc/PID. */
 enum command {
-    COMMAND_JOIN,           /* (proc, recording) -> process */
+    COMMAND_JOIN,           /* (proc, recording, share) -> process */
     COMMAND_ADMIT,          /* (process, recording, layers) */
     COMMAND_DISMISS,        /* (process, recording) */
     COMMAND_LEAVE,          /* (process, recording) -> whether that was its last */

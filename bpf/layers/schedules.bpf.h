@@ -82,7 +82,7 @@ static __always_inline void count_lost_wait(struct process_entry *process, __u64
 {
     if (!process->loss_start_ns)
         process->loss_start_ns = bpf_ktime_get_ns();
-    __sync_fetch_and_add(&process->lost, events);
+    add_loss(process->serial, 0, events);
 }
 
 /* A recording keeps its place in the audience until it has left, so it gets its last waits. */

@@ -32,6 +32,7 @@ struct process {
     uint64_t awaited_id, awaited_ns; /* and since when */
     uint64_t impatient_until_ns;     /* records up to then wait no more */
     uint64_t held_at_ns;             /* if not 0, its shard's progress stops here */
+    bool has_missed_a_tally;         /* at the last harvest */
 
     struct file *file_cache[FILE_CACHE_SIZE], *evicted;
 };
@@ -39,7 +40,6 @@ struct process {
 /* Events that the kernel has dropped. */
 struct loss {
     uint64_t count;
-    uint64_t total; /* of the process, with these */
     uint64_t start_ns, end_ns;
 };
 
@@ -79,7 +79,7 @@ static inline int process_find_file(struct process *process, uint64_t id, struct
 /* The same for any target of a call. `bytes` is its path. */
 int process_find_target(struct process *process, const struct target_record *record,
                         const char *bytes, struct target *target);
-/* Takes over the reference. A file past its owner's allowance stays unknown. */
+/* Takes over the reference. A file past its share's allowance stays unknown. */
 void process_add_file(struct process *process, struct file *file);
 
 /* What a gap record tells of, less what has been taken meanwhile. */

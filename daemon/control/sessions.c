@@ -1,6 +1,7 @@
 #include "sessions.h"
 
 #include "cgroup.h"
+#include "cgroup_walk.h"
 #include "config.h"
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/sampler.h"
@@ -11,7 +12,6 @@
 #include "quotas.h"
 #include "report.h"
 #include "survey.h"
-#include "tenants.h"
 
 #include <malloc.h>
 #include <sys/eventfd.h>
@@ -118,7 +118,7 @@ static void release_capture(const struct session *session)
 
 static void *supervise(void *argument);
 
-int session_create(const struct caller *caller, const char *target, uid_t tenant,
+int session_create(const struct caller *caller, const char *target, uint64_t tenant,
                    struct agent *agent, const struct dft_message *settings,
                    struct session **created, struct failure *failure)
 {
@@ -278,6 +278,7 @@ static char *finish(struct session *session)
     /* Again, for a child that was forked just then. */
     while (LOAD(session_entry(session)->processes))
         shares_end_recording(recording->serial);
+    session->has_mixed_users = LOAD(kernel_share(session->share)->is_mixed);
     release_capture(session);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
