@@ -5,6 +5,7 @@
 #include "lib/base/deadline.h"
 
 #define PROC_PATIENCE_NS (2 * NS_PER_SECOND)
+#define STACKS_PATIENCE_NS (PROC_PATIENCE_NS * 3 / 4)
 
 struct survey {
     struct session *session;
@@ -22,8 +23,13 @@ static void list_calls(void *argument)
 static void list_sleepers(void *argument)
 {
     struct survey *survey = argument;
+    struct live_stacks *live = survey->session->layers & LAYER_BIT(STACKS)
+                                   ? live_stacks_open(now_ns() + STACKS_PATIENCE_NS)
+                                   : NULL;
 
-    survey->sleepers = sleepers_list(survey->session->recording);
+    survey->sleepers = sleepers_list(survey->session->recording, live);
+    if (live)
+        live_stacks_close(live);
 }
 
 static void discard_survey(void *argument)

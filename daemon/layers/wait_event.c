@@ -57,7 +57,10 @@ static void deliver_sleep(struct member *member, struct thread_times *thread, st
     event.args = args;
     event.text_size = strlen(words.object) + strlen(words.peer);
     event.target = target_exists(facts->target) ? facts->target : NULL;
-    deliver_with_stack(member->process, 1 << member->place, &event, wait->stack_ns);
+    if (facts->live)
+        deliver_with_live_stack(member->process, 1 << member->place, &event, facts->live);
+    else
+        deliver_with_stack(member->process, 1 << member->place, &event, wait->stack_ns);
 }
 
 static void deliver_runnable(struct member *member, struct thread_times *thread, struct event event,

@@ -1,6 +1,7 @@
 /* A wait, as events. */
 #pragma once
 
+#include "live_stacks.h"
 #include "thread_times.h"
 
 /* A wait, and where it was. */
@@ -9,7 +10,8 @@ struct wait_facts {
     const struct wait_site *site;
     const char *bytes; /* the site's path */
     const struct target *target;
-    bool is_unfinished; /* its last part */
+    bool is_unfinished;             /* its last part */
+    const struct live_thread *live; /* its stack as it is now, or NULL for its snapshot */
 };
 
 /* Each of its two parts is an event for a recording, or else goes into the thread's sums. */

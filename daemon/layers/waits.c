@@ -214,7 +214,8 @@ static int read_wait(struct process *process, const void *bytes, size_t size)
     struct watch *watch = watch_of(process);
     struct thread_times *thread = NULL;
     struct target target;
-    const struct wait_facts facts = {&record->wait, &record->site, trailer.at, &target, false};
+    const struct wait_facts facts = {&record->wait, &record->site, trailer.at,
+                                     &target,       false,         NULL};
 
     trailer_skip_path(&trailer, &record->site.target.path);
     if (trailer.left < 0)
@@ -262,8 +263,12 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
     scheduler_read(thread->slot, &schedule);
     if (!take_last_wait(thread, &schedule, process_end_ns(process), &wait))
         return;
-    struct wait_facts facts = {&wait, &(struct wait_site){.nr = wait.nr}, NULL, &target,
-                               schedule.state != THREAD_RUNNING && !LOAD(process->entry->fate)};
+    struct wait_facts facts = {&wait,
+                               &(struct wait_site){.nr = wait.nr},
+                               NULL,
+                               &target,
+                               schedule.state != THREAD_RUNNING && !LOAD(process->entry->fate),
+                               NULL};
     AUTO_CLOSE int task = proc_open_thread(proc, schedule.daemon_tid);
     uint32_t version = schedule.version;
 
@@ -275,6 +280,7 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
 
         facts.site = is_same ? &sleeper->site : &look.site;
         facts.bytes = is_same ? sleeper->path : look.path;
+        facts.live = is_same ? &sleeper->live : NULL;
     }
     site_find_file(process, facts.site, facts.bytes, &target);
     wait_deliver(process, audience, thread, schedule.tid, &facts);

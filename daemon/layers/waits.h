@@ -3,6 +3,7 @@
 
 #include "bpf/waits.h"
 #include "daemon/recording/member.h"
+#include "live_stacks.h"
 
 /* What only a process's memory tells of one sleeping thread. */
 struct sleeper {
@@ -10,12 +11,13 @@ struct sleeper {
     UT_hash_handle hh;
     uint32_t process;
     uint64_t switches;
+    struct live_thread live;
     struct wait_site site;
     char path[];
 };
 
-/* Those of a recording that has the layer. This can block for ever. */
-struct sleeper *sleepers_list(const struct recording *recording);
+/* A recording's, with their stacks if `live` is not NULL. This can block for ever. */
+struct sleeper *sleepers_list(const struct recording *recording, struct live_stacks *live);
 void sleepers_free(struct sleeper **sleepers);
 
 /* A member_visitor: writes its threads' last times, and their waits as unfinished. */

@@ -116,24 +116,38 @@ def test_the_table_of_files(serve, user):
     wait_for_holdings(service, before)
 
 
+MANY_THREADS = f"""
+    import _thread
+    _thread.stack_size(32768)
+    fd, never = os.open("data", os.O_RDONLY), _thread.allocate_lock()
+    (ready, say_ready) = os.pipe()
+    never.acquire()
+    def work():
+        os.fstat(fd), os.write(say_ready, b"x"), never.acquire()
+    for _ in range({THREE_QUARTERS_OF_SLOTS + 500}):
+        _thread.start_new_thread(work, ()), os.read(ready, 1)
+"""
+
+
 def test_the_table_of_threads(serve, user):
     service = serve()
     alice, bob = user(service), user(service, BOB)
-    script = f"""
-        import _thread
-        _thread.stack_size(32768)
-        fd, never = os.open("data", os.O_RDONLY), _thread.allocate_lock()
-        (ready, say_ready) = os.pipe()
-        never.acquire()
-        def work():
-            os.fstat(fd), os.write(say_ready, b"x"), never.acquire()
-        for _ in range({THREE_QUARTERS_OF_SLOTS + 500}):
-            _thread.start_new_thread(work, ()), os.read(ready, 1)
-    """
-    bobs = python_job(bob, script)
+    bobs = python_job(bob, MANY_THREADS)
     load, alices = recorded_load(alice)
     issued = load.do("threads", 1000)
     assert totals(alice.ctl("stop", alices).stderr) == (issued, 0)
+    assert totals(bob.ctl("stop", bobs).stderr)[1] >= 500
+
+
+@pytest.mark.soak
+def test_the_table_of_schedules(serve, user):
+    service = serve()
+    alice, bob = user(service), user(service, BOB)
+    bobs = python_job(bob, MANY_THREADS, "--layers", "waits")
+    load, alices = recorded_load(alice, "--layers", "waits")
+    load.do("threads", 1000)
+    assert totals(alice.ctl("stop", alices).stderr)[1] == 0
+    assert len({line["tid"] for line in alice.trace().totals}) == 1001
     assert totals(bob.ctl("stop", bobs).stderr)[1] >= 500
 
 

@@ -186,3 +186,13 @@ def test_the_hooks_come_off_with_the_last_recording_that_asks(serve, user):
     assert links() > before > 0
     root.ctl("stop", recording)
     assert links() == before
+
+
+def test_a_wait_that_outlasts_the_recording_has_its_stack(tracer):
+    job = tracer.spawn("cat")
+    wait_for_sleep(job.pid)
+    tracer.ctl("stop", tracer.start(job.pid, (*FLAGS, "--layers", "stacks")))
+    trace = tracer.trace()
+    (wait,) = sleeps(trace)
+    frames = trace.strings[wait["args"]["stack_hash"]].split(";")
+    assert "read (libc.so" in frames[-1] and any("__libc_start_main" in each for each in frames)
