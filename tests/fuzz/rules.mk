@@ -1,6 +1,6 @@
 # libFuzzer targets, with the daemon's own code under ASan and UBSan. FUZZ_RUNS lengthens the run.
 
-FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol records)
+FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records)
 FUZZ_FLAGS := -O1 -g -pthread -fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
 FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c),$(DAEMON_SOURCES)) \

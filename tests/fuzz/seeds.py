@@ -106,3 +106,27 @@ def records():
         record(GAP, struct.pack("=QQQ", 10, 20, 2)),
         region(2) + region(3) + region(4),
     ]
+
+
+def python():
+    """The actions and addresses are those of python.c."""
+
+    def action(number, body=b""):
+        return bytes([number, len(body)]) + body
+
+    def damage(place, word):
+        return action(0, struct.pack("=HQ", place, word))
+
+    code = struct.pack("=Qi3H3BBxx", 5, 7, 1, 4, 2, 1, 4, 1, 1) + b"f\0\0\2\0\xef\2"
+    part = struct.pack("=QQQII", 64, 1, 96, 7, 2)
+    part += struct.pack("=QQQiI", 0x10880, 5, 1, 0, 1) + struct.pack("=QQQiI", 0x10880, 6, 0, 2, 2)
+    loop = b"".join(damage(0xB00 + previous, 0x10800) for previous in (8, 24, 48))
+    read = action(1)
+    stories = [
+        read + action(4) + read,
+        action(3, code) + action(2, part),
+        loop + read,
+        damage(0x610, 0) + read,
+        action(5, bytes(range(200))) + read,
+    ]
+    return [bytes([version]) + story for version in (*range(6), 130, 131) for story in stories]

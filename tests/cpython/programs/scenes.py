@@ -112,9 +112,9 @@ def names():
 
 
 def long_code():
-    """Its line table is more than the kernel sends."""
-    exec(compile("pause()\n" + "x = len('')\n" * 10000 + "pause()", "long", "exec"), globals())
-    time.sleep(0.5 if "long_code" in sys.argv else 0)
+    """Its line table is more than the kernel sends, so the daemon must read it in time."""
+    source = "pause()\n" + "x = len('')\n" * 10000 + "pause()\nsettle()"
+    exec(compile(source, "long", "exec"), globals())
 
 
 def reused_addresses():
@@ -203,6 +203,12 @@ def stay():
     """Until it is killed."""
     threading.Thread(target=descend, args=(3, time.sleep, 1000), daemon=True).start()
     pause(time.sleep, 1000)
+
+
+def settle():
+    """The daemon has yet to find the interpreter."""
+    time.sleep(0.01)
+    time.sleep(0.3)
 
 
 def wait_for_a_line():
