@@ -61,10 +61,11 @@ enum python_findings {
 /* The Python part of a snapshot. It ends after `count` frames. */
 struct python_part {
     __u64 gil;
-    __u64 last_holder; /* its thread pointer */
-    __u64 futex;       /* what the thread waits on, if it is in that call */
-    __u32 findings;
-    __u32 count;
+    __u64 last_holder;     /* its thread pointer */
+    __u64 futex;           /* what the thread waits on, if it is in that call */
+    __u32 last_holder_tid; /* as the process sees it, or 0 */
+    __u16 findings;
+    __u16 count;
     struct walked_frame frames[PYTHON_WALK_MAX]; /* from the innermost out */
 };
 

@@ -403,6 +403,7 @@ struct task_struct {
     int exit_code;
     __u64 start_time;
     __u64 self_exec_id;
+    int *clear_child_tid;
     struct {
         struct {
             unsigned long sig[1];

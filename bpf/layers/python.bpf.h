@@ -178,7 +178,22 @@ VERIFIED_ONCE int python_begin(__u32 owner)
     return begin_walk(&walker->walk);
 }
 
-VERIFIED_ONCE int python_survey(__u32 owner)
+/* glibc has the kernel clear each thread's id at its exit, and so shows where it keeps them all. */
+static __always_inline __u32 tid_at(struct python_walk *walk, __u64 thread_pointer, __u32 own_tid)
+{
+    __u64 own = (__u64)READ(task_struct, current_task(), clear_child_tid);
+    __u64 offset = own - walk->thread_pointer;
+
+    if (thread_pointer == walk->thread_pointer)
+        return own_tid;
+    if (offset + PTHREAD_SIZE_MAX > 2 * PTHREAD_SIZE_MAX || (__u32)job_word(walk, own) != own_tid)
+        return 0;
+    __u32 tid = job_word(walk, thread_pointer + offset);
+
+    return tid < PID_MAX_LIMIT ? tid : 0;
+}
+
+VERIFIED_ONCE int python_survey(__u32 owner, __u32 own_tid)
 {
     struct python_walker *walker = walker_of(owner);
     struct python_hints *hints = current_hints();
@@ -189,6 +204,9 @@ VERIFIED_ONCE int python_survey(__u32 owner)
     enum python_step step = read_interpreter(&walker->walk);
 
     *hints = walker->walk.hints;
+    if (walker->walk.part.last_holder)
+        walker->walk.part.last_holder_tid =
+            tid_at(&walker->walk, walker->walk.part.last_holder, own_tid);
     if (call_in(registers) == NR_FUTEX)
         walker->walk.part.futex = read_argument(registers, 1);
     return step;
@@ -215,7 +233,7 @@ static __always_inline __u64 walk_python(__u32 owner, const struct image_entry *
     walker->record.exec_id = image->exec_id;
     if (python_begin(owner) == PYTHON_GO_ON)
         repeat_step(&walker->walk, true);
-    if (python_survey(owner) == PYTHON_GO_ON)
+    if (python_survey(owner, snapshot->own_tid) == PYTHON_GO_ON)
         repeat_step(&walker->walk, false);
     snapshot->python_size = __builtin_offsetof(struct python_part, frames) +
                             walker->walk.part.count * sizeof(struct walked_frame);

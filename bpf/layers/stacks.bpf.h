@@ -2,6 +2,7 @@
 #pragma once
 
 #include "images.bpf.h"
+#include "python.bpf.h"
 
 #define RING_EIGHTHS 3 /* that snapshots may fill: the rest is for the events that they explain */
 
@@ -32,9 +33,15 @@ static __always_inline struct draft *draft_of(__u32 owner)
 }
 
 /* Sets the draft's `python_part` and `python_size`. The image has a layout. */
-VERIFIED_ONCE int describe_python(__u32 serial __attribute__((unused)), __u32 owner)
+VERIFIED_ONCE int describe_python(__u32 serial, __u32 owner)
 {
-    return !draft_of(owner);
+    struct image_entry *image = image_at(serial);
+    struct draft *draft = draft_of(owner);
+
+    if (image && draft)
+        draft->python_part =
+            walk_python(owner == SCRATCH_SAMPLE ? SCRATCH_BESIDE : owner, image, &draft->record);
+    return 0;
 }
 
 static __always_inline __u64 size_with(__u64 pages)

@@ -30,6 +30,7 @@ static void read_thread(struct live_stacks *live, struct image *image, struct li
     const struct stack_request request = {
         .image = image->id,
         .thread_pointer = thread->thread_pointer,
+        .futex = thread->futex,
         .mappings = image->known,
         .has_registers = thread->has_registers,
         .registers = thread->registers,
@@ -39,6 +40,7 @@ static void read_thread(struct live_stacks *live, struct image *image, struct li
 
     thread->stack = unwound.text;
     thread->is_cut = unwound.answer.is_cut;
+    thread->waits_for_gil = unwound.answer.waits_for_gil;
     thread->holder_tid = unwound.answer.holder_tid;
     thread->holder_thread_pointer = unwound.answer.holder_thread_pointer;
 }
@@ -50,6 +52,7 @@ char *live_stacks_read(struct live_stacks *live, int proc, struct live_thread *t
 
     for (size_t i = 0; i < count; i++) {
         threads[i].stack = NULL;
+        threads[i].waits_for_gil = false;
         threads[i].holder_thread_pointer = threads[i].holder_tid = threads[i].is_cut = 0;
     }
     if (now_ns() >= live->deadline_ns || visit_find_user(proc, &user))

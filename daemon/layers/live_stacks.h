@@ -13,9 +13,11 @@ struct live_thread {
     bool has_registers;
     struct user_registers registers;
     uint64_t thread_pointer;
+    uint64_t futex; /* its first argument, if it is in that call */
     /* What is found. */
     char *stack; /* the caller's to free, and any bytes; NULL if there is none to be had */
     bool is_cut;
+    bool waits_for_gil;
     /* The GIL's holder by whichever is known, or 0. The tid is as the process itself sees it. */
     uint32_t holder_tid;
     uint64_t holder_thread_pointer;

@@ -130,7 +130,9 @@ static void deliver_with(struct process *process, uint8_t audience, const struct
 static void deliver_unwound(struct process *process, uint8_t audience, const struct event *event,
                             const struct unwound *unwound)
 {
-    struct event_stack stack = {.text = unwound->text, .is_cut = unwound->answer.is_cut};
+    struct event_stack stack = {.text = unwound->text,
+                                .is_cut = unwound->answer.is_cut,
+                                .waits_for_gil = unwound->answer.waits_for_gil};
 
     name_holder(stacks_of(process), unwound->answer.holder_tid,
                 unwound->answer.holder_thread_pointer, stack.gil_holder);
@@ -249,8 +251,11 @@ void deliver_with_live_stack(struct process *process, uint8_t audience, const st
     struct unwound unwound = {};
 
     if (thread)
-        unwound = (struct unwound){
-            thread->stack, {thread->holder_thread_pointer, thread->holder_tid, thread->is_cut}};
+        unwound = (struct unwound){thread->stack,
+                                   {.holder_thread_pointer = thread->holder_thread_pointer,
+                                    .holder_tid = thread->holder_tid,
+                                    .is_cut = thread->is_cut,
+                                    .waits_for_gil = thread->waits_for_gil}};
     deliver_event(process, audience & ~wanting, event);
     if (wanting)
         deliver_unwound(process, wanting, event, &unwound);

@@ -73,6 +73,8 @@ static char *put_stack(char *out, const struct event_stack *stack, uint64_t hash
         out = put_hash_arg(out, "stack_hash", hash);
     if (stack->text && stack->is_cut)
         out = put_number_arg(out, "stack_cut", 1);
+    if (stack->waits_for_gil)
+        out = PUT(out, ",\"lock\":\"gil\"");
     return stack->gil_holder[view] ? put_number_arg(out, "gil_holder", stack->gil_holder[view])
                                    : out;
 }

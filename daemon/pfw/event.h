@@ -52,6 +52,7 @@ enum event_trait {
 struct event_stack {
     const char *text; /* NULL if it could not be had */
     bool is_cut;
+    bool waits_for_gil;
     uint32_t gil_holder[VIEWS];
 };
 

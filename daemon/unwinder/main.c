@@ -155,16 +155,18 @@ static int unwind(struct image *image, const struct parcel *parcel)
 
     native.count = frames.count = frames.holder_tid = frames.holder_thread_pointer = 0;
     native.is_cut = true;
-    frames.is_cut = false;
+    frames.is_cut = frames.waits_for_gil = frames.is_misfit = false;
     if (image->python && is_live)
-        python_read_thread(image->python, request->thread_pointer, &image->memory, &frames);
+        python_read_thread(image->python, request->thread_pointer, request->futex, &image->memory,
+                           &frames);
     else if (image->python)
         python_read_snapshot(image->python, part, request->python_size, &image->memory, &frames);
     if (request->has_registers)
         native_walk(&image->modules, request->mappings, registers_from(&request->registers),
                     is_live ? &image->memory : &copy.memory, &native);
     const char *text = merge_stacks(&native, image->python, &frames, &is_cut);
-    struct stack_answer reply = {frames.holder_thread_pointer, frames.holder_tid, is_cut};
+    struct stack_answer reply = {frames.holder_thread_pointer, frames.holder_tid, is_cut,
+                                 frames.waits_for_gil,         frames.is_misfit,  0};
 
     return answer(PARCEL_STACK, (struct iovec[]){PART(reply), {(void *)text, strlen(text)}}, 2);
 }

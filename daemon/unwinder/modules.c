@@ -112,6 +112,12 @@ bool module_is_executable(const struct module *module)
     return module->mapping.flags & MAPPING_IS_PROGRAM;
 }
 
+void module_span(const struct module *module, uint64_t *start, uint64_t *end)
+{
+    *start = module->mapping.start;
+    *end = module->mapping.end;
+}
+
 static uint64_t look_up(struct module *module, __typeof__(binary_symbol) *find, const char *name,
                         uint64_t *size)
 {

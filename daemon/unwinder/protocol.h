@@ -61,6 +61,7 @@ struct interpreter_answer {
 struct stack_request {
     uint64_t image;
     uint64_t thread_pointer;
+    uint64_t futex;       /* what a live thread waits on, or 0 */
     uint64_t stack_start; /* the address of the bytes that follow */
     uint32_t mappings;    /* how many it had made by then */
     uint32_t python_size;
@@ -72,7 +73,7 @@ struct stack_request {
 struct stack_answer {
     uint64_t holder_thread_pointer;
     uint32_t holder_tid;
-    uint32_t is_cut;
+    uint8_t is_cut, waits_for_gil, is_misfit, unused;
 };
 
 /* What the file must be like. A size of 0 is unknown, and so is the time then. */

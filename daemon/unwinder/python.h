@@ -6,6 +6,8 @@
 #include "module.h"
 
 #define PYTHON_NOTE_MAX 256
+#define ONLY_NATIVE ", so its stacks have only native frames"
+#define PYTHON_MISFIT_NOTE "this CPython is not laid out like others of its version" ONLY_NATIVE
 
 /* The interpreter of one process, until it exits or runs another program. */
 struct python;
@@ -47,23 +49,27 @@ struct python_stack {
     /* The GIL's holder by whichever is known, or 0. The tid is as the process itself sees it. */
     uint32_t holder_tid;
     uint64_t holder_thread_pointer;
-    bool waits_for_gil;         /* the holder is then the thread that it waited for */
-    bool is_collecting;         /* garbage */
-    char note[PYTHON_NOTE_MAX]; /* "", or why the interpreter has turned out to be unreadable */
+    bool waits_for_gil; /* the holder is then the thread that it waited for */
+    bool is_collecting; /* garbage */
+    bool is_misfit;     /* the interpreter has turned out to be unreadable */
 };
 
 /* A snapshot's Python part, which is empty if the walker had no layout yet. */
 void python_read_snapshot(struct python *python, const void *part, size_t size,
                           const struct memory *memory, struct python_stack *stack);
-/* A thread as it is now. It has not been stopped, and may be running. */
-void python_read_thread(struct python *python, uint64_t thread_pointer, const struct memory *memory,
-                        struct python_stack *stack);
+/* A thread as it is now, which may be running. `futex` is the address that it waits on, or 0. */
+void python_read_thread(struct python *python, uint64_t thread_pointer, uint64_t futex,
+                        const struct memory *memory, struct python_stack *stack);
 
 enum python_role {
     PYTHON_UNRELATED,
     PYTHON_EVALUATOR,
+    PYTHON_COLLECTOR,
+    PYTHON_DISPATCH, /* it only passes a call on, or has no name, and is always left out */
     PYTHON_PLUMBING, /* it is left out where a Python frame lies further in */
+    PYTHON_LIBC,     /* it is left out where no Python frame lies further out */
 };
 
 /* What a native frame is to the interpreter. `symbol` is NULL if it has none. */
-enum python_role python_role_of(const struct python *python, uint64_t address, const char *symbol);
+enum python_role python_role_of(const struct python *python, const struct module *module,
+                                uint64_t address, const char *symbol);

@@ -4,7 +4,6 @@
 #include "python_versions.h"
 
 #define TYPE_SIZE_FIELD 24 /* tp_basicsize, from ob_type */
-#define ONLY_NATIVE ", so its stacks have only native frames"
 
 struct candidate {
     struct module *module, *executable;
@@ -65,12 +64,6 @@ static bool types_fit(const struct candidate *candidate, const struct python *py
            size_of_instances(candidate, "PyUnicode_Type", layout) == layout->wide_data + 8u;
 }
 
-void python_note_misfit(const struct python *python, char note[PYTHON_NOTE_MAX])
-{
-    snprintf(note, PYTHON_NOTE_MAX, "this CPython 3.%d is not laid out like others" ONLY_NATIVE,
-             python->minor);
-}
-
 static bool lay_out(const struct candidate *candidate, const struct memory *memory,
                     struct python *python, char *note)
 {
@@ -101,7 +94,7 @@ static bool lay_out(const struct candidate *candidate, const struct memory *memo
          python_apply_debug_offsets(minor, &offsets, layout)) &&
         types_fit(candidate, python) && python_fits(python, memory))
         return true;
-    python_note_misfit(python, note);
+    snprintf(note, PYTHON_NOTE_MAX, PYTHON_MISFIT_NOTE);
     return false;
 }
 
@@ -142,8 +135,7 @@ struct python *python_discover(struct module *const *modules, size_t count,
     }
     if (!lay_out(&candidate, memory, &found, note))
         return NULL;
-    found.start = module_section(candidate.module, ".text", &found.end);
-    found.end += found.start;
+    module_span(candidate.module, &found.start, &found.end);
     found.is_whole_module = is_named_for_python(candidate.module);
     found.codes = codes_new();
     return memcpy(NEW(struct python), &found, sizeof(found));

@@ -153,11 +153,11 @@ static void read_part(struct python *python, const struct python_part *part,
     stack->waits_for_gil = part->gil && !(is_held && held_it_last) &&
                            part->futex - (part->gil + python->layout.gil_holder) < GIL_TAIL_SIZE;
     /* A thread that is woken to take the GIL finds it free, and has waited for its last holder. */
-    stack->holder_thread_pointer =
-        is_held || (stack->waits_for_gil && !held_it_last) ? part->last_holder : 0;
-    *stack->note = '\0';
-    if ((part->findings & PYTHON_MISFIT) && !python_fits(python, memory))
-        python_note_misfit(python, stack->note);
+    bool has_holder = is_held || (stack->waits_for_gil && !held_it_last);
+
+    stack->holder_thread_pointer = has_holder ? part->last_holder : 0;
+    stack->holder_tid = has_holder ? part->last_holder_tid : 0;
+    stack->is_misfit = (part->findings & PYTHON_MISFIT) && !python_fits(python, memory);
 }
 
 void python_read_snapshot(struct python *python, const void *bytes, size_t size,
@@ -194,8 +194,8 @@ static size_t frames_in_common(const struct python_part *a, const struct python_
 }
 
 /* A running thread's frames change as they are read, so only what two walks agree on is kept. */
-void python_read_thread(struct python *python, uint64_t thread_pointer, const struct memory *memory,
-                        struct python_stack *stack)
+void python_read_thread(struct python *python, uint64_t thread_pointer, uint64_t futex,
+                        const struct memory *memory, struct python_stack *stack)
 {
     struct python_part earlier, best;
     struct python_walk walk;
@@ -218,5 +218,6 @@ void python_read_thread(struct python *python, uint64_t thread_pointer, const st
         if (agree && !(best.findings & PYTHON_CUT))
             break;
     }
+    best.futex = futex;
     read_part(python, &best, memory, stack);
 }

@@ -13,4 +13,3 @@ struct python {
 
 /* False if the interpreter has started, and its lists are not where the layout has them. */
 bool python_fits(const struct python *python, const struct memory *memory);
-void python_note_misfit(const struct python *python, char note[PYTHON_NOTE_MAX]);

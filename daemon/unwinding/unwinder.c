@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/images.h"
 #include "daemon/output/spawner.h"
+#include "daemon/unwinder/python.h"
 #include "lib/base/deadline.h"
 #include "visit.h"
 
@@ -264,6 +265,8 @@ struct unwound unwinder_unwind(struct unwinder *unwinder, struct image *image,
         return (struct unwound){};
     const char *text = parcel.bytes + sizeof(struct stack_answer);
 
+    if (((const struct stack_answer *)parcel.bytes)->is_misfit && !image->note)
+        image->note = copy_string(PYTHON_MISFIT_NOTE);
     return (struct unwound){*text ? copy_string(text) : NULL,
                             *(const struct stack_answer *)parcel.bytes};
 }

@@ -9,7 +9,9 @@ SLEEPS = ("clock_nanosleep", "select", "pselect6")
 
 
 def python_frames(stack):
-    return tuple(frame for frame in stack.split(";") if re.fullmatch(r"\S+ \(\S+( \S+>)?:\d+\)", frame))
+    return tuple(
+        frame for frame in stack.split(";") if re.fullmatch(r"\S+ \(\S+( \S+>)?:\d+\)", frame)
+    )
 
 
 def functions(stack):

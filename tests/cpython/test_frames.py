@@ -69,7 +69,9 @@ def test_a_wait_for_the_gil_names_its_holder(tracer, python):
 def test_only_the_thread_that_collects_garbage_says_so(tracer, python):
     recorded = record(tracer, python, "garbage", flags=("--sample-rate", "200"))
     frame = "garbage collection (python)"
-    collecting = [frame in e["stack"] for e in recorded.samples if "collect" in functions(e["stack"])]
+    collecting = [
+        frame in e["stack"] for e in recorded.samples if "collect" in functions(e["stack"])
+    ]
     assert collecting and (sum(collecting) > 0.9 * len(collecting) or not python.has_gil)
     beside = [e["stack"] for e in recorded.samples if e["tid"] == recorded.tid_of("hog")]
     assert beside and not any(frame in stack for stack in beside)

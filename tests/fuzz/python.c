@@ -66,8 +66,9 @@ static void put_frame(const struct python *python, size_t at, bool is_last)
     put_string(layout, at + FILE_NAME, u"读", 1, 2);
     put(at + LINES + layout->object_type, BYTES_TYPE);
     put(at + LINES + layout->object_type + 8, 2);
-    put(at + LINES + layout->object_type + 24,
-        python->minor == 9 ? 0x0100 : python->minor == 10 ? 0x0110 : 0x02ef);
+    put(at + LINES + layout->object_type + 24, python->minor == 9    ? 0x0100
+                                               : python->minor == 10 ? 0x0110
+                                                                     : 0x02ef);
 }
 
 static struct python *build(uint8_t choice)
@@ -105,7 +106,7 @@ static struct python *build(uint8_t choice)
 static void check(const struct python_stack *stack, bool is_sound)
 {
     assert(stack->count <= PYTHON_FRAMES_MAX);
-    assert(!is_sound || (stack->count == FRAMES && !stack->is_cut && !*stack->note &&
+    assert(!is_sound || (stack->count == FRAMES && !stack->is_cut && !stack->is_misfit &&
                          stack->holder_thread_pointer == THREAD_POINTER));
     for (const struct python_frame *frame = stack->frames; frame < stack->frames + stack->count;
          frame++) {

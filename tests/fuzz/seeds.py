@@ -118,7 +118,7 @@ def python():
         return action(0, struct.pack("=HQ", place, word))
 
     code = struct.pack("=Qi3H3BBxx", 5, 7, 1, 4, 2, 1, 4, 1, 1) + b"f\0\0\2\0\xef\2"
-    part = struct.pack("=QQQII", 64, 1, 96, 7, 2)
+    part = struct.pack("=QQQIHH", 64, 1, 96, 9, 7, 2)
     part += struct.pack("=QQQiI", 0x10880, 5, 1, 0, 1) + struct.pack("=QQQiI", 0x10880, 6, 0, 2, 2)
     loop = b"".join(damage(0xB00 + previous, 0x10800) for previous in (8, 24, 48))
     read = action(1)

@@ -12,7 +12,7 @@ ALONE = ["unshare", "--pid", "--net", "--mount-proc", "--fork", "--kill-child"]
 REACHED = {
     "protocol": "handle_start handle_stop choose_from_yaml locate_data_dir",
     "python": "python_read_thread python_read_snapshot codes_learn_record fetch_code python_line "
-    "python_note_misfit python_apply_debug_offsets",
+    "python_fits python_apply_debug_offsets",
     "records": "read_transfer read_call read_file read_identity read_gap read_region read_fault "
     "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
     "announce_opened_path announce_folder stdio_note_failed_open write_by_path member_identify "
@@ -21,7 +21,9 @@ REACHED = {
 
 
 @pytest.mark.timeout(0 if "FUZZ_RUNS" in os.environ else 180)
-@pytest.mark.parametrize(("target", "runs"), [("protocol", 20000), ("python", 20000), ("records", 5000)])
+@pytest.mark.parametrize(
+    ("target", "runs"), [("protocol", 20000), ("python", 20000), ("records", 5000)]
+)
 def test_fuzzing_finds_no_fault(tmp_path, target, runs):
     for index, seed in enumerate(getattr(seeds, target)()):
         (tmp_path / str(index)).write_bytes(seed)
