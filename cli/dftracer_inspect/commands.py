@@ -13,10 +13,9 @@ from pathlib import Path
 
 import duckdb
 
-from . import InspectError, health, limits, spreadsheet, terminal
+from . import InspectError, health, limits, spreadsheet, terminal, why
 from .inputs import SUFFIXES, find_inputs
 from .progress import Progress
-from .summary import summarize
 from .tables import Table
 from .timeline import write_timeline
 from .trace import Trace, open_trace
@@ -38,6 +37,8 @@ def run(options: Namespace) -> int:
                 what = WRITERS[options.command](trace, options, scratch)
             _say(f"Wrote {what} to {options.output}.")
             return 0
+        if options.command == "why":
+            options.paths, options.stack_files = why.split_inputs(options.paths)
         if options.command == "sql":
             _check_syntax(options.query)
         with _open(options) as trace:
@@ -61,7 +62,7 @@ def _open(options: Namespace) -> Iterator[Trace]:
         memory=options.memory,
         progress=Progress(not options.quiet),
     ) as trace:
-        if options.command not in ("summary", "validate"):
+        if options.command not in ("why", "summary", "validate"):
             lines = terminal.warnings(health.assess(trace))
             trace.progress.clear()
             for line in lines:
@@ -95,7 +96,18 @@ def _say(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
+def _why(trace: Trace, options: Namespace) -> int:
+    explanation = why.explain(trace, options.stack_files)
+    trace.progress.clear()
+    answer = json.dumps(explanation.as_json(), indent=2) if options.json else None
+    print(answer or why.format_text(explanation))
+    return 0
+
+
 def _summary(trace: Trace, options: Namespace) -> int:
+    # It imports pandas, which `why` has no time for.
+    from .summary import summarize
+
     summary, _ = summarize(trace, options.top or (1000 if options.json else 10), options.compute)
     trace.progress.clear()
     print(json.dumps(summary, indent=2) if options.json else terminal.format_summary(summary))
@@ -213,5 +225,5 @@ def _import_etdump(options: Namespace) -> int:
 
 
 NUMERIC = {"integer", "bigint", "hugeint", "ubigint", "double", "float", "decimal"}
-PRINTERS = {"summary": _summary, "validate": _validate, "sql": _sql}
+PRINTERS = {"why": _why, "summary": _summary, "validate": _validate, "sql": _sql}
 WRITERS = {"timeline": _timeline, "report": _report, "export": _export}

@@ -101,6 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         return sub
 
+    why = command("why", "the cause of a slow or hung job, in one screen")
     summary = command("summary", "time in I/O, breakdowns, the slowest steps and findings")
     report = command("report", "the summary with charts, as one offline page", "FILE.html")
     for sub, default in ((summary, "10, or 1000 with --json"), (report, "20")):
@@ -147,7 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
     sql = command("sql", "run a query over the events table")
     formats = sql.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV")
-    for place in (summary, validate, formats):
+    for place in (why, summary, validate, formats):
         place.add_argument("--json", action="store_true", help="print JSON")
 
     purpose = "turn an ExecuTorch ETDump into a trace"

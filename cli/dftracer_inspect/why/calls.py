@@ -1,0 +1,163 @@
+"""A thread's file calls. There may be millions, so they stay in arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..classes import OP_OF_CALL
+from ..trace import Trace
+from .frames import NO_STACK, Stack
+
+Ints = NDArray[np.int64]
+
+# What a call's time counts as. PyTorch's workers hand their batches over in /dev/shm.
+READ, METADATA, WRITE, LOCK, HAND_OFF = range(5)
+KINDS = ("read", "metadata", "write")
+
+_KIND_OF_OP = {"read": "read", "write": "write", "sync": "write", "metadata": "metadata"}
+# Waits give a syscall's true name.
+_USUAL_NAMES = {
+    "pread64": "pread", "pwrite64": "pwrite", "preadv2": "preadv", "pwritev2": "pwritev",
+    "openat": "open", "openat2": "open", "creat": "open", "newfstatat": "stat", "lstat": "stat",
+    "statx": "stat", "getdents": "readdir", "getdents64": "readdir", "faccessat": "access",
+    "faccessat2": "access", "renameat": "rename", "renameat2": "rename", "unlinkat": "unlink",
+    "mkdirat": "mkdir", "readlinkat": "readlink", "linkat": "link", "symlinkat": "symlink",
+    "syncfs": "sync", "sync_file_range": "fdatasync", "sendfile": "read", "splice": "read",
+    "copy_file_range": "write", "io_getevents": "read", "io_pgetevents": "read",
+    "io_submit": "read", "io_uring_enter": "read", "fadvise64": "read", "readahead": "read",
+    "fallocate": "write",
+}  # fmt: skip
+
+
+def usual_name(call: str) -> str:
+    return _USUAL_NAMES.get(call, call)
+
+
+def kind_of_call(call: str | None) -> str | None:
+    """None for a syscall that is no file call."""
+    return _KIND_OF_OP.get(OP_OF_CALL.get(usual_name(call or "")) or "")
+
+
+class File(NamedTuple):
+    path: str
+    mount: str
+    fstype: str | None
+
+
+class Call(NamedTuple):
+    start: int
+    end: int
+    kind: int
+    name: str
+    file: File | None
+    failed: bool
+    unfinished: bool
+    stack: Stack
+
+
+_CALLS = f"""
+SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id,
+    CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
+        WHEN name IN ('flock', 'lockf') OR name = 'fcntl'
+            AND integer_arg(args, 'cmd') IN (6, 7, 37, 38) THEN {LOCK}
+        WHEN records.op IN ('read', 'fault') OR name IN ('readahead', 'posix_fadvise') THEN {READ}
+        WHEN records.op IN ('write', 'sync') OR name = 'fallocate' THEN {WRITE}
+        ELSE {METADATA} END AS kind,
+    coalesce(file, -1) AS file, greatest(size, 0) AS size, coalesce(storage_bytes, -1) AS fetched,
+    coalesce(ret < 0, false) AS failed, flag_arg(args, 'unfinished') AS unfinished,
+    coalesce(stack_key, 0) AS stack
+FROM records JOIN names USING (name_id) LEFT JOIN files USING (file)
+WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT aggregated AND NOT async
+"""
+
+
+class Calls:
+    """In order of time, and cut so that none overlaps another."""
+
+    def __init__(
+        self,
+        columns: dict[str, NDArray[Any]],
+        names: dict[int, str],
+        files: dict[int, File],
+        stacks: dict[int, Stack],
+    ):
+        self.names, self.files, self._stacks = names, files, stacks
+        self.end: Ints = np.maximum.accumulate(columns["finish"])
+        self.start: Ints = np.maximum(columns["start"], np.append(0, self.end[:-1]))
+        self.kind, self.name, self.file = columns["kind"], columns["name_id"], columns["file"]
+        self.size, self.fetched = columns["size"], columns["fetched"]
+        self.unfinished = columns["unfinished"]
+        self.failed = columns["failed"] & ~self.unfinished
+        self._stack = columns["stack"]
+
+    def __len__(self) -> int:
+        return len(self.end)
+
+    def __getitem__(self, n: int) -> Call:
+        return Call(
+            int(self.start[n]),
+            int(self.end[n]),
+            int(self.kind[n]),
+            self.names[self.name[n]],
+            self.files.get(self.file[n]),
+            bool(self.failed[n]),
+            bool(self.unfinished[n]),
+            self._stacks.get(self._stack[n], NO_STACK),
+        )
+
+    def between(self, start: int, end: int) -> range:
+        """Those that overlap the span, or lie in it."""
+        if not len(self):
+            return range(0)
+        return range(self.end.searchsorted(start, "right"), self.start.searchsorted(end))
+
+    def around(self, start: int, end: int) -> Call | None:
+        middle = (start + end) // 2
+        found = self.between(middle, middle + 1)
+        return self[found[0]] if found else None
+
+    def named(self, *names: str) -> NDArray[np.bool_]:
+        return np.isin(self.name, [key for key, name in self.names.items() if name in names])
+
+    @cached_property
+    def hand_offs(self) -> Ints:
+        """When it mapped a tensor that PyTorch shares between processes."""
+        return self.start[(self.kind == HAND_OFF) & self.named("mmap")]
+
+    @cached_property
+    def _sums(self) -> Ints:
+        sums = np.zeros((len(self) + 1, len(KINDS)), np.int64)
+        for kind in range(len(KINDS)):
+            np.cumsum((self.end - self.start) * (self.kind == kind), out=sums[1:, kind])
+        return sums
+
+    def times(self, start: int, end: int) -> list[int]:
+        """How much of the span went on each of KINDS."""
+        if not (found := self.between(start, end)):
+            return [0] * len(KINDS)
+        times: list[int] = (self._sums[found.stop] - self._sums[found.start]).tolist()
+        first, last = found[0], found[-1]
+        for n, outside in ((first, start - self.start[first]), (last, self.end[last] - end)):
+            if outside > 0 and self.kind[n] < len(KINDS):
+                times[self.kind[n]] -= int(outside)
+        return times
+
+
+def load_calls(
+    trace: Trace, origin: int, files: dict[int, File], stacks: dict[int, Stack]
+) -> Callable[[int], Calls]:
+    """Gives the calls of a thread, by its id."""
+    query = _CALLS.replace("$origin", str(origin)) + "ORDER BY thread, start, finish"
+    columns = {k: np.asarray(v) for k, v in trace.db.execute(query).fetchnumpy().items()}
+    names = dict(trace.db.execute("SELECT name_id, name FROM names WHERE kind = 'io'").fetchall())
+
+    def of(thread: int) -> Calls:
+        first, last = columns["thread"].searchsorted([thread, thread + 1])
+        return Calls({k: v[first:last] for k, v in columns.items()}, names, files, stacks)
+
+    return of

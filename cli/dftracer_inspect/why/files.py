@@ -1,0 +1,169 @@
+"""Which files a part of the critical path went on, and what to call them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .calls import KINDS, File
+from .job import Job, Thread
+from .path import Charge, total
+
+# A pattern leaves out the files beyond this part of the time.
+_COVERED = 0.9
+
+
+@dataclass
+class FileUse:
+    """The calls of one kind on the files that took most of the time."""
+
+    pattern: str = ""
+    # The file, or the files' common folder.
+    place: str | None = None
+    fstype: str | None = None
+    mount: str | None = None
+    files: int = 0
+    calls: int = 0
+    failed: int = 0
+    ns: int = 0
+    size: int = 0
+    # None where the file system does not tell.
+    fetched: int | None = None
+    by_name: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.pattern + (f" ({self.fstype})" if self.fstype else "")
+
+
+def final_name(job: Job, path: str) -> str:
+    """Follows renames, also of a folder above it."""
+    for _ in range(3):
+        above, below = path, ""
+        while above not in job.renames and above != (parent := posixpath.dirname(above)):
+            above, below = parent, path[len(parent.rstrip("/")) :]
+        if above not in job.renames:
+            break
+        path = job.renames[above] + below
+    return path
+
+
+def shape(path: str) -> str:
+    """The same for the files of a numbered series."""
+    return re.sub(r"\d+", "*", path)
+
+
+def pattern_of(paths: list[str]) -> tuple[str, str]:
+    """A glob for the paths, and their common folder or the only one."""
+    if len(set(paths)) == 1:
+        return paths[0], paths[0]
+    split = [path.split("/") for path in paths]
+    shared = len(posixpath.commonprefix([parts[:-1] for parts in split]))  # type: ignore[type-var]
+    folder = "/".join(split[0][:shared])
+    names = {parts[-1] for parts in split}
+    shapes = {shape(name) for name in names}
+    endings = {posixpath.splitext(name)[1] for name in names}
+    if len(names) == 1:
+        name = min(names)
+    elif len(shapes) == 1 and len(endings) == 1:
+        name = shape(posixpath.splitext(min(names))[0]) + min(endings)
+    else:
+        name = "*" + (min(endings) if len(endings) == 1 else "")
+    between = "/**/" if any(len(parts) > shared + 1 for parts in split) else "/"
+    return folder + between + name, folder or "/"
+
+
+def _main_files(times: dict[File, float]) -> list[File]:
+    """Goes down into a folder for as long as one holds nearly all, or the rest is elsewhere."""
+    files, depth = list(times), 1
+    while len(files) > 1:
+        whole = sum(times[file] for file in files)
+        groups: dict[tuple[str, ...], list[File]] = defaultdict(list)
+        for file in files:
+            groups[(file.mount, *file.path.split("/")[: depth + 1])].append(file)
+        best = max(groups.values(), key=lambda group: sum(times[file] for file in group))
+        is_scattered = depth <= 1 or len({file.mount for file in files}) > 1
+        if not is_scattered and sum(times[file] for file in best) < _COVERED * whole:
+            break
+        files, depth = best, depth + 1
+        if all(file.path.count("/") < depth for file in files):
+            break
+    by_ending: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        by_ending[posixpath.splitext(file.path)[1]].append(file)
+    best = max(by_ending.values(), key=lambda group: sum(times[file] for file in group))
+    enough = sum(times[file] for file in best) >= _COVERED * sum(times[file] for file in files)
+    return best if enough else files
+
+
+def _touched(thread: Thread, charges: list[Charge], kinds: list[int]) -> np.ndarray:  # type: ignore[type-arg]
+    """The numbers of the thread's calls that the charges overlap."""
+    calls = thread.calls
+    depth = np.zeros(len(calls) + 1, np.int32)
+    np.add.at(depth, calls.end.searchsorted([c.start for c in charges], "right"), 1)
+    np.add.at(depth, calls.start.searchsorted([c.end for c in charges]), -1)
+    return np.flatnonzero(
+        (depth.cumsum()[:-1] > 0) & np.isin(calls.kind, kinds) & (calls.file >= 0)
+    )
+
+
+def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse:
+    charges = [charge for charge in charges if charge.state in kinds]
+    by_thread: dict[Thread, list[Charge]] = defaultdict(list)
+    times: dict[File, float] = defaultdict(float)
+    for charge in charges:
+        by_thread[charge.thread].append(charge)
+        if charge.wait and charge.wait.file:
+            times[charge.wait.file] += charge.ns
+    numbers = [KINDS.index(kind) for kind in kinds]
+    for thread, own in by_thread.items():
+        if awake := [charge for charge in own if not charge.wait]:
+            calls, found = thread.calls, _touched(thread, awake, numbers)
+            sums = np.bincount(calls.file[found], (calls.end - calls.start)[found])
+            scale = min(1, total(awake) / max(1, sums.sum()))
+            for file in np.flatnonzero(sums):
+                times[job.files[file]] += sums[file] * scale
+    if sum(times.values()) < total(charges) / 10:
+        times = _mapped_files(job, charges)
+    if not times:
+        return FileUse()
+    files = _main_files(times)
+    paths = [final_name(job, file.path) for file in files]
+    use = FileUse(*pattern_of(paths), files[0].fstype, files[0].mount, len(set(paths)))
+    chosen = set(files)
+    ids = [number for number, file in job.files.items() if file in chosen]
+    for thread, own in by_thread.items():
+        calls = thread.calls
+        # The calls on these files in the whole stretch, so that none is counted in part.
+        mine = np.isin(calls.file, ids) & np.isin(calls.kind, numbers)
+        mine &= (calls.end > own[0].start) & (calls.start < own[-1].end)
+        took = (calls.end - calls.start)[mine]
+        use.calls += len(took)
+        use.failed += int(calls.failed[mine].sum())
+        use.ns += int(took.sum())
+        use.size += int(calls.size[mine].sum())
+        if (fetched := calls.fetched[mine]).max(initial=-1) >= 0:
+            use.fetched = (use.fetched or 0) + int(fetched.clip(0).sum())
+        for key in np.unique(calls.name[mine]):
+            named = took[calls.name[mine] == key]
+            count, ns = use.by_name.get(calls.names[key], (0, 0))
+            use.by_name[calls.names[key]] = count + len(named), ns + int(named.sum())
+    return use
+
+
+def _mapped_files(job: Job, charges: list[Charge]) -> dict[File, float]:
+    """A short fault names no file. If the process mapped data files, it was on those."""
+    faulting = {c.thread.process for c in charges if c.wait and c.wait.call == "fault"}
+    threads = [t for process in faulting for t in process.threads]
+    waited = {w.file for t in threads for w in t.waits if w.call == "fault" and w.file}
+    mapped = {
+        job.files[file]
+        for t in threads
+        for file in t.calls.file[t.calls.named("mmap") & (t.calls.kind < len(KINDS))]
+        if file >= 0
+    }
+    return {file: 1 for file in sorted(waited | mapped, key=str) if ".so" not in file.path}

@@ -1,0 +1,230 @@
+"""Says what sort of wait each one is, from its call, its stack and what its thread did next."""
+
+from __future__ import annotations
+
+from .calls import KINDS, LOCK, Call, kind_of_call, usual_name
+from .job import MARKED, MS, SECOND, Job, Thread, Wait
+
+# The sorts, beside the KINDS of file calls.
+CPU = "cpu"
+MEMORY = "memory"
+FILE_LOCK, MUTEX, GIL = "file lock", "mutex", "gil"
+PAUSE = "pause"  # by its own choice
+ACCELERATOR = "accelerator"
+COLLECTIVE = "collective"
+THREAD = "thread"  # for another thread or process, which may be unknown
+OUTSIDE = "outside"  # for a program or host that was not recorded
+NO_FILE = "no file"  # for a file to appear
+STOPPED = "stopped"
+UNCLEAR = "unclear"
+
+CHILD_CALLS = ("wait4", "waitid", "rt_sigsuspend", "vfork", "clone", "clone3")
+_SLEEP_CALLS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigtimedwait", "restart_syscall")
+_SELECT_CALLS = ("select", "pselect6")
+_POLL_CALLS = ("poll", "ppoll", *_SELECT_CALLS)
+_MEMORY_CALLS = ("mmap", "munmap", "mremap", "brk", "madvise", "mprotect", "mlock")
+# A thread that wakes a reader of these is the file system's, not a writer at the other end.
+_SERVED = ("fuse", "nfs", "lustre", "gpfs", "ceph", "cifs", "smb", "beegfs", "9p", "virtiofs")
+# CPython asks for the GIL again after this long.
+_SWITCH_INTERVAL = range(5 * MS, 5 * MS + MS // 3)
+_LEAST_RETRIES = 3
+
+
+def classify(job: Job) -> None:
+    for thread in job.threads.values():
+        for wait in thread.waits:
+            if wait.is_sleep and not wait.file and len(thread.calls):
+                _name_file(thread, wait)
+            wait.sort = sort_of(thread, wait)
+            wait.endless = wait.unfinished
+        sleeps = [wait for wait in thread.waits if wait.is_sleep]
+        _mark_killed(thread, sleeps)
+        _join_retries(thread, sleeps)
+
+
+def _name_file(thread: Thread, wait: Wait) -> None:
+    if kind_of_call(wait.call) and (call := thread.calls.around(wait.start, wait.end)):
+        wait.file = call.file
+
+
+def sort_of(thread: Thread, wait: Wait) -> str:
+    traits, call = wait.stack.traits, wait.call
+    if not wait.is_sleep:
+        return CPU
+    if wait.stopped:
+        return STOPPED
+    if call == MARKED:
+        return THREAD
+    if call in ("flock", "fcntl") and not wait.uninterruptible or "file_lock" in traits:
+        return FILE_LOCK
+    if call in (None, "fault"):
+        return "read" if wait.file else MEMORY
+    if kind := _kind_of_file_wait(wait):
+        return kind
+    if call in _MEMORY_CALLS:
+        return MEMORY
+    if call == "futex" and (wait.for_gil or "gil" in traits or _looks_like_gil(thread, wait)):
+        return GIL
+    if "accelerator" in traits:
+        return ACCELERATOR
+    if "collective" in traits:
+        return COLLECTIVE
+    if call in _SLEEP_CALLS:
+        return THREAD if "supervising" in traits else OUTSIDE if "network" in traits else PAUSE
+    if call == "futex" and "parallel" not in traits and wait.stack.takes_mutex:
+        return MUTEX
+    if wait.waker or call in CHILD_CALLS:
+        return THREAD
+    if wait.waker_kind in ("thread", "other") or wait.file or _is_remote(wait):
+        return OUTSIDE
+    if wait.object or traits & {"hand_off", "loader", "supervising", "parallel"}:
+        return THREAD
+    if (
+        call in _SELECT_CALLS
+        and not wait.stack.is_plumbing
+        or (call in _POLL_CALLS and not wait.stack.is_plumbing and not wait.unfinished)
+    ):
+        # Before 3.11, Python sleeps in a `select` on nothing.
+        return PAUSE
+    if wait.unfinished:
+        return THREAD
+    return PAUSE if call == "futex" else UNCLEAR
+
+
+def _is_remote(wait: Wait) -> bool:
+    return "network" in wait.stack.traits or not (wait.peer or "/").startswith(
+        ("/", "@", "socket:")
+    )
+
+
+def _kind_of_file_wait(wait: Wait) -> str | None:
+    kind = kind_of_call(wait.call)
+    if not kind or wait.object:
+        return None
+    if wait.uninterruptible or not wait.file:
+        return kind if wait.uninterruptible or not wait.waker else None
+    if (wait.file.fstype or "").startswith(_SERVED):
+        return kind
+    if wait.file.path.startswith(("/dev/pts/", "/dev/tty")):
+        return None
+    # Only at a FIFO does another program end such a sleep.
+    at_fifo = usual_name(wait.call or "") in ("read", "write", "open")
+    return None if at_fifo and wait.waker else kind
+
+
+def _looks_like_gil(thread: Thread, wait: Wait) -> bool:
+    return (
+        not wait.stack
+        and wait.waker_kind == "interrupt"
+        and wait.end - wait.start in _SWITCH_INTERVAL
+        and len(thread.process.threads) > 1
+        and thread.process.app.endswith(".py")
+    )
+
+
+def _mark_killed(thread: Thread, sleeps: list[Wait]) -> None:
+    """A long wait that a fatal signal ended did not get what it waited for."""
+    process = thread.process
+    if not process.has_failed:
+        return
+    for wait in reversed(sleeps):
+        if wait.end < process.end - SECOND:
+            break
+        from_outside = wait.waker is None or wait.waker.process not in process.family()[1:]
+        if from_outside and (wait is sleeps[-1] or wait.end - wait.start > SECOND):
+            if process.exit and (process.exit.get("signal") or wait.waker_kind != "interrupt"):
+                wait.endless, wait.waker, wait.waker_pid = True, None, None
+                wait.unfinished, wait.waker_kind = True, None
+                wait.sort = sort_of(thread, wait)
+            break
+
+
+def _same_site(one: Wait, other: Wait) -> bool:
+    return (
+        one.call == other.call
+        and (one.object == other.object or not one.object or not other.object)
+        and (one.stack.site == other.stack.site or not one.stack or not other.stack)
+    )
+
+
+def _tried(thread: Thread, start: int, end: int) -> Call | None:
+    """The call that failed in the span, if the thread did nothing else with files."""
+    found = thread.calls.between(start, end)
+    if not 0 < len(found) < 40:
+        return None
+    calls = [thread.calls[n] for n in found]
+    failed = [call for call in calls if call.failed and call.file and call.name != "ioctl"]
+    if locks := [call for call in failed if call.kind == LOCK]:
+        return locks[-1]
+    if not failed or any(KINDS[call.kind] != "metadata" for call in calls if call.kind < LOCK):
+        return None
+    return failed[-1]
+
+
+def _is_idle(thread: Thread, before: Wait, after: Wait) -> bool:
+    ran = after.start - before.end - thread.off_cpu.within(before.end, after.start)
+    return ran < max(MS // 2, (before.end - before.start) // 20)
+
+
+def _join_retries(thread: Thread, sleeps: list[Wait]) -> None:
+    """A timeout that only leads to the same wait again is part of that wait."""
+    run: list[Wait] = []
+    for wait in sleeps:
+        if wait.sort == GIL:
+            continue
+        if run and not (
+            run[-1].waker_kind == "interrupt"
+            and _same_site(run[-1], wait)
+            and _is_idle(thread, run[-1], wait)
+        ):
+            _settle(thread, run)
+            run = []
+        run.append(wait)
+    if run:
+        _settle(thread, run)
+
+
+def _settle(thread: Thread, run: list[Wait]) -> None:
+    last = run[-1]
+    # The recording may stop between two tries.
+    endless = last.endless or (
+        len(run) > 1 and not thread.process.exit and thread.end - last.end < 2 * MS
+    )
+    if last.sort in (*KINDS, MEMORY, ACCELERATOR):
+        return
+    if last.sort in (PAUSE, FILE_LOCK) and last.call != "futex":
+        _settle_pauses(thread, run, endless)
+        return
+    if last.sort == PAUSE and endless:
+        last.sort = THREAD
+    for earlier, wait in zip(run[-2::-1], run[::-1]):
+        if any(thread.calls.times(earlier.end, wait.start)[::2]):
+            break
+        earlier.sort, earlier.endless = last.sort, endless
+        earlier.waker, earlier.waker_pid = last.waker, last.waker_pid
+        earlier.stack = earlier.stack or last.stack
+    last.endless = endless
+
+
+def _settle_pauses(thread: Thread, run: list[Wait], endless: bool) -> None:
+    """A pause after a call that failed is a wait for that call to succeed."""
+    # A try may be slow, or lie before the recording.
+    ends = [run[0].start - 2 * MS, *(wait.end for wait in run)]
+    tries = [_tried(thread, since, wait.start) for since, wait in zip(ends, run)]
+    failed = [call for call in tries if call]
+    holder = run[-1].holder_pid
+    if locks := [call for call in failed if call.kind == LOCK]:
+        for wait, call in zip(run, tries):
+            if call or len(locks) >= len(run) - 1 > 0:
+                wait.sort, wait.file = FILE_LOCK, (call or locks[0]).file
+    elif len(failed) >= max(_LEAST_RETRIES, len(run) - 1) and len({c.file for c in failed}) == 1:
+        after = [thread.calls[n] for n in thread.calls.between(ends[-1], ends[-1] + 5 * MS)]
+        if endless or any(call.file == failed[0].file and not call.failed for call in after):
+            is_lock = failed[0].name in ("mkdir", "link", "symlink") or (
+                failed[0].file is not None and failed[0].file.path.endswith((".lock", ".lck"))
+            )
+            for wait in run:
+                wait.sort, wait.file = FILE_LOCK if is_lock else NO_FILE, failed[0].file
+    for wait in run:
+        if wait.sort != PAUSE:
+            wait.endless, wait.holder_pid = endless, holder
