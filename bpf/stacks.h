@@ -50,7 +50,9 @@ enum snapshot_reason {
     SNAPSHOT_SPARE,   /* of a thread that leaves the CPU, in case its wait is long */
 };
 
-#define NO_CALL (MAX_SYSCALLS - 1) /* in a sample's header */
+/* In a sample's header. */
+#define NO_CALL (MAX_SYSCALLS - 1)
+#define FAULT_CALL (MAX_SYSCALLS - 2)
 
 /*
  * A thread's registers. PYTHON_PART_MAX bytes follow, of which the walker has filled `python_size`,

@@ -306,7 +306,7 @@ static __always_inline void take_sample(bool was_in_kernel)
 
     begin_draft(serial, SCRATCH_SAMPLE, SNAPSHOT_SAMPLE, bpf_ktime_get_ns());
     draft->record.image.header.process = serial;
-    draft->record.image.header.nr = nr < 0 ? NO_CALL : nr;
+    draft->record.image.header.nr = nr >= 0 ? nr : was_in_kernel ? FAULT_CALL : NO_CALL;
     draft->record.image.header.audience = audience;
     if (has_image && (!was_in_kernel || stack_settings.reads_in_interrupts) &&
         send_snapshot(serial, SCRATCH_SAMPLE, registers))

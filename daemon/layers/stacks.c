@@ -266,7 +266,9 @@ static void take_sample(struct process *process, const struct snapshot_record *r
                         struct chore *chore)
 {
     const struct record_header *header = &record->image.header;
-    const char *call = header->nr == NO_CALL ? NULL : wait_call_name(header->nr);
+    const char *call = header->nr == NO_CALL
+                           ? NULL
+                           : wait_call_name(header->nr == FAULT_CALL ? IN_FAULT : header->nr);
     struct arg args[] = {INTEGER_ARG("weight_ns", 0), WORD_ARG("call", call)};
     const struct event event = {
         .name = "sample",
