@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .calls import KINDS, File
+from .charges import Charge, total
 from .job import Job, Thread
-from .path import Charge, total
 
 # A pattern leaves out the files beyond this part of the time.
 _COVERED = 0.9

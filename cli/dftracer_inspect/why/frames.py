@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 _PYTHON = re.compile(r"(\S+) \(((?:[/<].*|.*\.py\w?|\S+)):(-?\d{1,10})\)", re.DOTALL)
 _NATIVE = re.compile(r"(.*) \(([^ ()]*)(?: (.*):(\d{1,10}))?\)", re.DOTALL)
-_INSTALLED = re.compile(r".*/(?:site|dist)-packages/|.*/lib(?:64)?/python\d[\d.]*t?/|<frozen ")
+_INSTALLED = re.compile(
+    r".*/(?:site|dist)-packages/|.*/lib(?:64)?/python\d[\d.]*t?/|.*\.zip/|<frozen "
+)
+_INTERPRETER = ("python", "libpython")
 _SYSTEM_LIBRARY = re.compile(r"lib|ld[-.]|python|\[|\?|$|.*\.so\b")
 
 
@@ -20,6 +23,11 @@ class Frame(NamedTuple):
     line: int
     is_python: bool
     source: str = ""
+
+    @property
+    def name(self) -> tuple[str, str]:
+        """The same for all lines of a function."""
+        return self.function, self.place
 
     @property
     def module(self) -> str | None:
@@ -57,7 +65,10 @@ _LOADER = _any(
 )
 _ACTIVITIES = {
     EXIT: _any(r"^!.*:(Py_FinalizeEx|Py_Exit|__run_exit_handlers)$"),
-    IMPORT: _any(r"^/importlib[./]_bootstrap", r"^!.*:PyImport_ImportModuleLevelObject$"),
+    IMPORT: _any(
+        r"^/importlib[./]_bootstrap",
+        r"^!.*:(PyImport_ImportModuleLevelObject|pymain_init|Py_InitializeFromConfig)$",
+    ),
     START: _any(
         r"/multiprocessing/(process\.py:start|spawn\.py:(spawn_main|_main)|forkserver\.py:main)$",
         r"/multiprocessing/pool\.py:(__init__|_terminate_pool)$",
@@ -101,7 +112,8 @@ _TRAITS = {
     ),
     "gil": _any(r"^!.*:(take_gil|PyEval_RestoreThread|PyEval_AcquireThread|PyGILState_Ensure)\b"),
     "collective": _any(
-        r"^!.*:P?MPI_(?!Wtime|Wtick|Comm_rank|Comm_size|Type_|Pack|Unpack)[A-Z]",
+        r"^!.*:P?MPI_(?!Wtime|Wtick|Comm_rank|Comm_size|Type_|Pack|Unpack|File_)[A-Z]",
+        r"^!.*:P?MPI_File_(open|close|sync|set_view|\w+_all)$",
         r"^!(libmpi|libmpich|libopen-pal)[._].*:.*(progress|_wait|Wait)",
         r"^!.*:(\w+ )?(c10d::.*(Work|Store|ProcessGroup|finalize_backward)|gloo::|nccl[A-Z])",
         r"/torch/distributed/(distributed_c10d|rendezvous)\.py:(?!get_|_get_|is_)",
@@ -133,8 +145,21 @@ _TRAITS = {
     "hand_off": _any(
         r"/(queue|multiprocessing/(queues|pool|connection)|concurrent/futures/\w+)\.py:"
     ),
+    "taking": _any(r"/(queue|multiprocessing/queues)\.py:get$"),
+    "shared_lock": _any(r"/multiprocessing/synchronize\.py:", r"^!_multiprocessing\."),
+    "compiling": _any(r"^/importlib[./]_bootstrap_external.*:source_to_code$"),
     "putting": _any(r"/(queue|multiprocessing/queues)\.py:put$"),
     "network": _any(r"/(socket|ssl|http/client)\.py:", r"/(urllib3|requests|botocore|grpc)/"),
+}
+# The library code around file calls.
+_FILE_WORK = {
+    "metadata": _any(
+        r"^/(os|glob|fnmatch|pathlib(/\w+)?|genericpath|posixpath)(\.py|>):",
+        r"^!.*:(posix_do_stat|os_(l?stat|scandir|listdir|access|open|close)|_io_open)(_impl)?$",
+        r"^!.*:(ScandirIterator_|(os_)?DirEntry_)",
+    ),
+    "read": _any(r"^!.*:(os_p?readv?|_io_FileIO_read\w*|_io__Buffered_read\w*|(_IO_)?fread)$"),
+    "write": _any(r"^!.*:(os_(p?writev?|f(data)?sync)|_io_\w+_write|(_IO_)?fwrite)$"),
 }
 _OPENMP = _any(r"^!lib(gomp|i?omp5?)[.-]")
 _MUTEX = _any(r"^!.*:_*(GI_+)?(pthread_(mutex|rwlock)_\w*lock|lll_lock_wait)")
@@ -161,6 +186,7 @@ class _Known(NamedTuple):
     key: str
     activity: str | None
     traits: frozenset[str]
+    file_work: str | None
     begins_child: bool
 
 
@@ -187,6 +213,7 @@ class Stacks:
                 key,
                 next((name for name, found in _ACTIVITIES.items() if found.search(key)), None),
                 frozenset(name for name, found in _TRAITS.items() if found.search(key)),
+                next((kind for kind, found in _FILE_WORK.items() if found.search(key)), None),
                 bool(_CHILD_BEGINS.search(key)),
             )
         return self._frames[text]
@@ -273,6 +300,22 @@ class Stack:
         """It only passes work or results on."""
         return bool(self._python and _PLUMBING.search(self._python[-1].key))
 
+    @property
+    def has_python(self) -> bool:
+        return bool(self._python)
+
+    @cached_property
+    def is_in_interpreter(self) -> bool:
+        frame = self._known[-1].frame if self._known else None
+        return bool(frame and (frame.is_python or frame.place.startswith(_INTERPRETER)))
+
+    @cached_property
+    def file_work(self) -> str | None:
+        """The kind of file call that it is preparing, or whose result it is handing back."""
+        inner = max((n for n, k in enumerate(self._known) if k.frame.is_python), default=0)
+        works = (known.file_work for known in reversed(self._known[inner:]))
+        return next(filter(None, works), None)
+
     @cached_property
     def spins_for_threads(self) -> bool:
         """It is in the OpenMP runtime itself, and not in a region that the runtime called."""
@@ -294,14 +337,14 @@ class Stack:
         last = max(n for n, known in enumerate(self._known) if known.frame.is_python)
         return all(
             known.frame.place.startswith(
-                ("python", "libpython", "libc.", "libc-", "libpthread", "_multiprocessing")
+                (*_INTERPRETER, "libc.", "libc-", "libpthread", "_multiprocessing")
             )
             for known in self._known[last + 1 :]
         )
 
     @cached_property
     def worker_loop(self) -> tuple[Frame, str] | None:
-        """The frame of a pool's or a loader's worker loop, and the Python function that it calls."""
+        """The frame of a pool's or a loader's worker loop, and the function that it calls."""
         for n, known in enumerate(self._python):
             if _WORKER_LOOP.search(known.key):
                 called = self._python[n + 1 : n + 2]

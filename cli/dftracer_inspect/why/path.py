@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
 
 from . import waiting
-from .calls import KINDS, LOCK, kind_of_call
+from .calls import KINDS, LOCK
+from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
-from .job import MARKED, MS, NO_SAMPLE, Piece, Process, ShortSleeps, Tally, Thread, Wait
+from .job import MARKED, MS, NO_SAMPLE, Piece, ShortSleeps, Thread, Wait
+from .mixes import Mix, Mixes
 from .result import OWN_WORK, UNKNOWN
-from .roles import Roles
-
-Key = TypeVar("Key")
-
-# The states of a charge, beside the sorts of waits.
-RUNNING = "running"
-ENDED = "ended"
-UNBORN = "unborn"
+from .roles import Roles, is_launcher
+from .suspects import Suspects, has_lost_task
+from .workers import Starts, is_worker
 
 _MOST_LINKS = 40
 # Short sleeps are known only as sums, so each step through them multiplies the work.
 _MOST_SHORT_LINKS = 2
-# Waking a thread on an idle CPU takes about this long, and is no contention.
-_WAKE_UP_NS = 30_000
+_LOCKS = (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL)
 _KIND_OF_STATE = {
     **{kind: kind for kind in KINDS},
     waiting.MEMORY: "memory",
@@ -42,68 +34,25 @@ _KIND_OF_STATE = {
 }
 
 
-class Link(NamedTuple):
-    thread: Thread
-    wait: Wait
+def critical_path(roles: Roles) -> list[Charge]:
+    """In order of time, from the start of the leader's oldest ancestor to the leader's end."""
+    leader, walker = roles.leader, _Walker(roles)
+    start = min(process.start for process in leader.process.lineage())
+    walker.walk(leader, start, max(leader.end, start + 1000), Route())
+    charges, cursor = [charge for charge in walker.charges if charge.ns > 0], float(start)
+    for charge in charges:
+        charge.at = cursor
+        cursor += charge.ns
+    return charges
 
 
-@dataclass(frozen=True)
-class Route:
-    """How the path came to a thread."""
+class _Walker:
+    """Each method adds charges that add up to the span, or the time, that it is given."""
 
-    links: tuple[Link, ...] = ()
-    # The thread's work is the job's own.
-    leading: bool = True
-    # The thread's work is another rank's or program's.
-    foreign: bool = False
-    activity: str | None = None
-    for_data: bool = False
-    # The wait for a lock that the thread holds.
-    lock: Link | None = None
-    # A thread with work of its own waits, and nothing has come.
-    endless: bool = False
-    short_links: int = 0
-    # How many of the links only handed the lead on.
-    handed_down: int = 0
-
-
-@dataclass(eq=False)
-class Charge:
-    """`ns` of the critical path, somewhere between `start` and `end`."""
-
-    start: int
-    end: int
-    ns: float
-    kind: str
-    state: str
-    thread: Thread
-    stack: Stack
-    wait: Wait | None
-    route: Route
-    # Where it lies once the charges are laid end to end.
-    at: float = 0
-
-    @property
-    def activity(self) -> str | None:
-        return self.stack.activity or self.route.activity
-
-    @property
-    def for_data(self) -> bool:
-        return self.route.for_data or self.kind == "loader_cpu" or "loader" in self.stack.traits
-
-    @property
-    def is_endless(self) -> bool:
-        return self.route.endless or bool(
-            self.wait and self.wait.endless and self.kind not in (OWN_WORK, "cpu_contention")
-        )
-
-
-class Walker:
     def __init__(self, roles: Roles):
         self.roles = roles
         self.charges: list[Charge] = []
-        for name in ("_mix", "_exemplars", "_dead_child"):
-            setattr(self, name, cache(getattr(self, name)))
+        self._suspects, self._starts, self._mixes = Suspects(roles), Starts(roles.job), Mixes()
 
     def walk(self, thread: Thread, start: int, end: int, route: Route) -> None:
         if start < (born := min(thread.start, end)):
@@ -130,431 +79,296 @@ class Walker:
         route: Route,
         ns: float | None = None,
     ) -> None:
-        kind = self._kind(thread, state, stack, wait, route)
         ns = end - start if ns is None else ns
-        self.charges.append(Charge(start, end, ns, kind, state, thread, stack, wait, route))
+        if ns > 0:
+            charge = Charge(start, end, ns, "", state, thread, stack, wait, route)
+            charge.kind = self._kind(charge)
+            self.charges.append(charge)
 
-    def _kind(
-        self, thread: Thread, state: str, stack: Stack, wait: Wait | None, route: Route
-    ) -> str:
-        activity = stack.activity or route.activity
+    def _kind(self, charge: Charge) -> str:
+        """The first rule that applies decides."""
+        state, route, activity = charge.state, charge.route, charge.activity
         if route.lock:
             return _KIND_OF_STATE[route.lock.wait.sort]
         if state == ENDED:
-            if thread.process.has_failed and route.endless:
-                return "worker_death"
-            return "peer" if route.foreign or route.endless else UNKNOWN
+            return self._kind_of_end(charge)
         if state == waiting.CPU:
             return "cpu_contention"
-        if wait and wait.endless and state in _KIND_OF_STATE:
+        if charge.wait and charge.wait.endless and state in _KIND_OF_STATE:
             return _KIND_OF_STATE[state]
         if activity == EXIT and state not in KINDS and not route.foreign:
             return OWN_WORK
-        if route.leading and "importing" in stack.traits and activity == START:
-            return "imports"
-        if START in (activity, route.activity) or state == UNBORN or self.roles.is_starting(stack):
-            return "worker_start"
+        if state == UNBORN or START in (activity, route.activity) or self._is_starting(charge):
+            return self._kind_of_start(charge)
         if activity == IMPORT:
             return "imports"
-        if "gc" in stack.traits:
+        if "gc" in charge.stack.traits:
             return "gc"
-        if activity == SAVE and state not in (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL):
+        if activity == SAVE and state not in _LOCKS:
             return "checkpoint"
         if state in _KIND_OF_STATE:
             return _KIND_OF_STATE[state]
         if activity == LOAD and state != waiting.ACCELERATOR:
             return "loader_cpu"
-        if route.foreign:
+        if route.foreign or (
+            route.endless and route.leading and charge.wait and charge.wait.endless
+        ):
             return "peer"
         if not route.leading:
             return "loader_cpu"
-        return OWN_WORK if thread.is_watched else UNKNOWN
+        return OWN_WORK if charge.thread.is_watched else UNKNOWN
+
+    def _is_starting(self, charge: Charge) -> bool:
+        thread = charge.thread
+        return thread.is_watched and self._starts.is_starting(thread, charge.start, charge.stack)
+
+    def _kind_of_start(self, charge: Charge) -> str:
+        """A spawned process that leads for most of the job is the job, and not a worker."""
+        process = charge.thread.process
+        is_job = charge.route.leading and process.end - process.start > self.roles.job.end / 2
+        return "imports" if is_job and "importing" in charge.stack.traits else "worker_start"
+
+    def _kind_of_end(self, charge: Charge) -> str:
+        route = charge.route
+        if route.endless:
+            return "worker_death" if charge.thread.process.has_died else "peer"
+        # The kernel takes its time to free a large process.
+        return "peer" if route.foreign else "worker_start" if route.activity == START else UNKNOWN
 
     def _before_birth(self, thread: Thread, start: int, end: int, route: Route) -> None:
-        """Whoever made it explains that time. For a thread that is taken to be the main one."""
-        process = thread.process
-        maker = (
-            process.main if thread is not process.main else process.parent and process.parent.main
-        )
-        if maker and maker not in _passed(route) and len(route.links) < _MOST_LINKS:
-            link = Link(thread, Wait(start, end, sort=UNBORN))
-            self.walk(maker, start, end, replace(route, links=(*route.links, link)))
+        """Whoever made it explains that time. That is taken to be a main thread."""
+        maker = thread.process.parent if thread is thread.process.main else thread.process
+        if maker and maker.main not in route.passed and len(route.links) < _MOST_LINKS:
+            links = (*route.links, Link(thread, Wait(start, end, sort=UNBORN)))
+            handed_down = len(links) if route.leading else route.handed_down
+            self.walk(maker.main, start, end, route._replace(links=links, handed_down=handed_down))
         else:
-            state = UNBORN if maker else waiting.UNCLEAR
+            is_made = maker and not is_launcher(maker) and not route.foreign
+            state = UNBORN if is_made else RUNNING if maker else waiting.UNCLEAR
             self._charge(thread, start, end, state, NO_STACK, None, route)
 
     def _awake(self, thread: Thread, piece: Piece, route: Route) -> None:
         start, end, wait, sample, tally = piece
         stack = sample.stack
-        times = [] if wait else thread.calls.times(start, end)
-        rest = end - start - sum(times)
-        for kind, ns in zip(KINDS, times):
-            if ns:
-                self._in_calls(thread, piece, kind, ns, route)
-        if rest <= 0:
+        times = [0] * len(KINDS) if wait else thread.calls.times(start, end)
+        call = thread.calls.around(start, end) if any(times) or not thread.is_watched else None
+        for n, ns in enumerate(times):
+            own = call.stack if call and call.kind == n else None
+            self._charge(thread, start, end, KINDS[n], own or stack, None, route, ns)
+        if (rest := end - start - sum(times)) <= 0:
             return
-        first = len(self.charges)
         if "collective" in stack.traits and "accelerator" not in stack.traits:
-            spin = Wait(start, end, stack=stack, sort=waiting.COLLECTIVE)
-            spin.endless = self._spins_to_the_end(thread, start)
-            self._collective(thread, start, end, spin, route)
-            self._scale(first, start, end, rest)
+            self._spin(thread, piece, rest, route)
         elif wait:
             self._charge(thread, start, end, waiting.CPU, wait.stack or stack, wait, route)
-        elif not thread.is_watched and (lock := self._lock_call(thread, start, end)):
-            self._charge(thread, start, end, waiting.FILE_LOCK, stack, lock, route, rest)
+        elif call and call.kind == LOCK and not thread.is_watched:
+            wait = Wait(start, end, file=call.file, sort=waiting.FILE_LOCK, endless=call.unfinished)
+            self._charge(thread, start, end, wait.sort, stack, wait, route, rest)
         else:
-            left = float(rest)
-            for sleeps, share in self._mix(thread, tally) if tally else ():
+            mix = self._mixes.of(thread, tally) if tally else Mix()
+            self._charge(thread, start, end, waiting.CPU, stack, None, route, rest * mix.queued)
+            self._charge(
+                thread, start, end, waiting.UNCLEAR, NO_STACK, None, route, rest * mix.missing
+            )
+            for sleeps, share in mix.sleeps:
                 self._short(thread, piece, sleeps, rest * share, route)
-                left -= rest * share
-            if left > 0:
-                self._running(thread, piece, left, route)
+            running = rest * (1 - mix.queued - mix.missing - sum(s for _, s in mix.sleeps))
+            kind, share = self._mixes.file_work(thread, sample, times)
+            self._charge(thread, start, end, kind, stack, None, route, running * share)
+            self._running(thread, piece, running * (1 - share), route)
 
-    def _lock_call(self, thread: Thread, start: int, end: int) -> Wait | None:
-        call = thread.calls.around(start, end)
-        if call and call.kind == LOCK:
-            return Wait(start, end, file=call.file, sort=waiting.FILE_LOCK, endless=call.unfinished)
-        return None
-
-    def _spins_to_the_end(self, thread: Thread, start: int) -> bool:
-        if thread.process.exit and not thread.process.has_failed:
-            return False
-        left = thread.end - start
-        return self.roles.in_collectives(thread).within(start, thread.end) >= left - 50 * MS
-
-    def _in_calls(self, thread: Thread, piece: Piece, kind: str, ns: int, route: Route) -> None:
-        stack = piece.sample.stack
-        call = thread.calls.around(piece.start, piece.end)
-        if call and call.stack and KINDS[call.kind : call.kind + 1] == (kind,):
-            stack = call.stack
-        self._charge(thread, piece.start, piece.end, kind, stack, None, route, ns)
+    def _spin(self, thread: Thread, piece: Piece, ns: int, route: Route) -> None:
+        """A rank that runs, or wants to, inside a collective is waiting for the others."""
+        start, end, first = piece.start, piece.end, len(self.charges)
+        spin = Wait(start, end, stack=piece.sample.stack, sort=waiting.COLLECTIVE)
+        if not thread.process.exit or thread.process.has_failed:
+            waited = self.roles.in_collectives(thread).within(start, thread.end)
+            spin.endless = waited >= 0.98 * (thread.end - start) - 50 * MS
+        self._collective(thread, start, end, spin, route)
+        self._scale(first, start, end, ns)
 
     def _running(self, thread: Thread, piece: Piece, ns: float, route: Route) -> None:
         start, end, _, sample, tally = piece
-        state = RUNNING
-        if "accelerator" in sample.stack.traits:
+        process, stack, state = thread.process, sample.stack, RUNNING
+        if "accelerator" in stack.traits:
             state = waiting.ACCELERATOR
         elif sample.call == "fault" and tally:
-            # Any program that allocates takes faults. After a fork they copy the parent's pages.
-            if tally.major_faults:
+            # Any program that fills new memory takes faults. The interpreter itself takes them
+            # when a reference count changes in a page that it shares with its parent.
+            if tally.major_faults * 20 > tally.minor_faults:
                 state = "read"
-            elif thread.process.is_fork and not route.leading:
-                state = waiting.MEMORY
-        elif sample.stack.spins_for_threads:
+            elif is_worker(process) and stack.is_in_interpreter:
+                state = waiting.MEMORY if process.is_fork or not process.is_new else state
+        elif stack.spins_for_threads:
             # It waits for the member of its team that has no CPU, if there is one.
-            starved, other = max(
-                (self._starved(other, start, end), other.id) for other in thread.process.threads
-            )
-            if starved:
-                part = ns * starved / (end - start)
-                late = self.roles.job.threads[other]
-                self._charge(late, start, end, waiting.CPU, sample.stack, None, route, part)
-                ns -= part
-        self._charge(thread, start, end, state, sample.stack, None, route, ns)
-
-    def _starved(self, thread: Thread, start: int, end: int) -> int:
-        waits = (wait for wait in thread.waits_in(start, end) if not wait.is_sleep)
-        return sum(min(end, wait.end) - max(start, wait.start) for wait in waits)
-
-    def _mix(self, thread: Thread, tally: Tally) -> list[tuple[ShortSleeps | None, float]]:
-        """The shares of short waits in the time outside long waits and file calls. None: for a CPU."""
-        in_calls, awake = [0] * len(KINDS), 0
-        for piece in thread.pieces(tally.start, tally.end):
-            if not piece.wait:
-                awake += piece.end - piece.start
-                in_calls = [a + b for a, b in zip(in_calls, thread.calls.times(*piece[:2]))]
-        if (rest := awake - sum(in_calls)) <= 0:
-            return []
-        queued = max(0, tally.short_runnable - _WAKE_UP_NS * tally.short_runnables)
-        amounts: list[tuple[ShortSleeps | None, float]] = [(None, queued * rest / awake)]
-        # A sleep in a recorded call is in that call's time already.
-        for sleeps in sorted(tally.sleeps, key=lambda sleeps: sleeps.waker is not None):
-            kind = "read" if sleeps.call == "fault" else kind_of_call(sleeps.call)
-            counted = 0
-            for n in [KINDS.index(kind)] if kind else range(len(KINDS)) if not sleeps.call else []:
-                if sleeps.call != "fault" or self._records_faults(thread):
-                    taken = min(in_calls[n], sleeps.total - counted)
-                    in_calls[n] -= taken
-                    counted += taken
-            amounts.append((sleeps, sleeps.total - counted))
-        whole = max(rest, sum(ns for _, ns in amounts))
-        return [(sleeps, ns / whole) for sleeps, ns in amounts if ns > whole / 200]
-
-    def _records_faults(self, thread: Thread) -> bool:
-        return "major_fault" in thread.calls.names.values()
-
-    def _exemplars(
-        self, thread: Thread, call: str | None, waker: Process | None
-    ) -> tuple[list[int], list[Wait]]:
-        waits = [
-            wait
-            for wait in thread.waits
-            if wait.is_sleep and wait.call == call and not wait.unfinished
-            if (wait.waker and wait.waker.process) is waker
-            or wait.sort == waiting.GIL
-            and waker is thread.process
-        ]
-        return [wait.start for wait in waits], waits
+            late = max(process.threads, key=lambda other: other.queued(start, end))
+            part = ns * late.queued(start, end) / (end - start)
+            self._charge(late, start, end, waiting.CPU, stack, None, route, part)
+            ns -= part
+        self._charge(thread, start, end, state, stack, None, route, ns)
 
     def _short(
-        self, thread: Thread, piece: Piece, sleeps: ShortSleeps | None, ns: float, route: Route
+        self, thread: Thread, piece: Piece, sleeps: ShortSleeps, ns: float, route: Route
     ) -> None:
-        """Short sleeps are taken to be like the nearest long one with the same call and waker."""
-        start, end, _, sample, tally = piece
-        if not sleeps:
-            self._charge(thread, start, end, waiting.CPU, sample.stack, None, route, ns)
-            return
-        wait = Wait(start, end, call=sleeps.call, stack=sample.stack, waker=sleeps.waker)
-        wait.waker_kind, wait.waker_pid = sleeps.waker_kind, sleeps.waker_pid
-        times, waits = self._exemplars(thread, sleeps.call, sleeps.waker and sleeps.waker.process)
-        n = bisect_left(times, start)
-        near = min(waits[max(0, n - 1) : n + 1], key=lambda w: abs(w.start - start), default=None)
-        if near and (
-            near.stack.activity == sample.stack.activity or abs(near.start - start) < 250 * MS
-        ):
-            wait = replace(near, waker=sleeps.waker, endless=False, gil_holder=None)
-        elif not sleeps.call:
-            wait.sort = waiting.UNCLEAR
-        elif sleeps.call == "fault":
-            wait.sort = "read" if tally and tally.major_faults else waiting.MEMORY
-        else:
-            wait.sort = waiting.sort_of(thread, wait)
-        first = len(self.charges)
+        start, end, first = piece.start, piece.end, len(self.charges)
+        wait = self._mixes.as_wait(thread, piece, sleeps)
         if route.short_links < _MOST_SHORT_LINKS:
-            self._sleep(thread, start, end, wait, replace(route, short_links=route.short_links + 1))
+            self._sleep(thread, start, end, wait, route._replace(short_links=route.short_links + 1))
             # While the waker in turn waited for this thread, this one did not sleep.
-            passed = {thread, *_passed(route)}
+            passed = {thread, *route.passed}
             self.charges[first:] = [
                 c for c in self.charges[first:] if not (c.wait and c.wait.waker in passed)
             ]
-        if not self._scale(first, start, end, ns):
-            other = wait.waker if wait.sort == waiting.THREAD else None
-            if other:
-                onward = self._onward(thread, wait, other, route)
-                self._charge(
-                    other, start, end, RUNNING, other.sample_at(start).stack, None, onward, ns
-                )
-            else:
-                self._charge(thread, start, end, wait.sort, wait.stack, wait, route, ns)
+        if self._scale(first, start, end, ns):
+            return
+        if wait.sort == waiting.THREAD and (other := wait.waker):
+            onward = self._onward(thread, wait, other, route)
+            self._charge(other, start, end, RUNNING, other.sample_at(start).stack, None, onward, ns)
+        else:
+            self._charge(thread, start, end, wait.sort, wait.stack, wait, route, ns)
 
     def _scale(self, first: int, start: int, end: int, ns: float) -> bool:
-        """Makes the charges from `first` on add up to `ns`."""
-        total = sum(charge.ns for charge in self.charges[first:])
-        if total and abs(total - ns) > 0.5:
+        """Makes the charges from `first` on add up to `ns`, if there are any."""
+        whole = sum(charge.ns for charge in self.charges[first:])
+        if whole and abs(whole - ns) > 0.5:
             for charge in self.charges[first:]:
-                charge.start, charge.end, charge.ns = start, end, charge.ns * ns / total
-        return total > 0
+                charge.start, charge.end, charge.ns = start, end, charge.ns * ns / whole
+        return whole > 0
 
     def _sleep(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:
-        roles, sort = self.roles, wait.sort
-        passed = {thread, *_passed(route)}
-        other = None
         if len(route.links) >= _MOST_LINKS:
-            pass
+            self._charge(thread, start, end, waiting.UNCLEAR, wait.stack, None, route)
         elif wait.call == MARKED:
             self._marked(thread, start, end, wait, route)
-            return
-        elif sort == waiting.COLLECTIVE or self._is_for_rank(thread, wait):
+        elif wait.sort == waiting.COLLECTIVE or self._is_for_rank(thread, wait):
             self._collective(thread, start, end, wait, route)
-            return
-        elif self._launches(thread, wait, route):
-            start = self._children(thread, start, end, wait, route)
-            if start == end:
-                return
-            other = wait.waker
-        elif sort == waiting.GIL:
-            other = wait.gil_holder or wait.waker or roles.awaited(thread, wait, start, end, passed)
-        elif sort in (waiting.THREAD, waiting.MUTEX, waiting.FILE_LOCK):
-            other = wait.waker or roles.awaited(thread, wait, wait.start, wait.end, passed)
-            if sort == waiting.THREAD and wait.endless and not wait.waker:
-                dead = self._dead_child(thread.process)
-                if (
-                    dead
-                    and dead.end < end
-                    and not (other and roles.activity(other, start, end) > (end - start) // 2)
-                ):
-                    if start < dead.end:
-                        self.walk(
-                            dead.main,
-                            start,
-                            dead.end,
-                            self._onward(thread, replace(wait, endless=False), dead.main, route),
-                        )
-                    onward = replace(self._onward(thread, wait, dead.main, route), endless=True)
-                    self._charge(
-                        dead.main, max(start, dead.end), end, ENDED, NO_STACK, None, onward
-                    )
-                    return
+        elif self._launches(thread, wait, route) and self._children(
+            thread, start, end, wait, route
+        ):
+            pass
+        elif wait.sort in (waiting.THREAD, *_LOCKS):
+            self._follow(thread, start, end, wait, route)
+        else:
+            self._charge(thread, start, end, wait.sort, wait.stack, wait, route)
+
+    def _follow(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:
+        passed, state = {thread, *route.passed}, wait.sort
+        other = wait.gil_holder if state == waiting.GIL else None
+        other = other or wait.waker
+        if not other and not (wait.waker_pid and state != waiting.FILE_LOCK):
+            other = self._suspects.awaited(thread, wait, passed)
+        is_open = state == waiting.THREAD and wait.endless and not wait.waker
+        if is_open and (dead := self._suspects.dead_worker(thread, wait, other)):
+            other = dead.main
+            route = route._replace(endless=True)
         if other and other not in passed:
             self.walk(other, start, end, self._onward(thread, wait, other, route))
             return
-        if sort == waiting.THREAD and not wait.endless and not wait.waker_pid:
-            sort = waiting.UNCLEAR
-        self._charge(thread, start, end, sort, wait.stack, wait, route)
-        if sort == waiting.THREAD and wait.unfinished and self.roles.has_lost_task(thread, wait):
+        if state == waiting.THREAD and not wait.endless:
+            state = waiting.UNCLEAR if other or not wait.waker_pid else state
+        self._charge(thread, start, end, state, wait.stack, wait, route)
+        if is_open and has_lost_task(thread, wait):
             self.charges[-1].kind = "worker_death"
 
     def _marked(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:
         """With no wakers, a wait for data is charged to the thread with the most I/O in it."""
-        team = [other for member in thread.process.family() for other in member.threads]
-        busiest = max([thread, *team], key=lambda other: sum(other.calls.times(start, end)))
-        onward = Route((*route.links, Link(thread, wait)), False, False, LOAD, True)
+        team = [thread, *thread.process.team]
+        busiest = max(team, key=lambda other: sum(other.calls.times(start, end)))
+        links = (*route.links, Link(thread, wait))
+        onward = route._replace(links=links, leading=False, activity=LOAD, for_loader=True)
         self._awake(busiest, Piece(start, end, None, NO_SAMPLE, None), onward)
 
-    def _dead_child(self, process: Process) -> Process | None:
-        dead = [member for member in process.family()[1:] if has_died(member)]
-        return max(dead, key=lambda member: member.end, default=None)
-
     def _is_for_rank(self, thread: Thread, wait: Wait) -> bool:
-        """Without a stack, a rank's wait for the network is taken to be for the other ranks."""
+        """Without stacks, a rank's wait for the network is taken to be for the other ranks."""
         return (
-            not wait.stack
+            not self.roles.job.has_stacks
             and wait.sort in (waiting.OUTSIDE, waiting.UNCLEAR)
-            and self.roles.rank_of(thread) is not None
             and not wait.file
+            and self.roles.rank_of(thread) is not None
         )
 
     def _collective(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:
         late = self.roles.latest_rank(thread, start, end)
-        crossed = any(link.wait.sort == waiting.COLLECTIVE for link in route.links)
+        has_crossed = any(link.wait.sort == waiting.COLLECTIVE for link in route.links)
         wait = wait if wait.sort == waiting.COLLECTIVE else replace(wait, sort=waiting.COLLECTIVE)
-        if late and not crossed and late not in _passed(route):
+        if late and not has_crossed and late not in route.passed:
             self.walk(late, start, end, self._onward(thread, wait, late, route))
         else:
             self._charge(thread, start, end, waiting.COLLECTIVE, wait.stack, wait, route)
 
     def _launches(self, thread: Thread, wait: Wait, route: Route) -> bool:
         """A launcher is woken by whichever child ends first, so its waker says little."""
-        return (
-            route.leading
-            and wait.sort in (waiting.THREAD, waiting.UNCLEAR, waiting.OUTSIDE, waiting.PAUSE)
-            and bool(thread.process.children)
-            and (
-                wait.call in waiting.CHILD_CALLS
-                or "supervising" in wait.stack.traits
-                or self.roles.is_launcher(thread.process)
-            )
-            and self.roles.only_delegates(thread)
+        if not thread.process.children or wait.sort in (*KINDS, *_LOCKS, waiting.STOPPED):
+            return False
+        is_for_child = wait.call in waiting.CHILD_CALLS or "supervising" in wait.stack.traits
+        return is_launcher(thread.process) or (
+            is_for_child and route.leading and self.roles.only_delegates(thread)
         )
 
-    def _children(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> int:
-        """Follows the children that lead in turn. Returns where the span has none left."""
-        spans: list[tuple[Thread, int, int]] = []
-        until = end
-        passed = _passed(route)
+    def _children(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> bool:
+        """Follows the children that lead in turn, if there are any in the span."""
+        turns: list[tuple[Thread, int, int]] = []
+        until, passed = end, route.passed
         while start < until and (child := self.roles.leading_child(thread.process, start, until)):
             if child.main in passed:
                 break
-            spans.append((child.main, max(start, child.start), until))
-            until = spans[-1][1]
-        if not spans:
-            return start
-        if start < until:
-            self._charge(thread, start, until, RUNNING, wait.stack, None, route)
+            turns.append((child.main, max(start, child.start), until))
+            until = turns[-1][1]
+        if not turns:
+            return False
+        self._charge(thread, start, until, RUNNING, wait.stack, None, route)
         links = (*route.links, Link(thread, wait))
-        onward = replace(route, links=links, handed_down=len(links))
-        for child_thread, since, till in reversed(spans):
+        handed_down = len(links) if route.leading else route.handed_down
+        onward = route._replace(links=links, handed_down=handed_down)
+        for child_thread, since, till in reversed(turns):
             gone = min(till, max(since, child_thread.end))
             self.walk(child_thread, since, gone, onward)
-            if gone < till:
-                self._charge(thread, gone, till, RUNNING, wait.stack, None, route)
-        return end
+            self._charge(thread, gone, till, RUNNING, wait.stack, None, route)
+        return True
 
     def _onward(self, thread: Thread, wait: Wait, other: Thread, route: Route) -> Route:
-        roles, stack, link = self.roles, wait.stack, Link(thread, wait)
+        """The route to `other`, for which `thread` waits."""
+        stack, link = wait.stack, Link(thread, wait)
         leading, foreign, lock = False, route.foreign, route.lock
-        activity = stack.activity or route.activity
-        is_below = thread.process in other.process.lineage()
-        if wait.sort in (waiting.FILE_LOCK, waiting.MUTEX):
-            lock = lock or link
-        elif wait.sort == waiting.GIL:
-            # A worker's helper thread that waits for the worker is that worker's delay.
+        activity = route.activity if stack.activity in (None, EXIT) else stack.activity
+        ranks = {self.roles.rank_of(thread), self.roles.rank_of(other)}
+        if wait.sort == waiting.GIL:
+            # A library's thread that waits for a worker's GIL only adds to that worker's delay.
             is_helper = route.links and not stack.code and thread is not thread.process.main
+            leading = route.leading
             lock = lock if is_helper or activity == IMPORT else lock or link
-            leading = route.leading
-        elif roles.rank_of(other) not in (None, roles.rank_of(thread)) and roles.rank_of(thread):
+        elif wait.sort in _LOCKS:
+            lock = lock or link
+        elif wait.sort == waiting.COLLECTIVE or len(ranks - {None}) == 2:
             foreign, activity = True, None
-        elif "parallel" in stack.traits or other.name.startswith("pt_autograd"):
-            leading = route.leading
-        elif (
-            route.leading
-            and is_below
-            and (roles.only_delegates(thread) or _relays(thread, wait, route))
-        ):
+        elif route.leading and self._hands_lead_on(thread, wait, other, route):
             leading = True
-        elif route.leading and route.links and _relays(thread, wait, route):
-            leading = True
-        elif other.process.app != thread.process.app or _pushes(wait) and not route.links:
+        elif other.process.app != thread.process.app or (route.leading and _pushes(wait)):
             foreign = True
+        needs_result = not leading or "taking" in stack.traits
         return Route(
-            (*route.links, link),
-            leading,
-            foreign,
-            activity,
-            route.for_data or "loader" in stack.traits,
-            lock,
-            route.endless or wait.endless and not leading,
-            route.short_links,
-            len(route.links) + 1 if leading else route.handed_down,
+            links=(*route.links, link),
+            handed_down=len(route.links) + 1 if leading else route.handed_down,
+            leading=leading,
+            foreign=foreign,
+            activity=activity,
+            for_loader=route.for_loader or "loader" in stack.traits,
+            lock=lock,
+            endless=route.endless or (wait.endless and needs_result),
+            short_links=route.short_links,
         )
 
-
-def has_died(process: Process) -> bool:
-    """SIGINT, SIGPIPE and SIGTERM are how a job ends its own workers."""
-    return process.has_failed and (process.exit or {}).get("signal") not in (2, 13, 15)
-
-
-def _relays(thread: Thread, wait: Wait, route: Route) -> bool:
-    return bool(route.links and wait.stack and not wait.stack.code and wait.stack.is_plumbing)
+    def _hands_lead_on(self, thread: Thread, wait: Wait, other: Thread, route: Route) -> bool:
+        stack = wait.stack
+        if "parallel" in stack.traits or other.name.startswith("pt_autograd"):
+            return True
+        # A pool's own threads pass tasks and results between those that work.
+        if route.links and not stack.code and (stack.is_plumbing or stack.worker_loop):
+            return True
+        is_below = thread.process in other.process.lineage()
+        return (is_below or is_worker(thread.process)) and self.roles.only_delegates(thread)
 
 
 def _pushes(wait: Wait) -> bool:
     """It waits for room to hand something on, and so not for data."""
     return "putting" in wait.stack.traits or (wait.call or "").startswith(("write", "send"))
-
-
-def _passed(route: Route) -> set[Thread]:
-    return {link.thread for link in route.links}
-
-
-def critical_path(roles: Roles) -> list[Charge]:
-    """In order of time, from the start of the leader's oldest ancestor to the leader's end."""
-    leader, walker = roles.leader, Walker(roles)
-    start = min(process.start for process in leader.process.lineage())
-    walker.walk(leader, start, max(leader.end, start + 1), Route())
-    charges, cursor = [charge for charge in walker.charges if charge.ns > 0], float(start)
-    for charge in charges:
-        charge.at = cursor
-        cursor += charge.ns
-    return charges
-
-
-def within(charges: list[Charge], start: float, end: float) -> list[Charge]:
-    found = []
-    for charge in charges:
-        since, until = max(start, charge.at), min(end, charge.at + charge.ns)
-        if start <= charge.at and charge.at + charge.ns <= end:
-            found.append(charge)
-        elif since < until:
-            found.append(replace(charge, at=since, ns=until - since))
-    return found
-
-
-def total(charges: Iterable[Charge]) -> float:
-    return sum(charge.ns for charge in charges)
-
-
-def weigh(
-    charges: Iterable[Charge], key: Callable[[Charge], Key | None]
-) -> list[tuple[Key, float]]:
-    """The time by key, largest first. Charges without a key are left out."""
-    sums: dict[Key, float] = {}
-    for charge in charges:
-        if found := key(charge):
-            sums[found] = sums.get(found, 0) + charge.ns
-    return sorted(sums.items(), key=lambda pair: -pair[1])
-
-
-def commonest(charges: Iterable[Charge], key: Callable[[Charge], Key | None]) -> Key | None:
-    return next((found for found, _ in weigh(charges, key)), None)

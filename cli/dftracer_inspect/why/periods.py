@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from . import waiting
 from .calls import KINDS
-from .frames import EXIT, IMPORT, START
-from .job import MS, SECOND, Process
-from .path import RUNNING, Charge, commonest, has_died, total, within
-from .result import OWN_WORK, Steps
+from .charges import ENDED, RUNNING, Charge, Route, commonest, total, within
+from .frames import EXIT, IMPORT, NO_STACK, START
+from .job import MS, SECOND
+from .result import LEAST_SLOW, OWN_WORK, UNKNOWN, Period, Steps
 from .roles import Roles
 
 # A stall may hold this much work, which is that of polling.
@@ -15,116 +15,116 @@ _POLLING = 0.05
 _LEAST_REPEATS = 5
 
 
-def _end(charge: Charge) -> float:
-    return charge.at + charge.ns
-
-
-def _is_starting(charge: Charge) -> bool:
+def _is_usual_start(charge: Charge) -> bool:
+    """Every job imports, starts its workers and meets its ranks."""
     stacks = [charge.stack, *(link.wait.stack for link in charge.route.links)]
     if any("joining" in stack.traits for stack in stacks):
         return True
-    return charge.activity in (IMPORT, START) and not charge.for_data
+    return charge.kind == "worker_start" or charge.activity in (IMPORT, START)
 
 
 def startup_end(charges: list[Charge], steps: Steps | None, is_new: bool) -> float | None:
     """None if the trace begins in the steady state."""
-    start, end = charges[0].at, _end(charges[-1])
-    # The end of the longest beginning that is mostly imports.
+    start, end = charges[0].at, charges[-1].until
+    # The end of the longest beginning that is mostly imports. What has no stack may be either.
     imported, best, balance = start, 0.0, 0.0
     for charge in charges:
-        balance += charge.ns if _is_starting(charge) else -charge.ns
+        if _is_usual_start(charge) and not charge.for_data:
+            balance += charge.ns
+        elif charge.stack or charge.state == waiting.PAUSE:
+            balance -= charge.ns
         if balance > best:
-            imported, best = _end(charge), balance
-    if not is_new and imported - start < (end - start) / 20:
+            imported, best = charge.until, balance
+    if not is_new and best < (end - start) / 10:
         return None
     if steps:
         return min(end, max(start, (steps.starts_s[0] + steps.waits_s[0]) * SECOND))
-    # The steady state begins where the job first comes to the line at which it does most of its work.
-    later = [c for c in charges if c.at >= imported and c.activity != EXIT]
-    own = [charge for charge in later if charge.kind == OWN_WORK]
+    return _loop_start([c for c in charges if c.at >= imported and c.activity != EXIT]) or imported
+
+
+def _loop_start(charges: list[Charge]) -> float | None:
+    """When the job first came to the line at which it does most of its work until the end."""
+    own = [charge for charge in charges if charge.kind == OWN_WORK]
     site = commonest(own, lambda charge: charge.stack.site)
     visits = [charge for charge in own if charge.stack.site == site]
-    if site and len(visits) >= _LEAST_REPEATS and _end(visits[-1]) > end - (end - imported) / 4:
-        # What it does just before that line, it does in every round.
-        between = [after.at - _end(before) for before, after in zip(visits, visits[1:])]
-        if visits[0].at - imported > 2 * max(between):
-            return visits[0].at
-    return imported if imported > start else None
+    if len(visits) < _LEAST_REPEATS:
+        return None
+    start, end, first = charges[0].at, charges[-1].until, visits[0].at
+    # What it does before that may be what it does in every round.
+    later = {charge.stack.site for charge in charges if charge.at >= first}
+    once = total(c for c in charges if c.at < first and c.stack.site and c.stack.site not in later)
+    between = max(after.at - before.until for before, after in zip(visits, visits[1:]))
+    lasts = visits[-1].until > end - (end - start) / 4
+    return first if lasts and once > max(between, (first - start) / 2) else None
 
 
-def _is_progress(charge: Charge) -> bool:
-    if charge.state in KINDS:
-        return not _is_unfinished_call(charge)
-    return charge.state in (RUNNING, waiting.CPU, waiting.ACCELERATOR) or (
-        charge.state == waiting.MEMORY and not (charge.wait and charge.wait.endless)
-    )
-
-
-def _is_unfinished_call(charge: Charge) -> bool:
-    if charge.wait:
-        return charge.wait.endless
-    call = charge.thread.calls.around(charge.start, charge.end)
-    return bool(call and call.unfinished)
+def stands_for_run(charges: list[Charge], startup: Period, steady: Period) -> bool:
+    """Whether to judge the job by its steady state, and not by the whole run."""
+    whole = startup.length_s + steady.length_s
+    if steady.length_s < whole / 10:
+        return False
+    at_start, later = (period.lost * period.length_s / whole for period in (startup, steady))
+    unusual = total(
+        charge
+        for charge in within(charges, 0, startup.end_s * SECOND)
+        if charge.kind not in (OWN_WORK, UNKNOWN) and not _is_usual_start(charge)
+    ) / (whole * SECOND)
+    if steady.lost >= LEAST_SLOW:
+        return unusual < max(0.2, later) and (at_start < 0.75 or later > 0.05)
+    return unusual < 0.2 and at_start < 0.5
 
 
 def is_stuck(charge: Charge) -> bool:
+    """It is part of a wait that never ended, and is no work towards that end."""
+    if charge.wait and charge.state in (*KINDS, waiting.MEMORY):
+        return charge.wait.endless
     if charge.state in KINDS:
-        return _is_unfinished_call(charge)
-    return charge.is_endless and not _is_progress(charge)
+        call = charge.thread.calls.around(charge.start, charge.end)
+        return bool(call and call.unfinished and not charge.thread.is_watched)
+    is_work = charge.state in (RUNNING, waiting.CPU, waiting.ACCELERATOR, waiting.MEMORY)
+    return charge.is_endless and not is_work
 
 
 def stall(charges: list[Charge], roles: Roles) -> tuple[float, float] | None:
     """The time at the end in which the job made no progress, if that is too long for a pause."""
-    start, end = charges[0].at, _end(charges[-1])
-    stuck = [charge for charge in charges if is_stuck(charge)]
+    start, end = charges[0].at, charges[-1].until
+    last = next(filter(is_stuck, reversed(charges)), None)
     # A job that is ended from outside takes a moment to go.
     grace = 1.5 * SECOND if roles.leader.process.exit else max(50 * MS, (end - start) * _POLLING)
-    if not stuck or _end(stuck[-1]) < end - grace:
+    if not last or last.until < end - grace:
         return None
-    until = since = _end(stuck[-1])
+    until = since = last.until
     best = balance = 0.0
     for charge in reversed(within(charges, start, until)):
-        if charge.state == waiting.CPU:
-            continue
-        balance += charge.ns * _POLLING if is_stuck(charge) else -charge.ns * (1 - _POLLING)
+        if charge.state != waiting.CPU:
+            balance += charge.ns * (_POLLING if is_stuck(charge) else _POLLING - 1)
         if balance > best:
             since, best = charge.at, balance
     length, whole = until - since, until - start
-    sleeps = [wait for wait in roles.leader.waits if wait.is_sleep and not wait.endless]
-    usual = max(
-        (w.end - w.start for w in sleeps if w.sort != waiting.PAUSE and w.end > since - 4 * length),
-        default=0,
-    )
+    # A job that has come back from such waits before may come back again.
+    earlier = (w for w in roles.leader.waits if w.end < since and w.sort != waiting.PAUSE)
+    longest = max((wait.end - wait.start for wait in earlier), default=0)
     is_all = length >= max(0.8 * whole, 0.2 * SECOND)
-    is_long = length >= min(5 * SECOND, max(2 * SECOND, whole / 4)) and length > 2 * usual
-    return (since, until) if is_all or is_long else None
+    is_long = length >= min(5 * SECOND, max(1.5 * SECOND, whole / 5))
+    is_usual = length < 2 * longest and not roles.leader.process.is_new
+    return (since, until) if is_all or (is_long and not is_usual) else None
 
 
-def fatal_death(roles: Roles) -> Process | None:
-    """The worker whose death the job did not survive."""
+def after_fatal_death(charges: list[Charge], roles: Roles) -> tuple[float, float] | None:
+    """If a worker's death made the job fail, charges what followed to it, and gives that span."""
     job = roles.leader.process
-    if not job.has_failed:
+    start, end = charges[0].at, charges[-1].until
+    # A signal to the whole group ends the job and its workers alike.
+    if not job.has_failed or job.signal:
         return None
     others = [*job.family()[1:], *(rank.process for rank in roles.ranks if rank.process is not job)]
-    dead = [
-        process
-        for process in others
-        if has_died(process)
-        and process.app == job.app
-        and job.end - 10 * SECOND < process.end < job.end
-    ]
-    killed = [process for process in dead if (process.exit or {}).get("signal")]
-    # A signal to the whole group ends the job and its workers alike.
-    if (job.exit or {}).get("signal"):
+    since = max(start, end - 10 * SECOND)
+    dead = [p for p in others if p.has_died and p.app == job.app and since < p.end < end - MS]
+    if not dead:
         return None
-    return min(killed or dead, key=lambda process: process.end, default=None)
-
-
-def lost_share(charges: list[Charge], whole: float) -> float:
-    """What a start-up lost other than to imports and to starting workers, which every job does."""
-    lost = (
-        c
-        for c in charges
-        if c.kind not in (OWN_WORK, "unknown", "worker_start") and not _is_starting(c)
-    )
-    return total(lost) / whole
+    first = min(dead, key=lambda process: (not process.signal, process.end))
+    route, ns = Route(leading=False, endless=True), end - first.end
+    lost = Charge(first.end, int(end), ns, "worker_death", ENDED, first.main, NO_STACK, None, route)
+    lost.at = first.end
+    charges[:] = [*within(charges, start, first.end), lost]
+    return first.end, end

@@ -9,6 +9,9 @@ from typing import Any
 OWN_WORK = "own_work"
 UNKNOWN = "unknown"
 
+# The names of periods.
+WHOLE, START_UP, STEADY, STALL = "whole run", "start-up", "steady state", "stall"
+
 LEAST_CAUSE = 0.05
 LEAST_SLOW = 0.10
 
@@ -40,6 +43,15 @@ class Period:
     # Shares by kind, which add up to 1.
     time: dict[str, float]
     causes: list[Cause]
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def lost(self) -> float:
+        """The share of all its causes."""
+        return sum(cause.share for cause in self.causes)
 
 
 @dataclass
@@ -83,7 +95,7 @@ class Segment:
 class Explanation:
     verdict: str
     headline: str
-    # The period that the verdict is about: "steady state", "whole run" or "stall".
+    # The period that the verdict is about.
     judged: Period
     startup: Period | None
     steady: Period | None

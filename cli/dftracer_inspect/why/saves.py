@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .calls import WRITE
+from .charges import Charge, total
 from .files import final_name, shape
 from .job import MS, Coverage, Job, Thread
-from .path import Charge, total
 from .result import OWN_WORK, UNKNOWN
 
 _LEAST_BYTES = 256 << 10
@@ -87,7 +87,7 @@ def mark_checkpoints(job: Job, charges: list[Charge]) -> None:
         ]
         functions = _saving_functions(thread, spans, saving)
         serialising = [
-            c for c in own if any(frame[:2] in functions for frame in c.stack.own_frames)
+            c for c in own if any(frame.name in functions for frame in c.stack.own_frames)
         ]
         # A file that stays open while the job works is a log.
         if total(c for c in inside if c.state == "pause") > total(inside) / 2:
@@ -105,14 +105,14 @@ def _saving_functions(
     seen += [(wait.start, wait.stack) for wait in thread.waits if wait.stack]
     seen.sort(key=lambda pair: pair[0])
     found = {
-        f[:2] for time, stack in seen if saving.within(time, time + 1) for f in stack.own_frames
+        f.name for time, stack in seen if saving.within(time, time + 1) for f in stack.own_frames
     }
     kept = set()
     for function in found:
         left = [
             time
             for time, stack in seen
-            if stack.own_frames and all(f[:2] != function for f in stack.own_frames)
+            if stack.own_frames and all(f.name != function for f in stack.own_frames)
         ]
         gaps = [(before[1], after[0]) for before, after in zip(spans, spans[1:])]
         if 2 * sum(any(start < time < end for time in left) for start, end in gaps) > len(gaps):

@@ -25,7 +25,7 @@ def beside(traces: Iterable[Path]) -> list[Path]:
     return [path for folder in folders for path in sorted(folder.glob("*" + SUFFIX))]
 
 
-def read(path: Path) -> list[dict[str, Any]]:
+def _read(path: Path) -> list[dict[str, Any]]:
     try:
         document = json.loads(path.read_bytes())
         return [{"host": document.get("host"), **thread} for thread in document["threads"]]
@@ -33,9 +33,9 @@ def read(path: Path) -> list[dict[str, Any]]:
         raise InspectError(f"{path}: not the output of dftracer-ctl stacks --json") from None
 
 
-def apply(job: Job, seen: list[dict[str, Any]]) -> None:
+def apply(job: Job, paths: list[Path]) -> None:
     by_ids: dict[str, list[dict[str, Any]]] = {}
-    for entry in seen:
+    for entry in (entry for path in paths for entry in _read(path)):
         by_ids.setdefault(f"{entry.get('pid')}/{entry.get('tid')}", []).append(entry)
     for thread in job.threads.values():
         if not thread.waits or not (wait := thread.waits[-1]).unfinished:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ import numpy as np
 from ..trace import Trace
 from . import waiting
 from .calls import READ
+from .charges import Charge, total, weigh
 from .frames import EXIT, IMPORT
 from .job import MARKED, MS, SECOND, Job, Thread, Wait
-from .path import Charge
 from .result import OWN_WORK, Steps
 
 _LEAST_STEPS = 3
@@ -58,23 +59,50 @@ def add_marked_waits(marked: dict[Thread, list[Marked]]) -> None:
 def find_steps(
     charges: list[Charge], marked: dict[Thread, list[Marked]], leader: Thread
 ) -> Steps | None:
-    if own := marked.get(leader) or next(iter(marked.values()), None):
-        starts, durations, waits = ([ns / SECOND for ns in column] for column in zip(*own))
-        return Steps("regions", starts, durations, waits)
+    # Behind a launcher, the path leads to the thread that takes the steps.
+    leading = weigh(charges, lambda charge: charge.thread if charge.route.leading else None)
+    leader = next((t for t, _ in leading if t in marked or _loads(t)), leader)
+    if leader in marked:
+        return _as_steps("regions", *zip(*_merged(marked[leader])))
     source, fetches = _fetches(leader, charges)
+    # A thread that prefetches has one marked fetch for each step of the leader's.
+    for thread, steps in marked.items():
+        if thread.process is leader.process and len(steps) > len(fetches):
+            source, fetches = "hand-offs", [step.start + step.wait for step in steps]
+    fetches = [time for time in fetches if time < charges[-1].until]
     if len(fetches) < _LEAST_STEPS:
         return None
     durations = [after - before for before, after in zip(fetches, fetches[1:])]
-    ends = charges[-1].at + charges[-1].ns
+    ends = charges[-1].until
     durations.append(min(ends - fetches[-1], sorted(durations)[len(durations) // 2]))
     waited = [0.0] * len(fetches)
     for charge in charges:
         n = bisect_right(fetches, charge.at + charge.ns / 2) - 1
         if charge.for_data and n >= 0:
             waited[n] = min(durations[n], waited[n] + charge.ns)
-    return Steps(
-        source, *([ns / SECOND for ns in column] for column in (fetches, durations, waited))
-    )
+    return _as_steps(source, fetches, durations, waited)
+
+
+def _as_steps(source: str, *columns: Sequence[float]) -> Steps:
+    return Steps(source, *([ns / SECOND for ns in column] for column in columns))
+
+
+def _loads(thread: Thread) -> bool:
+    return len(thread.calls.hand_offs) > 0 or any("loader" in s.traits for s in thread.stacks())
+
+
+def _merged(steps: list[Marked]) -> list[Marked]:
+    """Zipped loaders mark a fetch each, with next to no work between them."""
+    work = sorted(step.duration - step.wait for step in steps)[len(steps) * 9 // 10]
+    found: list[Marked] = []
+    for step in steps:
+        last = found[-1] if found else None
+        if last and last.wait and last.duration - last.wait < min(MS, work / 20):
+            before = step.start - last.start
+            found[-1] = Marked(last.start, before + step.duration, before + step.wait)
+        else:
+            found.append(step)
+    return found
 
 
 def _fetches(leader: Thread, charges: list[Charge]) -> tuple[str, list[float]]:
@@ -122,7 +150,8 @@ def _fetches(leader: Thread, charges: list[Charge]) -> tuple[str, list[float]]:
     if len(elsewhere) > len(found):
         return "hand-offs", elsewhere
     has_work = any(charge.kind == OWN_WORK for charge in charges)
-    return "stacks", [time for time, _ in found] if has_work else []
+    waits = total(charge for charge in charges if charge.for_data) > total(charges) / 20
+    return "stacks", [time for time, _ in found] if has_work and (waits or loads_itself) else []
 
 
 def _amid_longest_run(thread: Thread, start: int, end: int) -> float:

@@ -6,7 +6,7 @@ import shutil
 import textwrap
 
 from ..units import plural, printable, seconds
-from .result import LEAST_CAUSE, OWN_WORK, UNKNOWN, Cause, Explanation, Period
+from .result import LEAST_CAUSE, OWN_WORK, UNKNOWN, WHOLE, Cause, Explanation, Period
 
 CAUSES_SHOWN = 3
 NOTES_SHOWN = 4
@@ -52,24 +52,20 @@ def format_text(explanation: Explanation) -> str:
     if (
         startup
         and explanation.judged is steady
-        and _length(startup) > LEAST_CAUSE * _length(steady)
+        and startup.length_s > LEAST_CAUSE * steady.length_s
     ):
         lines.append(
-            f"Start-up took {seconds(_length(startup))} before that" + ".:"[bool(startup.causes)]
+            f"Start-up took {seconds(startup.length_s)} before that" + ".:"[bool(startup.causes)]
         )
         for cause in startup.causes[:CAUSES_SHOWN]:
             lines += cause_lines(cause, False)
-    elif startup and steady and explanation.judged.name == "whole run":
-        lines.append(wrap(f"Start-up took {seconds(_length(startup))}. {_shares(steady)}"))
+    elif startup and steady and explanation.judged.name == WHOLE:
+        lines.append(wrap(f"Start-up took {seconds(startup.length_s)}. {_shares(steady)}"))
     notes = explanation.notes
     lines += [wrap(f"Note: {note}") for note in notes[:NOTES_SHOWN]]
     if len(notes) > NOTES_SHOWN:
         lines.append(f"Note: --json has {len(notes) - NOTES_SHOWN} more.")
     return "\n".join(lines)
-
-
-def _length(period: Period) -> float:
-    return period.end_s - period.start_s
 
 
 def _shares(period: Period) -> str:
@@ -79,4 +75,4 @@ def _shares(period: Period) -> str:
         for kind, share in sorted(period.time.items(), key=lambda pair: -pair[1])
         if share >= 0.005
     ]
-    return f"The {period.name} ({seconds(_length(period))}): {', '.join(shown)}."
+    return f"The {period.name} ({seconds(period.length_s)}): {', '.join(shown)}."

@@ -24,10 +24,11 @@ _SELECT_CALLS = ("select", "pselect6")
 _POLL_CALLS = ("poll", "ppoll", *_SELECT_CALLS)
 _MEMORY_CALLS = ("mmap", "munmap", "mremap", "brk", "madvise", "mprotect", "mlock")
 # A thread that wakes a reader of these is the file system's, not a writer at the other end.
-_SERVED = ("fuse", "nfs", "lustre", "gpfs", "ceph", "cifs", "smb", "beegfs", "9p", "virtiofs")
+SERVED = ("fuse", "nfs", "lustre", "gpfs", "ceph", "cifs", "smb", "beegfs", "9p", "virtiofs")
 # CPython asks for the GIL again after this long.
 _SWITCH_INTERVAL = range(5 * MS, 5 * MS + MS // 3)
 _LEAST_RETRIES = 3
+_SORT_OF_TRAIT = {"file_lock": FILE_LOCK, "accelerator": ACCELERATOR, "collective": COLLECTIVE}
 
 
 def classify(job: Job) -> None:
@@ -38,6 +39,7 @@ def classify(job: Job) -> None:
             wait.sort = sort_of(thread, wait)
             wait.endless = wait.unfinished
         sleeps = [wait for wait in thread.waits if wait.is_sleep]
+        _tell_timers(sleeps)
         _mark_killed(thread, sleeps)
         _join_retries(thread, sleeps)
 
@@ -47,7 +49,8 @@ def _name_file(thread: Thread, wait: Wait) -> None:
         wait.file = call.file
 
 
-def sort_of(thread: Thread, wait: Wait) -> str:
+def sort_of(thread: Thread, wait: Wait, is_own_stack: bool = True) -> str:
+    """The first rule that applies decides."""
     traits, call = wait.stack.traits, wait.call
     if not wait.is_sleep:
         return CPU
@@ -55,23 +58,22 @@ def sort_of(thread: Thread, wait: Wait) -> str:
         return STOPPED
     if call == MARKED:
         return THREAD
-    if call in ("flock", "fcntl") and not wait.uninterruptible or "file_lock" in traits:
-        return FILE_LOCK
     if call in (None, "fault"):
         return "read" if wait.file else MEMORY
-    if kind := _kind_of_file_wait(wait):
+    if call in ("flock", "fcntl") and not wait.uninterruptible:
+        return FILE_LOCK
+    if kind := _kind_of_file_wait(thread, wait):
         return kind
     if call in _MEMORY_CALLS:
         return MEMORY
     if call == "futex" and (wait.for_gil or "gil" in traits or _looks_like_gil(thread, wait)):
         return GIL
-    if "accelerator" in traits:
-        return ACCELERATOR
-    if "collective" in traits:
-        return COLLECTIVE
+    for trait, sort in _SORT_OF_TRAIT.items():
+        if trait in traits:
+            return sort
     if call in _SLEEP_CALLS:
         return THREAD if "supervising" in traits else OUTSIDE if "network" in traits else PAUSE
-    if call == "futex" and "parallel" not in traits and wait.stack.takes_mutex:
+    if call == "futex" and is_own_stack and "parallel" not in traits and wait.stack.takes_mutex:
         return MUTEX
     if wait.waker or call in CHILD_CALLS:
         return THREAD
@@ -79,37 +81,49 @@ def sort_of(thread: Thread, wait: Wait) -> str:
         return OUTSIDE
     if wait.object or traits & {"hand_off", "loader", "supervising", "parallel"}:
         return THREAD
-    if (
-        call in _SELECT_CALLS
-        and not wait.stack.is_plumbing
-        or (call in _POLL_CALLS and not wait.stack.is_plumbing and not wait.unfinished)
-    ):
-        # Before 3.11, Python sleeps in a `select` on nothing.
+    # Before 3.11, Python sleeps in a `select` on nothing.
+    is_timer = call in _SELECT_CALLS or (call in _POLL_CALLS and not wait.unfinished)
+    if is_timer and not wait.stack.is_plumbing:
         return PAUSE
     if wait.unfinished:
         return THREAD
-    return PAUSE if call == "futex" else UNCLEAR
+    return PAUSE if call == "futex" and wait.waker_kind else UNCLEAR
 
 
 def _is_remote(wait: Wait) -> bool:
-    return "network" in wait.stack.traits or not (wait.peer or "/").startswith(
-        ("/", "@", "socket:")
-    )
+    is_unix = (wait.peer or "/").startswith(("/", "@", "socket:"))
+    return "network" in wait.stack.traits or not is_unix
 
 
-def _kind_of_file_wait(wait: Wait) -> str | None:
+def _kind_of_file_wait(thread: Thread, wait: Wait) -> str | None:
     kind = kind_of_call(wait.call)
     if not kind or wait.object:
         return None
-    if wait.uninterruptible or not wait.file:
-        return kind if wait.uninterruptible or not wait.waker else None
-    if (wait.file.fstype or "").startswith(_SERVED):
+    if wait.uninterruptible or (wait.file and (wait.file.fstype or "").startswith(SERVED)):
         return kind
-    if wait.file.path.startswith(("/dev/pts/", "/dev/tty")):
-        return None
-    # Only at a FIFO does another program end such a sleep.
-    at_fifo = usual_name(wait.call or "") in ("read", "write", "open")
-    return None if at_fifo and wait.waker else kind
+    if not wait.file:
+        return None if wait.waker else kind
+    name = usual_name(wait.call or "")
+    if name not in ("read", "write", "open"):
+        return kind
+    # On a local file system only a FIFO or a terminal makes these sleep so. Their reads and
+    # writes are no recorded calls.
+    is_unrecorded = name != "open" and not thread.calls.around(wait.start, wait.end)
+    is_local = wait.file.fstype is not None or wait.file.path.startswith("/dev/")
+    return None if is_local or wait.waker or (is_unrecorded and not wait.waker_kind) else kind
+
+
+def _tell_timers(sleeps: list[Wait]) -> None:
+    """An event loop's timeouts are whole milliseconds. Packets come at any time."""
+    waits = [w for w in sleeps if w.sort == UNCLEAR and w.waker_kind == "interrupt"]
+    lengths = [wait.end - wait.start for wait in waits]
+    whole = sum(length % MS < MS // 4 + length // 1000 for length in lengths)
+    if len(waits) >= 5 and whole >= 0.75 * len(waits):
+        for wait in waits:
+            wait.sort = PAUSE
+    elif len(waits) >= 20 and whole <= 0.4 * len(waits):
+        for wait in waits:
+            wait.sort = OUTSIDE
 
 
 def _looks_like_gil(thread: Thread, wait: Wait) -> bool:
@@ -123,20 +137,26 @@ def _looks_like_gil(thread: Thread, wait: Wait) -> bool:
 
 
 def _mark_killed(thread: Thread, sleeps: list[Wait]) -> None:
-    """A long wait that a fatal signal ended did not get what it waited for."""
+    """A wait that ended because the job was killed did not get what it waited for."""
     process = thread.process
     if not process.has_failed:
         return
     for wait in reversed(sleeps):
         if wait.end < process.end - SECOND:
-            break
-        from_outside = wait.waker is None or wait.waker.process not in process.family()[1:]
-        if from_outside and (wait is sleeps[-1] or wait.end - wait.start > SECOND):
-            if process.exit and (process.exit.get("signal") or wait.waker_kind != "interrupt"):
-                wait.endless, wait.waker, wait.waker_pid = True, None, None
-                wait.unfinished, wait.waker_kind = True, None
-                wait.sort = sort_of(thread, wait)
-            break
+            return
+        is_signal = process.signal or wait.waker_kind != "interrupt"
+        from_outside = not wait.waker or process not in wait.waker.process.lineage()
+        is_last = wait is sleeps[-1] or wait.end - wait.start > SECOND
+        # The signal that kills a process comes to its other threads from the first.
+        if (
+            is_signal
+            and is_last
+            and (from_outside or (wait.waker in process.threads and process.signal))
+        ):
+            wait.waker = wait.waker_pid = wait.waker_kind = None
+            wait.endless = wait.unfinished = True
+            wait.sort = sort_of(thread, wait)
+            return
 
 
 def _same_site(one: Wait, other: Wait) -> bool:
@@ -173,7 +193,7 @@ def _join_retries(thread: Thread, sleeps: list[Wait]) -> None:
         if wait.sort == GIL:
             continue
         if run and not (
-            run[-1].waker_kind == "interrupt"
+            run[-1].waker_kind in ("interrupt", None)
             and _same_site(run[-1], wait)
             and _is_idle(thread, run[-1], wait)
         ):
@@ -194,6 +214,10 @@ def _settle(thread: Thread, run: list[Wait]) -> None:
         return
     if last.sort in (PAUSE, FILE_LOCK) and last.call != "futex":
         _settle_pauses(thread, run, endless)
+        return
+    if last.call != "futex" and len(run) > 1 and run[-2].sort == PAUSE and not last.object:
+        # An event loop that only runs its timers.
+        last.sort = PAUSE if last.unfinished else last.sort
         return
     if last.sort == PAUSE and endless:
         last.sort = THREAD

@@ -1,0 +1,140 @@
+"""The causes that are waits for files, in words: what it is, and what would help."""
+
+from __future__ import annotations
+
+from .. import units
+from ..units import plural
+from . import waiting
+from .calls import KINDS, usual_name
+from .charges import commonest
+from .evidence import (
+    Evidence,
+    duration,
+    either,
+)
+from .job import MS, SECOND
+from .periods import is_stuck
+
+_SMALL_CALL = 32 << 10
+_SLOW_CALL = MS
+_SYNCS = ("fsync", "fdatasync", "sync", "msync")
+
+
+def read(seen: Evidence) -> tuple[str, str]:
+    use = seen.files("read")
+    label = use.label or "files that were not recorded"
+    is_remote = (use.fstype or "").startswith(waiting.SERVED)
+    if (
+        seen.part(lambda c: c.wait and c.wait.call in ("fault", None)) > 0.5
+        or "major_fault" in use.by_name
+    ):
+        return (
+            f"faults on mapped {label}: its pages are fetched as they are touched",
+            "Read it in one pass before use, or copy it to a local disk."
+            if is_remote
+            else "Touch it in order, read it ahead, or give the job the memory to keep it cached.",
+        )
+    if not use.calls:
+        return f"reading {label}", "Record with -d all to see the sizes of these reads."
+    each = use.size / use.calls
+    facts = [f"{duration(use.ns / use.calls)} a read of {units.size(each)}"]
+    if use.files > 1 and use.calls <= 8 * use.files:
+        facts = [f"{duration(use.ns / use.files)} a file"]
+    facts.append(units.rate(use.size / max(1, use.ns) * SECOND))
+    is_cached = use.fetched is not None and use.fetched < use.size / 10
+    if use.fetched is not None and use.size:
+        cached = max(0, 1 - use.fetched / use.size)
+        facts.append("none from cache" if cached < 0.05 else f"{cached:.0%} from cache")
+    if is_cached and each < _SMALL_CALL:
+        advice = "read in larger pieces"
+    elif is_cached:
+        advice = "read less, or keep what was read: the time goes on copying from the cache"
+    elif use.files > 10 and use.size / use.files < 4 << 20:
+        advice = "pack the files into shards" + (
+            ", or copy them to a local disk" if is_remote else ""
+        )
+    elif each < 8 * _SMALL_CALL:
+        advice = "read in larger pieces" + (", or from a local copy" if is_remote else "")
+    else:
+        advice = "copy the data to faster storage"
+    return f"reading {label}: {', '.join(facts)}", either(seen.more_workers(is_cached), advice)
+
+
+def metadata(seen: Evidence) -> tuple[str, str]:
+    use = seen.files("metadata")
+    label = use.label or "files that were not recorded"
+    if not use.calls:
+        call = commonest(seen.charges, lambda c: c.wait and c.wait.call) or "lookups"
+        return f"{usual_name(call)} of {label}", "Record with -d all to see these calls."
+    names = sorted(use.by_name, key=lambda name: -use.by_name[name][1])
+    names = [name for name in names[:2] if use.by_name[name][1] >= use.ns / 5] or names[:1]
+    tallies = [(name, *use.by_name[name]) for name in names]
+    calls = " and ".join(
+        f"{count:,} {name} of {duration(ns / count)}" for name, count, ns in tallies
+    )
+    failed = f", {units.share(use.failed, use.calls)} failing" if use.failed > use.calls / 3 else ""
+    if names[0] in ("unlink", "rename", "mkdir", "rmdir"):
+        advice = "make and remove fewer files, or keep them on a local disk"
+    elif names[0] in ("open", "close"):
+        reopened = use.by_name.get("open", (0, 0))[0] > 20 * use.files
+        advice = "keep the files open" if reopened else "pack the files into shards"
+    elif names[0] == "lseek":
+        advice = "seek less: read in order, or in larger pieces"
+    else:
+        advice = "list the files once, and keep that list in an index file"
+    is_loading = seen.part(lambda charge: charge.for_data) > 0.5
+    workers = seen.more_workers(use.ns < use.calls * _SLOW_CALL / 10) if is_loading else None
+    return f"looking up {label}: {calls} each{failed}", either(workers, advice)
+
+
+def write(seen: Evidence) -> tuple[str, str]:
+    use = seen.files("write")
+    label = use.label or "files that were not recorded"
+    syncs, synced = (sum(use.by_name.get(name, (0, 0))[n] for name in _SYNCS) for n in (0, 1))
+    if not use.calls:
+        return f"writing {label}", "Record with -d all to see the sizes of these writes."
+    if synced > use.ns / 2:
+        return (
+            f"syncing {label}: {plural(syncs, 'sync')} of {duration(synced / syncs)} each, "
+            f"one for every {units.size(use.size / syncs)}",
+            "Sync less often: put many writes, or many rows, in one commit.",
+        )
+    writes = max(1, use.calls - syncs)
+    each = use.size / writes
+    return (
+        f"writing {label}: {plural(writes, 'write')} of {units.size(each)}, "
+        f"{duration((use.ns - synced) / writes)} each",
+        "Gather the writes into larger ones."
+        if each < _SMALL_CALL
+        else "Write less, write in the background, or write to faster storage.",
+    )
+
+
+def checkpoint(seen: Evidence) -> tuple[str, str]:
+    use = seen.files("write")
+    starts = seen.stretches()
+    in_io = seen.part(lambda charge: charge.state in KINDS)
+    size = f" for {units.size(use.size / len(starts))}" if use.size else ""
+    split = f", {1 - in_io:.0%} of it serialising" if in_io < 0.8 else ""
+    return (
+        f"saving {use.label or 'its state'} {seen.how_often(starts)}{size}{split}",
+        "Save less often, or in the background"
+        + (", or to faster storage." if in_io >= 0.5 else " from another process."),
+    )
+
+
+def dead_mount(seen: Evidence) -> tuple[str, str]:
+    charge = max(filter(is_stuck, seen.charges), key=lambda c: c.ns, default=seen.charges[0])
+    call = charge.thread.calls.around(charge.start, charge.end)
+    file = charge.wait and charge.wait.file or call and call.file
+    name = (
+        usual_name(charge.wait.call or "fault") if charge.wait else call.name if call else "a call"
+    )
+    if not file:
+        return f"{name} does not return", "Look at the host's file systems, and in dmesg."
+    seen.cause.file = file.path
+    mount = f"{file.mount} ({file.fstype})" if file.fstype else "its file system"
+    return (
+        f"{name} of {file.path} does not return: {mount} does not answer",
+        "Look at that file system's server, and in dmesg.",
+    )

@@ -1,0 +1,175 @@
+"""Makes a `Job` of a trace's tables."""
+
+from __future__ import annotations
+
+from posixpath import dirname
+from typing import Any
+
+from ..trace import Trace
+from .calls import File, load_calls
+from .frames import NO_STACK, Stacks
+from .job import MS, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
+
+
+def load_job(trace: Trace) -> Job:
+    return _Loader(trace).load()
+
+
+class _Loader:
+    def __init__(self, trace: Trace):
+        self.trace, self.origin = trace, trace.value("SELECT origin FROM span")
+        self.stacks, self.files = Stacks(), self._files()
+        rows = self._rows("SELECT stack_key, stack FROM stacks")
+        self.stack_of = {key: self.stacks.of(text) for key, text in rows}
+        self.processes: dict[int, Process] = {}
+        self.threads: dict[int, Thread] = {}
+
+    def load(self) -> Job:
+        self._load_processes()
+        self._load_waits()
+        self._load_tallies()
+        self._load_samples()
+        processes = list(self.processes.values())
+        for process in processes:
+            _find_lives(process)
+        self._load_fates()
+        end = max([1, *(process.end for process in processes)])
+        has_waits = any(thread.is_watched for thread in self.threads.values())
+        parts = self.stacks, self.files, self._renames(), self.threads, processes
+        return Job(self.origin, end, *parts, has_waits, bool(self.stack_of))
+
+    def _rows(self, query: str) -> list[Any]:
+        return self.trace.db.execute(query.replace("$origin", str(self.origin))).fetchall()
+
+    def _files(self) -> dict[int, File]:
+        """The table guesses the mounts of files that were not opened, and "/" is a poor guess."""
+        rows = self._rows(
+            """SELECT file, path, mount, fstype, file IN (SELECT file FROM file_ids
+                JOIN file_names USING (key) WHERE fstype IS NOT NULL) FROM files"""
+        )
+        known = {dirname(path) for _, path, *_, is_known in rows if is_known}
+        return {
+            number: File(path, mount, fstype if mount != "/" or dirname(path) in known else None)
+            for number, path, mount, fstype, _ in rows
+        }
+
+    def _renames(self) -> dict[str, str]:
+        query = """SELECT path, file_notes.name FROM (
+                SELECT file, start, key_of(args ->> 'newpath_hash') AS renamed FROM records
+                WHERE name_id IN (SELECT name_id FROM names WHERE name = 'rename') AND ret = 0) r
+            JOIN files USING (file) JOIN file_notes ON file_notes.file = renamed AND tag = 'FH'
+            ORDER BY start"""
+        return dict(self._rows(query))
+
+    def _load_processes(self) -> None:
+        rows = self._rows(
+            "SELECT process, host, pid, app, mpi_rank, ppid FROM processes ORDER BY 1"
+        )
+        self.processes.update((row[0], Process(*row[1:5])) for row in rows)
+        by_pid = {(process.host, process.pid): process for process in self.processes.values()}
+        for number, host, *_, ppid in rows:
+            process, parent = self.processes[number], by_pid.get((host, ppid))
+            # Pids are used again, so parents may form a circle.
+            if parent and process not in parent.lineage():
+                process.parent = parent
+                parent.children.append(process)
+        calls = load_calls(self.trace, self.origin, self.files, self.stack_of)
+        for number, owner, tid, start, end in self._rows(
+            """SELECT thread, process, tid, greatest(min(born * scale), $origin) - $origin,
+                greatest(least(max(died * scale), any_value(span.latest)), $origin)::BIGINT - $origin
+            FROM parts, span GROUP BY thread, process, tid ORDER BY thread"""
+        ):
+            thread = Thread(number, self.processes[owner], tid, start, end, calls(number))
+            self.threads[number] = thread
+            thread.process.threads.append(thread)
+
+    def _load_fates(self) -> None:
+        by_pid = {(process.host, process.pid): process for process in self.processes.values()}
+        for owner, name, start, ret, *ending in self._rows(
+            """SELECT process, name, start - $origin, ret, coalesce(integer_arg(args, 'status'), 0),
+                coalesce(integer_arg(args, 'signal'), 0), flag_arg(args, 'oom_killed')
+            FROM records JOIN names USING (name_id)
+            WHERE raw_kind = 'io' AND file_hash IS NULL AND name IN ('fork', 'exec', 'exit')
+            ORDER BY name = 'exec', start"""
+        ):
+            process = self.processes[owner]
+            if name == "exit":
+                process.exit = Exit(*ending)
+            elif name == "exec":
+                process.is_new |= start < process.start + 1000 * MS
+                process.is_fork = False
+            elif child := by_pid.get((process.host, ret)):
+                child.is_new = child.is_fork = True
+        for owner, quota, throttled in self._rows(
+            """SELECT process, min(cpu_quota_ns / cpu_period_ns),
+                max(throttled_ns)::HUGEINT - min(throttled_ns)
+            FROM process_states WHERE cpu_quota_ns > 0 AND cpu_period_ns > 0 GROUP BY process"""
+        ):
+            self.processes[owner].quota, self.processes[owner].throttled = quota, throttled or 0
+
+    def _load_waits(self) -> None:
+        by_tid = {(thread.process, thread.tid): thread for thread in self.threads.values()}
+        for number, file, stack, waker, holder, *facts in self._rows(
+            """SELECT thread, file, stack_key, waker_thread, gil_holder,
+                start - $origin, finish - $origin, state = 'sleep', call, object, peer, address,
+                waker, waker_pid, uninterruptible, stopped, unfinished,
+                coalesce((args ->> 'lock') = 'gil', false)
+            FROM waits ORDER BY thread, start, finish"""
+        ):
+            thread, wait = self.threads[number], Wait(*facts)
+            wait.file, wait.stack = self.files.get(file), self.stack_of.get(stack, NO_STACK)
+            wait.waker = self.threads.get(waker)
+            wait.gil_holder = by_tid.get((thread.process, holder))
+            if thread.waits:
+                wait.start = max(wait.start, thread.waits[-1].end)
+            if wait.start < wait.end:
+                thread.waits.append(wait)
+
+    def _load_tallies(self) -> None:
+        by_start = {}
+        for number, name, cpus, *facts in self._rows(
+            """SELECT thread, name, cpus, start - $origin, finish - $origin,
+                running_ns, runnable_ns, short_runnable_ns, short_runnables,
+                major_faults, minor_faults
+            FROM thread_times ORDER BY thread, start, finish"""
+        ):
+            thread, tally = self.threads[number], Tally(*facts)
+            by_start[number, tally.start] = tally
+            # Starts are rounded to microseconds, and lengths are not.
+            if thread.tallies and tally.start < thread.tallies[-1].end + MS // 100:
+                tally.start = thread.tallies[-1].end
+            if tally.start < tally.end:
+                thread.tallies.append(tally)
+                thread.name, thread.cpus = name or "", cpus or ""
+        for number, start, waker, *facts in self._rows(
+            """SELECT thread, start - $origin, waker_thread, sum(total_ns), call, waker, waker_pid
+            FROM short_sleeps GROUP BY ALL ORDER BY ALL"""
+        ):
+            if (number, start) in by_start:
+                sleeps = ShortSleeps._make([*facts, self.threads.get(waker)])
+                by_start[number, start].sleeps.append(sleeps)
+
+    def _load_samples(self) -> None:
+        for number, time, stack, call in self._rows(
+            "SELECT thread, start - $origin, stack_key, call FROM samples ORDER BY ALL"
+        ):
+            sample = Sample(time, self.stack_of.get(stack, NO_STACK), call)
+            self.threads[number].samples.append(sample)
+
+
+def _find_lives(process: Process) -> None:
+    """A trace's `end` comes some time after the last that it knows of the threads."""
+    for thread in process.threads:
+        if thread.tallies:
+            thread.start = max(0, min(thread.start, thread.tallies[0].start))
+            thread.end = max(
+                thread.start, thread.tallies[-1].end, *(w.end for w in thread.waits[-1:])
+            )
+            # A thread that was stopped in a wait is counted for a moment after that was written.
+            if thread.waits and thread.waits[-1].unfinished:
+                thread.end = thread.waits[-1].end
+    watched = [thread for thread in process.threads if thread.is_watched]
+    process.start = process.main.start = min(thread.start for thread in process.threads)
+    process.end = max(thread.end for thread in watched or process.threads)
+    if not watched:
+        process.main.end = process.end

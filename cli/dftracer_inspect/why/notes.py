@@ -1,0 +1,69 @@
+"""What a reader should know beside the verdict: what the trace cannot tell, and who died."""
+
+from __future__ import annotations
+
+from ..trace import Row
+from .calls import KINDS
+from .evidence import duration, how_it_ended
+from .result import LEAST_SLOW, UNKNOWN, Period, Steps
+from .roles import Roles, is_launcher
+
+
+def deaths(roles: Roles, judged: Period) -> list[str]:
+    told = {cause.pid for cause in judged.causes if cause.kind == "worker_death"}
+    leader = roles.leader.process
+    ended = [leader] * leader.has_failed
+    ended += [p for p in roles.job.processes if p.has_died and p.signal and p is not leader]
+    return [
+        f"{process.app} (pid {process.pid}) {how_it_ended(process)} at {duration(process.end)}."
+        for process in ended[:2]
+        if process.pid not in told
+    ]
+
+
+def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: bool) -> list[str]:
+    job, notes = roles.job, []
+    if not job.has_waits:
+        worker = "" if steps else "a worker, "
+        notes.append(
+            f"This trace has no waits, so it cannot tell computing from waiting for {worker}a CPU, "
+            "a lock or another rank. `dftracer-ctl why` records what is needed."
+        )
+        notes += [] if steps else _unwaited_calls(roles)
+        notes += ["Calls that were recorded as sums have no thread, and are left out."] * has_sums
+    elif not job.has_stacks:
+        notes.append(
+            "This trace has no stacks, so it names no code. Imports, garbage collection and "
+            "spinning count as own work, and a mutex is not told from a queue."
+        )
+    if job.has_waits and (unknown := judged.time.get(UNKNOWN, 0)) >= LEAST_SLOW:
+        notes.append(f"For {unknown:.0%} of the time the trace does not show what was waited for.")
+    roots = [p for p in job.processes if not p.parent and not is_launcher(p)]
+    if not roles.ranks and len(roots) > 1:
+        root = [*roles.leader.process.lineage()][-1]
+        notes.append(
+            f"The trace holds {len(roots)} unrelated programs or runs. This is about the busiest, "
+            f"{root.app} (pid {root.pid})."
+        )
+    return notes
+
+
+def _unwaited_calls(roles: Roles) -> list[str]:
+    job = roles.job
+    others = [t for t in job.threads.values() if t is not roles.leader and t not in roles.ranks]
+    busiest = max(others, key=lambda thread: sum(thread.calls.times(0, job.end)), default=None)
+    if not busiest or sum(times := busiest.calls.times(0, job.end)) < LEAST_SLOW * job.end:
+        return []
+    return [
+        f"Thread {busiest.tid} of {busiest.process.app} spent {sum(times) / job.end:.0%} of the "
+        f"run in file calls, most of it in {KINDS[times.index(max(times))]} calls. Whether anyone "
+        "waited for them cannot be told."
+    ]
+
+
+def faults_of_trace(health: Row) -> list[str]:
+    """What `health.assess` found, as far as it bears on the path."""
+    return [
+        problem.replace("The figures are too low.", "A cause may be missing, or too small.")
+        for problem in health["problems"]
+    ] + [note for note in health["notes"] if note.startswith(("The clock", "Stacks of"))]
