@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import cpu_causes, file_causes, wait_causes
+from . import cpu_causes, file_causes, wait_causes, waiting
 from .calls import KINDS
 from .charges import Charge, total, weigh
 from .evidence import Evidence, at_code
@@ -45,6 +45,9 @@ def _describe(seen: Evidence) -> Cause:
         what, remedy = file_causes.dead_mount(seen)
     else:
         what, remedy = KINDS_OF_CAUSE[seen.kind][1](seen)
+    queued = seen.part(lambda charge: charge.state == waiting.CPU and not charge.route.lock)
+    if queued > 0.2 and seen.kind != "cpu_contention":
+        what += f"; {queued:.0%} of it is waiting for a CPU"
     where = seen.who() + at_code(seen.stack) if seen.where is None else seen.where
     cause = seen.cause
     cause.lines = [line for line in (what, where, *seen.waiters()) if line]

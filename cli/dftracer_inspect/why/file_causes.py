@@ -6,7 +6,7 @@ from .. import units
 from ..units import plural
 from . import waiting
 from .calls import KINDS, usual_name
-from .charges import commonest
+from .charges import RUNNING, commonest
 from .evidence import (
     Evidence,
     duration,
@@ -115,11 +115,12 @@ def checkpoint(seen: Evidence) -> tuple[str, str]:
     starts = seen.stretches()
     in_io = seen.part(lambda charge: charge.state in KINDS)
     size = f" for {units.size(use.size / len(starts))}" if use.size else ""
-    split = f", {1 - in_io:.0%} of it serialising" if in_io < 0.8 else ""
+    running = seen.part(lambda charge: charge.state == RUNNING)
+    split = f", {running:.0%} of it serialising" if running > 0.2 else ""
     return (
         f"saving {use.label or 'its state'} {seen.how_often(starts)}{size}{split}",
         "Save less often, or in the background"
-        + (", or to faster storage." if in_io >= 0.5 else " from another process."),
+        + (", or to faster storage." if in_io >= running else " from another process."),
     )
 
 

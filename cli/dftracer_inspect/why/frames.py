@@ -114,10 +114,12 @@ _TRAITS = {
     "collective": _any(
         r"^!.*:P?MPI_(?!Wtime|Wtick|Comm_rank|Comm_size|Type_|Pack|Unpack|File_)[A-Z]",
         r"^!.*:P?MPI_File_(open|close|sync|set_view|\w+_all)$",
-        r"^!(libmpi|libmpich|libopen-pal)[._].*:.*(progress|_wait|Wait)",
         r"^!.*:(\w+ )?(c10d::.*(Work|Store|ProcessGroup|finalize_backward)|gloo::|nccl[A-Z])",
         r"/torch/distributed/(distributed_c10d|rendezvous)\.py:(?!get_|_get_|is_)",
     ),
+    # Most of these libraries' frames have no symbol, and a stack may be cut before `MPI_Wait`.
+    "in_mpi": _any(r"^!lib(mpi|mpich|mpi_cray\w*|open-pal|ucp|uct|fabric|psm2)[._]"),
+    "mpi_call": _any(r"^!.*:P?MPI_[A-Z]"),
     "joining": _any(
         r"^!.*:P?MPI_Init", r"/torch/distributed/distributed_c10d\.py:init_process_group$"
     ),
@@ -161,6 +163,7 @@ _FILE_WORK = {
     "read": _any(r"^!.*:(os_p?readv?|_io_FileIO_read\w*|_io__Buffered_read\w*|(_IO_)?fread)$"),
     "write": _any(r"^!.*:(os_(p?writev?|f(data)?sync)|_io_\w+_write|(_IO_)?fwrite)$"),
 }
+_NAMELESS = re.compile(r"\?\?|(.*\.)?(_[a-z]\w*|wrapper|wrapped|inner|decorate_\w+|<\w+>)")
 _OPENMP = _any(r"^!lib(gomp|i?omp5?)[.-]")
 _MUTEX = _any(r"^!.*:_*(GI_+)?(pthread_(mutex|rwlock)_\w*lock|lll_lock_wait)")
 _CONDITION = _any(r"^!.*:(_*(GI_+)?pthread_cond_|.*_queue_SimpleQueue_get)", r"^!_queue\.")
@@ -238,7 +241,8 @@ class Stack:
 
     @cached_property
     def traits(self) -> frozenset[str]:
-        return frozenset().union(*(known.traits for known in self._known))
+        found: frozenset[str] = frozenset().union(*(known.traits for known in self._known))
+        return found | {"collective"} if "in_mpi" in found and "mpi_call" not in found else found
 
     @cached_property
     def activity(self) -> str | None:
@@ -280,7 +284,7 @@ class Stack:
         if self.code not in frames:
             return None
         inner = frames[len(frames) - frames[::-1].index(self.code) :]
-        return next((f for f in inner if f.function not in ("??", "wrapper")), None)
+        return next((frame for frame in inner if not _NAMELESS.fullmatch(frame.function)), None)
 
     @cached_property
     def package(self) -> str | None:

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from . import waiting
 from .calls import KINDS, LOCK
-from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route
+from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
 from .job import MARKED, MS, NO_SAMPLE, Piece, ShortSleeps, Thread, Wait
 from .mixes import Mix, Mixes
 from .result import OWN_WORK, UNKNOWN
 from .roles import Roles, is_launcher
+from .saves import mark_checkpoints
 from .suspects import Suspects, has_lost_task
 from .workers import Starts, is_worker
 
@@ -19,6 +20,8 @@ _MOST_LINKS = 40
 # Short sleeps are known only as sums, so each step through them multiplies the work.
 _MOST_SHORT_LINKS = 2
 _LOCKS = (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL)
+# Beyond this share of such a cause, its waits for a CPU are the cause.
+_MOST_QUEUED = {"imports": 0.6, "checkpoint": 0.6, "gc": 0.6, "worker_start": 0.8}
 _KIND_OF_STATE = {
     **{kind: kind for kind in KINDS},
     waiting.MEMORY: "memory",
@@ -43,7 +46,18 @@ def critical_path(roles: Roles) -> list[Charge]:
     for charge in charges:
         charge.at = cursor
         cursor += charge.ns
+    mark_checkpoints(roles.job, charges)
+    _bare_contention(charges)
     return charges
+
+
+def _bare_contention(charges: list[Charge]) -> None:
+    for kind, most in _MOST_QUEUED.items():
+        own = [charge for charge in charges if charge.kind == kind]
+        queued = [charge for charge in own if charge.state == waiting.CPU]
+        if total(queued) > most * total(own):
+            for charge in queued:
+                charge.kind = "cpu_contention"
 
 
 class _Walker:
@@ -93,7 +107,9 @@ class _Walker:
         if state == ENDED:
             return self._kind_of_end(charge)
         if state == waiting.CPU:
-            return "cpu_contention"
+            # Doing without one of these saves its waits for a CPU too.
+            kind = self._kind(replace(charge, state=RUNNING, wait=None))
+            return kind if kind in _MOST_QUEUED else "cpu_contention"
         if charge.wait and charge.wait.endless and state in _KIND_OF_STATE:
             return _KIND_OF_STATE[state]
         if activity == EXIT and state not in KINDS and not route.foreign:
@@ -186,6 +202,10 @@ class _Walker:
             spin.endless = waited >= 0.98 * (thread.end - start) - 50 * MS
         self._collective(thread, start, end, spin, route)
         self._scale(first, start, end, ns)
+        # All ranks have come, and this one would go on if it had a CPU.
+        for charge in self.charges[first:] if piece.wait and self.roles.ranks else ():
+            if charge.state == waiting.COLLECTIVE and not (route.lock or spin.endless):
+                charge.thread, charge.state, charge.kind = thread, waiting.CPU, "cpu_contention"
 
     def _running(self, thread: Thread, piece: Piece, ns: float, route: Route) -> None:
         start, end, _, sample, tally = piece

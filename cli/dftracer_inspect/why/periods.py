@@ -39,7 +39,33 @@ def startup_end(charges: list[Charge], steps: Steps | None, is_new: bool) -> flo
         return None
     if steps:
         return min(end, max(start, (steps.starts_s[0] + steps.waits_s[0]) * SECOND))
-    return _loop_start([c for c in charges if c.at >= imported and c.activity != EXIT]) or imported
+    return _loop_start([c for c in charges if c.at >= imported]) or imported
+
+
+def without_shutdown(charges: list[Charge], roles: Roles) -> list[Charge]:
+    """Leaves out the end, where the job has left its code. To unload PyTorch takes a second."""
+    end = charges[-1].until
+    if not roles.job.has_waits:
+        return charges
+
+    def is_over(charge: Charge) -> bool:
+        if not roles.leader.process.exit:
+            # The wait that was under way as the recording stopped may be missing.
+            return charge.at > end - 250 * MS and (charge.kind == UNKNOWN or charge.ns < MS)
+        link = charge.first_wait
+        stack = link.wait.stack if link and link.wait.stack else charge.stack
+        if charge.stack.code and charge.activity != EXIT:
+            return False
+        is_blank = not charge.stack.code and charge.kind in (OWN_WORK, UNKNOWN, "cpu_contention")
+        is_blank &= roles.job.has_stacks and charge.state != waiting.PAUSE and not stack.code
+        return stack.activity == EXIT or is_blank
+
+    kept = len(charges)
+    while kept and is_over(charges[kept - 1]):
+        kept -= 1
+    # A program with no symbols, or one that is wholly installed, has no code to leave.
+    has_code = any(charge.stack.code for charge in charges[:kept])
+    return charges[:kept] if kept and (has_code or not roles.leader.process.exit) else charges
 
 
 def _loop_start(charges: list[Charge]) -> float | None:

@@ -20,7 +20,7 @@ _LEAST_GAP = 200 * MS
 _USUAL_NAME = re.compile(
     r"ckpt|che?c?kpo?i?n?t|snapshot|restart|\.(pth?|safetensors)\b", re.IGNORECASE
 )
-_PART_OF_SAVE = (OWN_WORK, UNKNOWN, "write", "metadata", "loader_cpu", "memory")
+_PART_OF_SAVE = (OWN_WORK, UNKNOWN, "write", "metadata", "loader_cpu", "memory", "cpu_contention")
 
 
 class Save(NamedTuple):

@@ -27,7 +27,6 @@ from .result import (
     Steps,
 )
 from .roles import Roles
-from .saves import mark_checkpoints
 from .steps import add_marked_waits, find_steps, marked_steps
 
 # With more of the time unknown, a cause could hide in it.
@@ -46,11 +45,11 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
     waiting.classify(job)
     roles = Roles(job, list(marked))
     charges = critical_path(roles)
-    mark_checkpoints(job, charges)
-    steps = find_steps(charges, marked, roles.leader)
-    stall = periods.stall(charges, roles)
+    working = periods.without_shutdown(charges, roles)
+    steps = find_steps(working, marked, roles.leader)
+    stall = periods.stall(working, roles)
     has_failed = not stall and bool(stall := periods.after_fatal_death(charges, roles))
-    startup, steady, judged = _periods(charges, roles, steps, stall)
+    startup, steady, judged = _periods(charges, working[-1].until, roles, steps, stall)
     if judged.name == STALL and judged.causes:
         verdict = "hung"
     else:
@@ -72,7 +71,11 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
 
 
 def _periods(
-    charges: list[Charge], roles: Roles, steps: Steps | None, stall: tuple[float, float] | None
+    charges: list[Charge],
+    shutdown: float,
+    roles: Roles,
+    steps: Steps | None,
+    stall: tuple[float, float] | None,
 ) -> tuple[Period | None, Period | None, Period]:
     """The start-up, the steady state, and the period to judge."""
 
@@ -80,9 +83,10 @@ def _periods(
         found = within(charges, since, until)
         return describe_period(name, found, roles, steps) if found else None
 
-    start, end = charges[0].at, stall[0] if stall else charges[-1].until
+    start, end = charges[0].at, stall[0] if stall else shutdown
     worker = commonest(charges, lambda charge: charge.thread if charge.route.leading else None)
-    began = periods.startup_end(charges, steps, (worker or roles.leader).process.is_new) or start
+    is_new = (worker or roles.leader).process.is_new
+    began = periods.startup_end(within(charges, start, end) or charges, steps, is_new) or start
     startup = period(START_UP, start, min(began, end))
     steady = period(STEADY if startup else WHOLE, began, end)
     judged = period(STALL, *stall) if stall else None

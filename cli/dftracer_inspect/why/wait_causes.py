@@ -184,7 +184,7 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
     pid = wait and wait.waker_pid
     if state == waiting.THREAD and not pid and seen.part(lambda charge: charge.first_wait) > 0.5:
         return (
-            "a cycle of waits: the thread that the job waits for is waiting too, and none is at work",
+            "a cycle: the thread that the job waits for is waiting too, and none is at work",
             "Look at what each expects of the other: dftracer-ctl stacks shows them all.",
         )
     if state == waiting.THREAD and not pid and not _target(wait):
