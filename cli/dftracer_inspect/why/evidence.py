@@ -137,7 +137,7 @@ class Evidence:
         link = commonest((c for c in self.charges if c.thread is thread), lambda c: c.first_wait)
         if link:
             is_rank = thread is self.roles.rank_of(thread)
-            return not is_rank and link.thread.process.app == thread.process.app
+            return not is_rank and link.thread.process.program == thread.process.program
         return any(stack.worker_loop for stack in thread.stacks())
 
     @property

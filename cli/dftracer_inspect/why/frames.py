@@ -147,6 +147,8 @@ _TRAITS = {
     "hand_off": _any(
         r"/(queue|multiprocessing/(queues|pool|connection)|concurrent/futures/\w+)\.py:"
     ),
+    "fetching": _any(r"/torch/utils/data/_utils/fetch\.py:"),
+    "receiving": _any(r"/multiprocessing/(reductions?|resource_sharer)\.py:"),
     "taking": _any(r"/(queue|multiprocessing/queues)\.py:get$"),
     "shared_lock": _any(r"/multiprocessing/synchronize\.py:", r"^!_multiprocessing\."),
     "compiling": _any(r"^/importlib[./]_bootstrap_external.*:source_to_code$"),
@@ -164,6 +166,7 @@ _FILE_WORK = {
     "write": _any(r"^!.*:(os_(p?writev?|f(data)?sync)|_io_\w+_write|(_IO_)?fwrite)$"),
 }
 _NAMELESS = re.compile(r"\?\?|(.*\.)?(_[a-z]\w*|wrapper|wrapped|inner|decorate_\w+|<\w+>)")
+RANK_THREADS = _any(r"(pt_)?(gloo|nccl)_")
 _OPENMP = _any(r"^!lib(gomp|i?omp5?)[.-]")
 _MUTEX = _any(r"^!.*:_*(GI_+)?(pthread_(mutex|rwlock)_\w*lock|lll_lock_wait)")
 _CONDITION = _any(r"^!.*:(_*(GI_+)?pthread_cond_|.*_queue_SimpleQueue_get)", r"^!_queue\.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,15 @@ from .frames import NO_STACK, Stack, Stacks
 
 MS = 1_000_000
 SECOND = 1000 * MS
+# A recording stops for one process after another, within this time.
+RAGGED_END = 500 * MS
+
+
+_SHELLS = re.compile(r"(ba|da|z|k|t?c)?sh|.*\.sh|slurm_script")
+_LAUNCHERS = re.compile(
+    r"time|timeout|make|xargs|srun|slurmstepd|torchrun|torch\.distributed\.(run|launch)"
+    r"|mpi(run|exec)(\..*)?|(or|pr)te(run|d)|hydra_pmi_proxy"
+)
 
 
 class Exit(NamedTuple):
@@ -51,6 +61,26 @@ class Process:
     def team(self) -> list[Thread]:
         """Its threads, then those of its descendants."""
         return [thread for member in self.family() for thread in member.threads]
+
+    @cached_property
+    def is_launcher(self) -> bool:
+        """A shell that became its program by exec may have kept its name, but not its ways."""
+        if not _SHELLS.fullmatch(self.app):
+            return bool(_LAUNCHERS.fullmatch(self.app))
+        others = sum(child.end - child.start for child in self.children if not child.is_fork)
+        subshells = sum(child.end - child.start for child in self.children if child.children)
+        return 2 * max(others, subshells) > self.end - self.start
+
+    @property
+    def is_worker(self) -> bool:
+        """Workers are named after the script that they work for."""
+        parent = self.parent
+        return bool(parent and not parent.is_launcher and (self.is_fork or parent.app == self.app))
+
+    @property
+    def program(self) -> str:
+        """Its own app, or that of the process that it works for."""
+        return next(process for process in self.lineage() if not process.is_worker).app
 
     @property
     def signal(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from ..trace import Trace
 from .calls import File, load_calls
 from .frames import NO_STACK, Stacks
-from .job import MS, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
+from .job import MS, RAGGED_END, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
 
 
 def load_job(trace: Trace) -> Job:
@@ -76,7 +76,7 @@ class _Loader:
         calls = load_calls(self.trace, self.origin, self.files, self.stack_of)
         for number, owner, tid, start, end in self._rows(
             """SELECT thread, process, tid, greatest(min(born * scale), $origin) - $origin,
-                greatest(least(max(died * scale), any_value(span.latest)), $origin)::BIGINT - $origin
+                greatest(least(max(died * scale), min(span.latest)), $origin)::BIGINT - $origin
             FROM parts, span GROUP BY thread, process, tid ORDER BY thread"""
         ):
             thread = Thread(number, self.processes[owner], tid, start, end, calls(number))
@@ -162,14 +162,19 @@ def _find_lives(process: Process) -> None:
     for thread in process.threads:
         if thread.tallies:
             thread.start = max(0, min(thread.start, thread.tallies[0].start))
-            thread.end = max(
-                thread.start, thread.tallies[-1].end, *(w.end for w in thread.waits[-1:])
-            )
-            # A thread that was stopped in a wait is counted for a moment after that was written.
-            if thread.waits and thread.waits[-1].unfinished:
-                thread.end = thread.waits[-1].end
+            thread.end = max(thread.start, _last_known(thread))
     watched = [thread for thread in process.threads if thread.is_watched]
     process.start = process.main.start = min(thread.start for thread in process.threads)
     process.end = max(thread.end for thread in watched or process.threads)
     if not watched:
         process.main.end = process.end
+
+
+def _last_known(thread: Thread) -> int:
+    """A wait that began as the recording stopped may be in the last tally only."""
+    tally = thread.tallies[-1]
+    if not thread.waits:
+        return tally.end
+    last = thread.waits[-1]
+    is_missing = tally.end - RAGGED_END < last.end < tally.end - 2 * tally.running - MS
+    return last.end if last.unfinished or is_missing else max(last.end, tally.end)

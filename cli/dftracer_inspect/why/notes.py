@@ -6,7 +6,7 @@ from ..trace import Row
 from .calls import KINDS
 from .evidence import duration, how_it_ended
 from .result import LEAST_SLOW, UNKNOWN, Period, Steps
-from .roles import Roles, is_launcher
+from .roles import Roles
 
 
 def deaths(roles: Roles, judged: Period) -> list[str]:
@@ -38,7 +38,7 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
         )
     if job.has_waits and (unknown := judged.time.get(UNKNOWN, 0)) >= LEAST_SLOW:
         notes.append(f"For {unknown:.0%} of the time the trace does not show what was waited for.")
-    roots = [p for p in job.processes if not p.parent and not is_launcher(p)]
+    roots = [p for p in job.processes if not p.parent and not p.is_launcher]
     if not roles.ranks and len(roots) > 1:
         root = [*roles.leader.process.lineage()][-1]
         notes.append(

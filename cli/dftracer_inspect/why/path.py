@@ -8,13 +8,13 @@ from . import waiting
 from .calls import KINDS, LOCK
 from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
-from .job import MARKED, MS, NO_SAMPLE, Piece, ShortSleeps, Thread, Wait
+from .job import MARKED, MS, NO_SAMPLE, RAGGED_END, Piece, ShortSleeps, Thread, Wait
 from .mixes import Mix, Mixes
 from .result import OWN_WORK, UNKNOWN
-from .roles import Roles, is_launcher
+from .roles import Roles
 from .saves import mark_checkpoints
 from .suspects import Suspects, has_lost_task
-from .workers import Starts, is_worker
+from .workers import Starts
 
 _MOST_LINKS = 40
 # Short sleeps are known only as sums, so each step through them multiplies the work.
@@ -22,6 +22,7 @@ _MOST_SHORT_LINKS = 2
 _LOCKS = (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL)
 # Beyond this share of such a cause, its waits for a CPU are the cause.
 _MOST_QUEUED = {"imports": 0.6, "checkpoint": 0.6, "gc": 0.6, "worker_start": 0.8}
+_USUAL_HAND_OFFS = 0.15
 _KIND_OF_STATE = {
     **{kind: kind for kind in KINDS},
     waiting.MEMORY: "memory",
@@ -40,15 +41,47 @@ _KIND_OF_STATE = {
 def critical_path(roles: Roles) -> list[Charge]:
     """In order of time, from the start of the leader's oldest ancestor to the leader's end."""
     leader, walker = roles.leader, _Walker(roles)
-    start = min(process.start for process in leader.process.lineage())
-    walker.walk(leader, start, max(leader.end, start + 1000), Route())
-    charges, cursor = [charge for charge in walker.charges if charge.ns > 0], float(start)
+    walker.walk(leader, *_span(roles), Route())
+    charges, cursor = [charge for charge in walker.charges if charge.ns > 0], float(_span(roles)[0])
     for charge in charges:
         charge.at = cursor
         cursor += charge.ns
     mark_checkpoints(roles.job, charges)
     _bare_contention(charges)
+    _spare_hand_offs(charges)
     return charges
+
+
+def _span(roles: Roles) -> tuple[int, int]:
+    """A recording starts, and stops, for one process after another. This is what has them all."""
+    leader = roles.leader
+    root = [*leader.process.lineage()][-1]
+    start, end = root.start, leader.end
+    if leader.is_watched:
+        processes = [*root.family(), *(rank.process for rank in roles.ranks)]
+        joined = (process.start for process in processes if not process.is_new)
+        start = max([start, *(time for time in joined if time < start + (end - start) // 3)])
+        left = (process.main.end for process in processes if not process.exit)
+        if not leader.process.exit:
+            end = min([end, *(time for time in left if time > end - min(RAGGED_END, end // 10))])
+    return start, max(end, start + 1000)
+
+
+def _spare_hand_offs(charges: list[Charge]) -> None:
+    """Every step takes a moment to receive a batch that is ready. That is its own work."""
+
+    def receives(charge: Charge) -> bool:
+        link = charge.first_wait
+        traits = (link.wait.stack if link else charge.stack).traits
+        is_ready = not link or "receiving" in traits or charge.route.short_links > 0
+        return (
+            is_ready and "torch_loader" in traits and "fetching" not in traits | charge.stack.traits
+        )
+
+    found = [charge for charge in charges if charge.kind == "loader_cpu" and receives(charge)]
+    if found and total(found) < _USUAL_HAND_OFFS * (found[-1].until - found[0].at):
+        for charge in found:
+            charge.kind = OWN_WORK
 
 
 def _bare_contention(charges: list[Charge]) -> None:
@@ -159,7 +192,7 @@ class _Walker:
             handed_down = len(links) if route.leading else route.handed_down
             self.walk(maker.main, start, end, route._replace(links=links, handed_down=handed_down))
         else:
-            is_made = maker and not is_launcher(maker) and not route.foreign
+            is_made = maker and not maker.is_launcher and not route.foreign
             state = UNBORN if is_made else RUNNING if maker else waiting.UNCLEAR
             self._charge(thread, start, end, state, NO_STACK, None, route)
 
@@ -217,7 +250,7 @@ class _Walker:
             # when a reference count changes in a page that it shares with its parent.
             if tally.major_faults * 20 > tally.minor_faults:
                 state = "read"
-            elif is_worker(process) and stack.is_in_interpreter:
+            elif process.is_worker and stack.is_in_interpreter:
                 state = waiting.MEMORY if process.is_fork or not process.is_new else state
         elif stack.spins_for_threads:
             # It waits for the member of its team that has no CPU, if there is one.
@@ -321,7 +354,7 @@ class _Walker:
         if not thread.process.children or wait.sort in (*KINDS, *_LOCKS, waiting.STOPPED):
             return False
         is_for_child = wait.call in waiting.CHILD_CALLS or "supervising" in wait.stack.traits
-        return is_launcher(thread.process) or (
+        return thread.process.is_launcher or (
             is_for_child and route.leading and self.roles.only_delegates(thread)
         )
 
@@ -363,7 +396,7 @@ class _Walker:
             foreign, activity = True, None
         elif route.leading and self._hands_lead_on(thread, wait, other, route):
             leading = True
-        elif other.process.app != thread.process.app or (route.leading and _pushes(wait)):
+        elif other.process.program != thread.process.program or (route.leading and _pushes(wait)):
             foreign = True
         needs_result = not leading or "taking" in stack.traits
         return Route(
@@ -386,7 +419,7 @@ class _Walker:
         if route.links and not stack.code and (stack.is_plumbing or stack.worker_loop):
             return True
         is_below = thread.process in other.process.lineage()
-        return (is_below or is_worker(thread.process)) and self.roles.only_delegates(thread)
+        return (is_below or thread.process.is_worker) and self.roles.only_delegates(thread)
 
 
 def _pushes(wait: Wait) -> bool:

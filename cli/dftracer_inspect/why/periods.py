@@ -23,6 +23,10 @@ def _is_usual_start(charge: Charge) -> bool:
     return charge.kind == "worker_start" or charge.activity in (IMPORT, START)
 
 
+def _is_slow_import(charge: Charge) -> bool:
+    return charge.kind == "imports" and charge.state in (*KINDS, waiting.PAUSE, waiting.OUTSIDE)
+
+
 def startup_end(charges: list[Charge], steps: Steps | None, is_new: bool) -> float | None:
     """None if the trace begins in the steady state."""
     start, end = charges[0].at, charges[-1].until
@@ -44,28 +48,20 @@ def startup_end(charges: list[Charge], steps: Steps | None, is_new: bool) -> flo
 
 def without_shutdown(charges: list[Charge], roles: Roles) -> list[Charge]:
     """Leaves out the end, where the job has left its code. To unload PyTorch takes a second."""
-    end = charges[-1].until
-    if not roles.job.has_waits:
-        return charges
 
     def is_over(charge: Charge) -> bool:
-        if not roles.leader.process.exit:
-            # The wait that was under way as the recording stopped may be missing.
-            return charge.at > end - 250 * MS and (charge.kind == UNKNOWN or charge.ns < MS)
         link = charge.first_wait
         stack = link.wait.stack if link and link.wait.stack else charge.stack
         if charge.stack.code and charge.activity != EXIT:
             return False
-        is_blank = not charge.stack.code and charge.kind in (OWN_WORK, UNKNOWN, "cpu_contention")
-        is_blank &= roles.job.has_stacks and charge.state != waiting.PAUSE and not stack.code
-        return stack.activity == EXIT or is_blank
+        is_busy = charge.state in (RUNNING, waiting.CPU, ENDED) and not stack.code
+        return not is_stuck(charge) and (stack.activity == EXIT or is_busy or charge.ns < MS)
 
     kept = len(charges)
-    while kept and is_over(charges[kept - 1]):
+    while kept and roles.leader.process.exit and is_over(charges[kept - 1]):
         kept -= 1
     # A program with no symbols, or one that is wholly installed, has no code to leave.
-    has_code = any(charge.stack.code for charge in charges[:kept])
-    return charges[:kept] if kept and (has_code or not roles.leader.process.exit) else charges
+    return charges[:kept] if any(charge.stack.code for charge in charges[:kept]) else charges
 
 
 def _loop_start(charges: list[Charge]) -> float | None:
@@ -93,11 +89,15 @@ def stands_for_run(charges: list[Charge], startup: Period, steady: Period) -> bo
     unusual = total(
         charge
         for charge in within(charges, 0, startup.end_s * SECOND)
-        if charge.kind not in (OWN_WORK, UNKNOWN) and not _is_usual_start(charge)
+        if charge.kind not in (OWN_WORK, UNKNOWN)
+        and (not _is_usual_start(charge) or _is_slow_import(charge))
     ) / (whole * SECOND)
     if steady.lost >= LEAST_SLOW:
         return unusual < max(0.2, later) and (at_start < 0.75 or later > 0.05)
-    return unusual < 0.2 and at_start < 0.5
+    # The shorter the work that a usual start leads to, the less it may take.
+    return unusual < 0.2 and at_start < (
+        0.2 if steady.length_s < 1 else 0.5 if steady.length_s < 2.5 else 0.85
+    )
 
 
 def is_stuck(charge: Charge) -> bool:
@@ -127,12 +127,14 @@ def stall(charges: list[Charge], roles: Roles) -> tuple[float, float] | None:
         if balance > best:
             since, best = charge.at, balance
     length, whole = until - since, until - start
-    # A job that has come back from such waits before may come back again.
-    earlier = (w for w in roles.leader.waits if w.end < since and w.sort != waiting.PAUSE)
-    longest = max((wait.end - wait.start for wait in earlier), default=0)
+    # A job that has come back from as long a wait at the same place may come back again.
+    link = last.first_wait
+    thread, wait = link or (last.thread, last.wait)
+    site = wait and (wait.sort, wait.stack.site)
+    earlier = (w for w in thread.waits if w.end <= since and (w.sort, w.stack.site) == site)
+    is_usual = any(w.end - w.start > length / 2 for w in earlier)
     is_all = length >= max(0.8 * whole, 0.2 * SECOND)
-    is_long = length >= min(5 * SECOND, max(1.5 * SECOND, whole / 5))
-    is_usual = length < 2 * longest and not roles.leader.process.is_new
+    is_long = length >= min(3 * SECOND, max(1.5 * SECOND, whole / 5))
     return (since, until) if is_all or (is_long and not is_usual) else None
 
 
@@ -145,7 +147,9 @@ def after_fatal_death(charges: list[Charge], roles: Roles) -> tuple[float, float
         return None
     others = [*job.family()[1:], *(rank.process for rank in roles.ranks if rank.process is not job)]
     since = max(start, end - 10 * SECOND)
-    dead = [p for p in others if p.has_died and p.app == job.app and since < p.end < end - MS]
+    dead = [
+        p for p in others if p.has_died and p.program == job.program and since < p.end < end - MS
+    ]
     if not dead:
         return None
     first = min(dead, key=lambda process: (not process.signal, process.end))

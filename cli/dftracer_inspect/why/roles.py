@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 
 from . import waiting
-from .frames import EXIT, IMPORT, START
+from .frames import EXIT, IMPORT, RANK_THREADS, START
 from .job import MS, Coverage, Job, Piece, Process, Thread, Wait
 
 # A thread that works for less of its time than this only hands work out.
 _LEAST_WORK = 0.03
-_LAUNCHERS = re.compile(
-    r"(ba|da|z|k|t?c)?sh|.*\.sh|time|timeout|make|xargs|srun|slurmstepd|slurm_script|torchrun"
-    r"|mpi(run|exec)(\..*)?|(or|pr)te(run|d)|hydra_pmi_proxy"
-)
 # At the end of a pipeline, these only pass a job's log on.
 _LOG_FILTERS = {"tee", "cat", "ts", "grep", "sed", "awk", "gawk", "mawk", "logger", "tail"}
-_RANK_THREADS = re.compile(r"(pt_)?(gloo|nccl)_")
 _FOR_WORK = (waiting.THREAD, waiting.UNCLEAR)
 _FOR_RANKS = (waiting.COLLECTIVE, waiting.OUTSIDE)
-
-
-def is_launcher(process: Process) -> bool:
-    return bool(_LAUNCHERS.fullmatch(process.app))
 
 
 class Roles:
@@ -34,7 +24,7 @@ class Roles:
         self.in_collectives = cache(_in_collectives)
         self._resting = cache(_resting)
         self._standing = cache(self._standing_of)
-        self._talks = cache(_talks)
+        self._has_talked = cache(_has_talked)
         self.ranks = self._find_ranks()
         by_depth = sorted(self.ranks, key=lambda rank: len([*rank.process.lineage()]))
         self._rank_of = {member: rank for rank in by_depth for member in rank.process.family()}
@@ -64,7 +54,7 @@ class Roles:
     def _only_delegates(self, thread: Thread) -> bool:
         """It hands work to its threads or children, and does next to none itself in between."""
         process = thread.process
-        if process.children and is_launcher(process):
+        if process.children and process.is_launcher:
             return True
         waits = [wait for wait in thread.waits if wait.sort in _FOR_WORK]
         if not thread.is_watched or not waits or len(process.team) == 1:
@@ -92,7 +82,7 @@ class Roles:
             process = coming.pop()
             numbers = {member.rank for member in process.family()} - {None}
             talkers = [child for child in process.children if self._talks(child)]
-            launches = is_launcher(process) or len(numbers) > 1
+            launches = process.is_launcher or len(numbers) > 1
             launches |= bool(talkers) and self.only_delegates(process.main)
             if launches or not (self._talks(process) or numbers == {process.rank}):
                 coming += process.children
@@ -108,6 +98,15 @@ class Roles:
         ranks.sort(key=lambda p: (p.rank or 0, p.host, p.start if p.is_new else 0, p.pid))
         return [self._working_thread(process) for process in ranks] if len(ranks) > 1 else []
 
+    def _talks(self, process: Process) -> bool:
+        """A rank that never came to a collective is known by its siblings."""
+        if self._has_talked(process):
+            return True
+        siblings = process.parent.children if process.parent else []
+        has_like = any(other.app == process.app and self._has_talked(other) for other in siblings)
+        life = process.end - process.start
+        return has_like and self.activity(process.main, process.start, process.end) > life / 2
+
     def _working_thread(self, process: Process) -> Thread:
         if self.only_delegates(process.main) and not self._talks(process):
             return max(process.threads, key=lambda t: self.activity(t, t.start, t.end))
@@ -118,11 +117,11 @@ class Roles:
             return stepping[0]
 
         def weight(root: Process) -> tuple[bool, int]:
-            threads = [thread for thread in root.team if not is_launcher(thread.process)]
+            threads = [thread for thread in root.team if not thread.process.is_launcher]
             return bool(threads), sum(self.activity(t, t.start, t.end) for t in threads)
 
         root = max((process for process in self.job.processes if not process.parent), key=weight)
-        while not self.job.has_waits and is_launcher(root) and root.children:
+        while not self.job.has_waits and root.is_launcher and root.children:
             root = max(root.children, key=lambda child: (child.end - child.start, weight(child)))
         return root.main
 
@@ -167,8 +166,8 @@ class Roles:
         return not is_filter, busy > life // 1000, child.start if child.is_new else 0, child.pid
 
 
-def _talks(process: Process) -> bool:
-    return any(_RANK_THREADS.match(thread.name) for thread in process.threads) or any(
+def _has_talked(process: Process) -> bool:
+    return any(RANK_THREADS.match(thread.name) for thread in process.threads) or any(
         "collective" in stack.traits for stack in process.main.stacks()
     )
 
@@ -178,8 +177,7 @@ def _in_collectives(thread: Thread) -> Coverage:
         wait = piece.wait
         if not wait or not wait.is_sleep:
             return "collective" in piece.sample.stack.traits
-        by_name = not wait.stack and wait.waker and _RANK_THREADS.match(wait.waker.name)
-        return wait.sort in _FOR_RANKS or bool(by_name)
+        return wait.sort in _FOR_RANKS
 
     pieces = thread.pieces(thread.start, thread.end)
     return Coverage([(piece.start, piece.end) for piece in pieces if is_in_one(piece)])

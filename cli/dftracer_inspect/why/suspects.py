@@ -10,7 +10,6 @@ from . import waiting
 from .calls import KINDS, LOCK
 from .job import MS, Process, Thread, Wait
 from .roles import Roles
-from .workers import is_worker
 
 # What a thread did during the wait. The higher, the likelier it is the one that was waited for.
 _IDLE, _WAITS, _RESTS, _WORKS, _BLOCKED = range(5)
@@ -42,7 +41,7 @@ class Suspects:
         """A worker that died explains an endless wait, unless another is at work or blocked."""
         if awaited and self._suspicion(awaited, (wait.start + wait.end) // 2, wait.end) >= _WORKS:
             return None
-        dead = [p for p in thread.process.family()[1:] if p.has_died and (p.signal or is_worker(p))]
+        dead = [p for p in thread.process.family()[1:] if p.has_died and (p.signal or p.is_worker)]
         return max(dead, key=lambda process: process.end, default=None)
 
     def _rank(self, thread: Thread, wait: Wait) -> list[Thread]:
@@ -79,7 +78,7 @@ class Suspects:
                 return
         is_for_child = wait.call in waiting.CHILD_CALLS or "supervising" in wait.stack.traits
         yield process.team[len(process.threads) if is_for_child else 0 :]
-        if process.parent and not is_worker(process) and (wait.object or "").startswith("pipe:"):
+        if process.parent and not process.is_worker and (wait.object or "").startswith("pipe:"):
             yield [sibling.main for sibling in process.parent.children]
 
     def _suspicion(self, thread: Thread, start: int, end: int) -> int:
@@ -111,4 +110,4 @@ class Suspects:
 
 def has_lost_task(thread: Thread, wait: Wait) -> bool:
     """For a wait with no suspect: it wants a result from worker processes, and none has a task."""
-    return bool(wait.stack.traits & {"pool", "from_process"}) and not is_worker(thread.process)
+    return bool(wait.stack.traits & {"pool", "from_process"}) and not thread.process.is_worker

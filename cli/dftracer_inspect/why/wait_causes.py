@@ -11,7 +11,6 @@ from .evidence import Evidence, at_code, best_stack, duration, how_it_ended, in_
 from .files import file_use
 from .frames import IMPORT, NO_STACK, SAVE
 from .job import Thread, Wait
-from .workers import is_worker
 
 _DOING = {
     "read": "reads",
@@ -119,7 +118,7 @@ def lock(seen: Evidence) -> tuple[str, str]:
         return what, "Make the holder release the lock, or end it."
     if not is_mutex:
         return what, "Find the holder with lslocks on each host, or remove a stale lock file."
-    if is_worker(link.thread.process):
+    if link.thread.process.is_worker:
         return (
             "a mutex that no thread of this worker holds: it was probably held at the fork",
             "Start workers with spawn or forkserver, or fork before any thread starts.",

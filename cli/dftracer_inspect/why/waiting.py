@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .calls import KINDS, LOCK, Call, kind_of_call, usual_name
+from .frames import RANK_THREADS
 from .job import MARKED, MS, SECOND, Job, Thread, Wait
 
 # The sorts, beside the KINDS of file calls.
@@ -71,6 +72,8 @@ def sort_of(thread: Thread, wait: Wait, is_own_stack: bool = True) -> str:
     for trait, sort in _SORT_OF_TRAIT.items():
         if trait in traits:
             return sort
+    if not wait.stack.has_python and wait.waker and RANK_THREADS.match(wait.waker.name):
+        return COLLECTIVE
     if call in _SLEEP_CALLS:
         return THREAD if "supervising" in traits else OUTSIDE if "network" in traits else PAUSE
     if call == "futex" and is_own_stack and "parallel" not in traits and wait.stack.takes_mutex:
@@ -146,17 +149,12 @@ def _mark_killed(thread: Thread, sleeps: list[Wait]) -> None:
             return
         is_signal = process.signal or wait.waker_kind != "interrupt"
         from_outside = not wait.waker or process not in wait.waker.process.lineage()
-        is_last = wait is sleeps[-1] or wait.end - wait.start > SECOND
         # The signal that kills a process comes to its other threads from the first.
-        if (
-            is_signal
-            and is_last
-            and (from_outside or (wait.waker in process.threads and process.signal))
-        ):
+        from_outside |= bool(process.signal) and wait.waker in process.threads
+        if is_signal and from_outside and (wait is sleeps[-1] or wait.end - wait.start > SECOND):
             wait.waker = wait.waker_pid = wait.waker_kind = None
             wait.endless = wait.unfinished = True
             wait.sort = sort_of(thread, wait)
-            return
 
 
 def _same_site(one: Wait, other: Wait) -> bool:
@@ -181,9 +179,9 @@ def _tried(thread: Thread, start: int, end: int) -> Call | None:
     return failed[-1]
 
 
-def _is_idle(thread: Thread, before: Wait, after: Wait) -> bool:
-    ran = after.start - before.end - thread.off_cpu.within(before.end, after.start)
-    return ran < max(MS // 2, (before.end - before.start) // 20)
+def _is_idle(thread: Thread, before: Wait, until: int) -> bool:
+    ran = until - before.end - thread.off_cpu.within(before.end, until)
+    return ran < max(MS // 2, (before.end - before.start) // 10)
 
 
 def _join_retries(thread: Thread, sleeps: list[Wait]) -> None:
@@ -195,7 +193,7 @@ def _join_retries(thread: Thread, sleeps: list[Wait]) -> None:
         if run and not (
             run[-1].waker_kind in ("interrupt", None)
             and _same_site(run[-1], wait)
-            and _is_idle(thread, run[-1], wait)
+            and _is_idle(thread, run[-1], wait.start)
         ):
             _settle(thread, run)
             run = []
@@ -208,7 +206,9 @@ def _settle(thread: Thread, run: list[Wait]) -> None:
     last = run[-1]
     # The recording may stop between two tries.
     endless = last.endless or (
-        len(run) > 1 and not thread.process.exit and thread.end - last.end < 2 * MS
+        len(run) > 1
+        and (not thread.process.exit or thread.process.signal > 0)
+        and _is_idle(thread, last, thread.end)
     )
     if last.sort in (*KINDS, MEMORY, ACCELERATOR):
         return

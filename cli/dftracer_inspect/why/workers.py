@@ -6,15 +6,10 @@ from collections import defaultdict
 
 from . import waiting
 from .frames import IMPORT, START, Stack
-from .job import MS, Job, Process, Thread
+from .job import MS, Job, Thread
 
 # With no Python frames to go by, a new worker is taken to start for this much running time.
 _FORK_TAKES, _EXEC_TAKES = 30 * MS, 400 * MS
-
-
-def is_worker(process: Process) -> bool:
-    """Workers are named after the script that they work for."""
-    return process.parent is not None and process.parent.app == process.app
 
 
 class Starts:
@@ -38,7 +33,7 @@ class Starts:
         process = thread.process
         if stack.worker_loop:
             return not self._is_at_task(stack)
-        if not (process.is_new and is_worker(process) and thread is process.main):
+        if not (process.is_new and process.is_worker and thread is process.main):
             return False
         if thread not in self._ready:
             self._ready[thread] = self._find_ready(thread)
