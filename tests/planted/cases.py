@@ -1,0 +1,147 @@
+"""The jobs, and what was planted in each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+NEVER = 3_600_000  # in milliseconds
+
+
+@dataclass(frozen=True)
+class Mount:
+    """The latencies of slowfs.c, in milliseconds."""
+
+    look: float = 0
+    read: float = 0
+    write: float = 0
+    cached: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    story: str
+    kind: str | None  # of the planted cause; a healthy job has none
+    command: str  # see recording._command
+    inputs: str = ""  # a function of jobs/inputs.py
+    mount: Mount | None = None  # at data/, which is otherwise on the machine's disk
+    neighbour: str = ""  # a function of jobs/neighbour.py
+    hangs: bool = False  # all its time after the last lap is lost
+    start_up: bool = False  # the cause comes before the steps, so `run` judges it on the whole run
+    cgroup: str = ""  # FILE=VALUE; such a case runs in the guest
+    seconds: int = 4
+    libraries: bool = False  # it needs packaging/deps/planted.pip
+
+    @property
+    def verdict(self) -> str:
+        return "hung" if self.hangs else "slow" if self.kind else "healthy"
+
+
+def torch(name: str, story: str, kind: str | None, command: str = "", **more: object) -> Case:
+    command = command or f"train.py {name.replace('-', '_')}"
+    return Case(name, story, kind, command, libraries=True, **more)
+
+
+def ranks(name: str, story: str, kind: str, **more: object) -> Case:
+    return torch(name, story, kind, f"torchrun {name.replace('-', '_')}", **more)
+
+
+def python(name: str, story: str, kind: str | None, job: str = "", **more: object) -> Case:
+    return Case(name, story, kind, f"analyse.py {job or name.replace('-', '_')}", **more)
+
+
+def stuck(name: str, story: str, kind: str, job: str = "", **more: object) -> Case:
+    return python(name, story, kind, job, hangs=True, **more)
+
+
+SAMPLES = {"inputs": "samples"}
+SLOW_SAMPLES = {"inputs": "samples", "mount": Mount(read=10)}
+
+# fmt: off
+CASES = [
+    torch("storage", "A DataLoader reads files from slow storage", "read",
+          inputs="samples", mount=Mount(read=20)),
+    torch("mapped", "A DataLoader reads a mapped file on slow storage", "read",
+          inputs="array", mount=Mount(read=20, cached=True)),
+    torch("zipped", "One of two zipped loaders reads from slow storage", "read", **SLOW_SAMPLES),
+    torch("prefetch-thread", "A prefetching thread cannot keep up with slow storage", "read",
+          **SLOW_SAMPLES),
+    torch("scan", "A tree is scanned over and over before the first step", "metadata",
+          inputs="samples", mount=Mount(look=1), start_up=True, seconds=7),
+    torch("decode", "One worker decodes too slowly", "loader_cpu", **SAMPLES),
+    torch("no-workers", "The trainer decodes, with `num_workers=0`", "loader_cpu", **SAMPLES),
+    torch("slow-sample", "One slow sample holds up the batches behind it", "loader_cpu"),
+    torch("restarts", "Workers are started again for each short epoch", "worker_start"),
+    torch("pinned", "Four workers are pinned to one core", "cpu_contention"),
+    torch("threads", "Four processes each start an OpenMP thread for every core", "cpu_contention"),
+    torch("refcounts", "Reference counts copy the dataset into each worker", "memory"),
+    torch("save", "`torch.save` every 10 steps", "checkpoint", inputs="samples",
+          mount=Mount(write=1)),
+    torch("async-save", "A thread that saves in the background holds the GIL", "gil"),
+    torch("fork-lock", "Workers inherit a lock that is held", "lock", hangs=True),
+    torch("import", "A short job imports PyTorch", "imports", "first_step.py", start_up=True),
+    ranks("uneven-shards", "One of two gloo ranks runs out of data", "peer", hangs=True),
+    ranks("rank-0-saves", "Rank 0 saves while the other waits", "checkpoint", mount=Mount(write=1)),
+    ranks("collector", "Two ranks collect garbage at different times", "gc"),
+    torch("trainer-start", "Hugging Face's Trainer starts on distilgpt2", "imports",
+          "finetune.py start", start_up=True),
+    torch("trainer-save", "Hugging Face's Trainer saves distilgpt2 every 2 steps", "checkpoint",
+          "finetune.py save", seconds=10),
+
+    python("thread-pool", "A thread pool reads from slow storage", "read", **SLOW_SAMPLES),
+    python("process-pool", "A process pool reads from slow storage", "read", **SLOW_SAMPLES),
+    python("fresh-pools", "A pool is spawned for each task", "worker_start"),
+    python("stats", "Each step looks up files on a slow server", "metadata",
+           inputs="samples", mount=Mount(look=1)),
+    python("tar", "A tar shard is streamed in small reads", "read",
+           inputs="shard", mount=Mount(read=2)),
+    python("hdf5-chunks", "HDF5 rows are read from chunks of columns", "read",
+           inputs="hdf5", mount=Mount(read=1), libraries=True),
+    python("lmdb-lookups", "LMDB faults its pages in from slow storage", "read",
+           inputs="store", mount=Mount(read=4, cached=True), libraries=True),
+    python("sqlite-scan", "SQLite scans a table a page at a time", "read",
+           inputs="database", mount=Mount(read=0.2)),
+    python("sqlite-commits", "SQLite commits each row", "write",
+           inputs="database", mount=Mount(write=2)),
+    python("remote", "Each step asks a slow server", "peer", neighbour="server"),
+    python("quota", "A cgroup allows a third of a core", "cpu_contention",
+           cgroup="cpu.max=33000 100000"),
+    Case("pipeline", "A shell pipeline reads from slow storage", "read", "pipeline.sh",
+         **SLOW_SAMPLES),
+    Case("journal", "A C program syncs each record", "write", "simulation journal"),
+    Case("mutex", "A C program waits for a mutex", "lock", "simulation mutex"),
+    Case("mpi-uneven", "One of two MPI ranks has three times the work", "peer", "mpirun uneven"),
+    Case("mpi-interleaved", "MPI-IO writes interleaved records one by one", "write",
+         "mpirun interleaved", mount=Mount(write=1)),
+    Case("mpi-sieving", "MPI-IO writes strided records by data sieving", "write", "mpirun sieving",
+         mount=Mount(write=10)),
+
+    stuck("flock", "Another program holds a `flock`", "lock", neighbour="flock"),
+    stuck("lockf", "Another program holds a `lockf`", "lock", neighbour="lockf"),
+    stuck("polled-lock", "`filelock` polls a lock that is held", "lock", neighbour="flock",
+          libraries=True),
+    stuck("fifo-open", "Nobody opens a FIFO's other end", "peer", "fifo", inputs="fifo"),
+    stuck("fifo-read", "Nobody writes to a FIFO", "peer", "fifo", inputs="fifo",
+          neighbour="silent_writer"),
+    stuck("socket", "A server does not answer", "peer", "remote", neighbour="silent_server"),
+    stuck("dead-read", "A mount does not answer a read", "read",
+          inputs="samples", mount=Mount(read=NEVER)),
+    stuck("dead-mapping", "A mount does not answer a page fault", "read",
+          inputs="array", mount=Mount(read=NEVER, cached=True)),
+    stuck("full-shm", "A worker dies of a full `/dev/shm`", "worker_death"),
+    stuck("out-of-memory", "A worker is killed for lack of memory", "worker_death",
+          cgroup="memory.max=48M", seconds=8),
+
+    torch("cached", "A DataLoader reads cached files", None, **SAMPLES),
+    torch("prefetched", "Four workers hide slow storage", None, **SLOW_SAMPLES),
+    torch("in-memory", "The data is in memory, with no workers", None),
+    python("background-log", "A thread syncs a log that nobody waits for", None,
+           mount=Mount(write=12)),
+    python("computing-pool", "A process pool computes on every core", None),
+    python("parquet", "Parquet is read by row groups", None, inputs="parquet", libraries=True),
+    Case("readahead", "A C program's thread reads ahead of it", None, "simulation readahead",
+         inputs="array", mount=Mount(read=20)),
+    Case("mpi-collective", "MPI-IO writes collectively", None, "mpirun collective"),
+]
+# fmt: on
+BY_NAME = {case.name: case for case in CASES}
