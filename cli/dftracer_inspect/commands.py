@@ -37,6 +37,8 @@ def run(options: Namespace) -> int:
                 what = WRITERS[options.command](trace, options, scratch)
             _say(f"Wrote {what} to {options.output}.")
             return 0
+        if options.command == "diff":
+            return _diff(options)
         if options.command == "why":
             options.paths, options.stack_files = why.split_inputs(options.paths)
         if options.command == "sql":
@@ -62,7 +64,7 @@ def _open(options: Namespace) -> Iterator[Trace]:
         memory=options.memory,
         progress=Progress(not options.quiet),
     ) as trace:
-        if options.command not in ("why", "summary", "validate"):
+        if options.command not in ("why", "diff", "summary", "validate"):
             lines = terminal.warnings(health.assess(trace))
             trace.progress.clear()
             for line in lines:
@@ -101,6 +103,21 @@ def _why(trace: Trace, options: Namespace) -> int:
     trace.progress.clear()
     answer = json.dumps(explanation.as_json(), indent=2) if options.json else None
     print(answer or why.format_text(explanation))
+    return 0
+
+
+def _diff(options: Namespace) -> int:
+    from . import diff, measures
+
+    # Fails before a long load, not after it.
+    find_inputs([options.after])
+    runs = []
+    for path in (options.before, options.after):
+        options.paths = [path]
+        with _open(options) as trace:
+            runs.append(measures.measure(trace))
+    found = diff.compare(*runs)
+    print(json.dumps(found, indent=2) if options.json else diff.format_text(found))
     return 0
 
 

@@ -86,9 +86,12 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "query", type=_text, help="DuckDB SQL, such as 'SELECT count(*) FROM events'"
             )
-        sub.add_argument(
-            "paths", nargs="+", metavar="TRACE", help="a trace file, or a folder of them"
-        )
+        traces = "a trace file, or a folder of them"
+        if name == "diff":
+            sub.add_argument("before", metavar="BEFORE", help=traces)
+            sub.add_argument("after", metavar="AFTER", help="the same, of another run")
+        else:
+            sub.add_argument("paths", nargs="+", metavar="TRACE", help=traces)
         if output:
             sub.add_argument("-o", "--output", type=Path, required=True, metavar=output)
         sub.add_argument(
@@ -103,7 +106,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     why = command("why", "the cause of a slow or hung job, in one screen")
     summary = command("summary", "time in I/O, breakdowns, the slowest steps and findings")
-    report = command("report", "the summary with charts, as one offline page", "FILE.html")
+    diff = command("diff", "what got faster or slower between two runs")
+    report = command("report", "the verdict and the summary, as one offline page", "FILE.html")
     for sub, default in ((summary, "10, or 1000 with --json"), (report, "20")):
         sub.add_argument(
             "--top", type=_count, metavar="N", help=f"rows a table (default {default})"
@@ -148,7 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
     sql = command("sql", "run a query over the events table")
     formats = sql.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV")
-    for place in (why, summary, validate, formats):
+    for place in (why, diff, summary, validate, formats):
         place.add_argument("--json", action="store_true", help="print JSON")
 
     purpose = "turn an ExecuTorch ETDump into a trace"

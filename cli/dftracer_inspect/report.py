@@ -1,4 +1,4 @@
-"""The summary with charts, as one page that needs no network."""
+"""The verdict and the summary with charts, as one page that needs no network."""
 
 from __future__ import annotations
 
@@ -10,16 +10,21 @@ import jinja2
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from . import units
+from . import flame, units
+from .stretches import Floats, kind_name, time_between
 from .summary import summarize
 from .sweep import OPS, READ, TIME_BINS, WRITE, Sweep
 from .tables import headline, tables
 from .terminal import warnings
 from .trace import Row, Trace, resource
 from .training import STEP_PARTS
+from .why import Explanation, Steps, explain
+from .why.result import OWN_WORK, UNKNOWN
 
 HEAT_MAP_ROWS = 64
 STEP_BARS = 300
+PATH_BARS = 200
+HISTOGRAM_LABELS = 6
 COLORS = {
     "read": "#2a6fbb",
     "write": "#e08a1e",
@@ -31,26 +36,82 @@ COLORS = {
     "compute": "#4c9a5b",
     "comm": "#7b5ea7",
     "checkpoint": "#e08a1e",
+    "io": "#2a6fbb",
 }
+KIND_COLORS = {
+    OWN_WORK: "#a9d3b0",
+    UNKNOWN: "#d5d9de",
+    "read": COLORS["read"],
+    "metadata": COLORS["metadata"],
+    "write": COLORS["write"],
+    "checkpoint": "#a85c10",
+    "loader_cpu": "#cf4b3c",
+    "worker_start": "#2f9e8f",
+    "imports": "#8a94a3",
+    "cpu_contention": "#c2408f",
+    "lock": "#4b3a8f",
+    "gil": "#b99a12",
+    "gc": "#6f7f22",
+    "peer": "#3a9fc9",
+    "memory": "#8c5a4a",
+    "worker_death": "#1d2530",
+}
+# The trainer's own file calls that lie in no marked part of a step.
+STEPS_WITH_IO = """
+WITH marked AS (
+    SELECT thread, start, max(finish) OVER (PARTITION BY thread ORDER BY start) AS until
+    FROM records JOIN roles USING (name_id)
+    WHERE is_region AND NOT aggregated AND role IN ('compute', 'comm', 'checkpoint')
+), unmarked AS (
+    SELECT step.thread, nth, sum(call.duration) AS time
+    FROM (FROM records WHERE kind = 'io' AND NOT aggregated AND NOT async) call
+    ASOF JOIN steps step ON step.thread = call.thread AND step.start <= call.start
+    ASOF LEFT JOIN marked ON marked.thread = call.thread AND marked.start <= call.start
+    WHERE call.start >= greatest(step.start + coalesce(wait, 0), until)
+        AND call.start < step.start + step.duration
+    GROUP BY ALL
+)
+SELECT * REPLACE (other - io AS other) FROM (
+    SELECT *, least(coalesce(time, 0), other) AS io
+    FROM steps LEFT JOIN unmarked USING (thread, nth))
+"""
 
 
 def render(trace: Trace, title: str, top: int, compute: Sequence[str]) -> str:
     summary, sweep = summarize(trace, top, compute, series=True)
+    explanation = explain(trace)
     trace.progress.stage("drawing")
-    charts = [_steps(trace)] if summary["step_count"] else []
+    charts = []
+    if explanation.steps and trace.has_waits:
+        charts.append(_steps_on_path(explanation, explanation.steps))
+    elif summary["step_count"]:
+        charts.append(_steps(trace))
     if summary["io_calls"]:
         charts += [_bandwidth(sweep), _heat_map(trace, sweep)]
         charts += [_histogram(trace, latency=False), _histogram(trace, latency=True)]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(printable=units.printable, seconds=units.seconds)
+    environment.filters.update(printable=units.printable, seconds=units.seconds, share=units.share)
     return environment.from_string(resource("report.html")).render(
         title=title,
+        why=explanation,
+        notes=[note for note in explanation.notes if not _repeats(note, summary)],
+        path=_critical_path(explanation, sweep),
+        flame=flame.boxes(explanation.path, explanation.judged),
+        colors=KIND_COLORS,
+        views=_views(explanation, sweep),
         summary=summary,
         warnings=warnings(summary),
         headline=headline(summary),
         tables=tables(summary),
         charts=[chart for chart in charts if chart["data"]],
         plotly=get_plotlyjs(),
+    )
+
+
+def _repeats(note: str, summary: Row) -> bool:
+    """`why` passes on the trace's warnings, some with an ending of its own."""
+    return any(
+        note.startswith(line.split(". ")[0]) for line in summary["problems"] + summary["notes"]
     )
 
 
@@ -76,7 +137,77 @@ def _over_time(sweep: Sweep) -> Row:
     return {
         "xaxis": _axis("seconds", range=[0, sweep.span / 1e9]),
         "margin": {"l": 180, "r": 80, "t": 26, "b": 40},
+        "meta": "over time",
     }
+
+
+def _views(explanation: Explanation, sweep: Sweep) -> list[Row]:
+    """The stretches that the charts over time can show. They open on the first."""
+    views = [{"name": "Whole run", "range": [0, sweep.span / 1e9]}]
+    for period in (explanation.startup, explanation.steady) if explanation.startup else ():
+        if period:
+            view = {"name": period.name.capitalize(), "range": [period.start_s, period.end_s]}
+            views.insert(0 if period is explanation.judged else len(views), view)
+    return views
+
+
+def _kind_bars(explanation: Explanation, edges: Floats, scale: Floats, **bar: object) -> list[Row]:
+    path = explanation.path
+    times = time_between(path, [segment.kind for segment in path], edges)
+    whole = sum(seconds.sum() for seconds in times.values())
+    return [
+        {
+            "type": "bar",
+            "name": kind_name(kind),
+            "y": (times[kind] * scale).round(3).tolist(),
+            "marker": {"color": KIND_COLORS[kind], "line": {"width": 0}},
+            "showlegend": bool(times[kind].sum() >= whole / 200),
+            **bar,
+        }
+        for kind in sorted(times, key=lambda kind: kind != OWN_WORK)
+    ]
+
+
+def _critical_path(explanation: Explanation, sweep: Sweep) -> Row:
+    """A short steady state after a long start-up has as many bars."""
+    cuts = [0.0, sweep.span / 1e9]
+    if explanation.startup and 0 < explanation.startup.end_s < cuts[-1]:
+        cuts.insert(1, explanation.startup.end_s)
+    pieces = [np.linspace(start, end, PATH_BARS + 1) for start, end in zip(cuts, cuts[1:])]
+    edges = np.unique(np.concatenate(pieces))
+    widths = np.diff(edges)
+    bars = _kind_bars(
+        explanation,
+        edges,
+        100 / widths,
+        x=(edges[:-1] + widths / 2).tolist(),
+        width=widths.tolist(),
+        hovertemplate="%{x:.3f} s: %{y:.0f}%",
+    )
+    return _chart(
+        "path",
+        "The critical path over time",
+        bars,
+        yaxis=_axis("share of the time", range=[0, 100], ticksuffix="%", fixedrange=True),
+        barmode="stack",
+        **_over_time(sweep),
+    )
+
+
+def _steps_on_path(explanation: Explanation, steps: Steps) -> Row:
+    width = -(-steps.count // STEP_BARS)
+    firsts = np.arange(0, steps.count, width)
+    edges = np.append(steps.starts_s[::width], steps.starts_s[-1] + steps.durations_s[-1])
+    counts = np.diff(np.append(firsts, steps.count))
+    return _chart(
+        "steps",
+        "Where each step went" + (f" (mean of {width} steps)" if width > 1 else ""),
+        _kind_bars(explanation, edges, 1000 / counts, x=(firsts + 1).tolist()),
+        xaxis=_axis("steps, in order"),
+        yaxis=_axis("ms"),
+        barmode="stack",
+        bargap=0.1,
+    )
 
 
 def _averaged(sweep: Sweep) -> str:
@@ -167,7 +298,9 @@ def _histogram(trace: Trace, latency: bool) -> Row:
         title + (f", without {units.plural(unplaced, 'summed call')}" if unplaced else ""),
         bars,
         wide=False,
-        xaxis=_axis("at least", type="category"),
+        xaxis=_axis(
+            "at least", type="category", tickangle=0, dtick=-(-len(labels) // HISTOGRAM_LABELS)
+        ),
         yaxis=_axis("calls"),
         barmode="stack",
     )
@@ -176,9 +309,11 @@ def _histogram(trace: Trace, latency: bool) -> Row:
 def _steps(trace: Trace) -> Row:
     longest = trace.value("SELECT max(nth) FROM steps")
     width = -(-longest // STEP_BARS)
-    means = ", ".join(f"avg(coalesce({part}, 0)) / 1e6 AS {part}" for part in STEP_PARTS)
+    parts = {**STEP_PARTS, "io": "file calls"}
+    means = ", ".join(f"avg(coalesce({part}, 0)) / 1e6 AS {part}" for part in parts)
     rows = trace.rows(
-        f"SELECT (nth - 1) // $1 * $1 + 1 AS first, {means} FROM steps GROUP BY ALL ORDER BY first",
+        f"""SELECT (nth - 1) // $1 * $1 + 1 AS first, {means} FROM ({STEPS_WITH_IO})
+        GROUP BY ALL ORDER BY first""",
         width,
     )
     bars = [
@@ -189,7 +324,7 @@ def _steps(trace: Trace) -> Row:
             "y": [row[part] for row in rows],
             "marker": {"color": COLORS[part]},
         }
-        for part, name in STEP_PARTS.items()
+        for part, name in parts.items()
         if any(row[part] for row in rows)
     ]
     averaged = [f"{width} steps"] if width > 1 else []

@@ -238,6 +238,10 @@ class Stack:
         known = [self._stacks.know(text) for text in self.text.split(";") if text]
         return known[max((n for n, k in enumerate(known) if k.begins_child), default=0) :]
 
+    @property
+    def frames(self) -> list[Frame]:
+        return [known.frame for known in self._known]
+
     @cached_property
     def _python(self) -> list[_Known]:
         return [known for known in self._known if known.frame.is_python]
