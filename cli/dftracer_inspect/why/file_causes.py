@@ -49,7 +49,7 @@ def read(seen: Evidence) -> tuple[str, str]:
         advice = "read in larger pieces"
     elif is_cached:
         advice = "read less, or keep what was read: the time goes on copying from the cache"
-    elif use.files > 10 and use.size / use.files < 4 << 20:
+    elif use.files >= 8 and use.size / use.files < 4 << 20:
         advice = "pack the files into shards" + (
             ", or copy them to a local disk" if is_remote else ""
         )

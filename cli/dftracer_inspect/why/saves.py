@@ -115,6 +115,6 @@ def _saving_functions(
             if stack.own_frames and all(f.name != function for f in stack.own_frames)
         ]
         gaps = [(before[1], after[0]) for before, after in zip(spans, spans[1:])]
-        if 2 * sum(any(start < time < end for time in left) for start, end in gaps) > len(gaps):
+        if 2 * sum(any(start <= time < end for time in left) for start, end in gaps) > len(gaps):
             kept.add(function)
     return kept

@@ -1,0 +1,459 @@
+"""Each rule of `why`, on the smallest trace that needs it."""
+
+import json
+
+import pfw
+import pytest
+from dftracer_inspect import why
+from dftracer_inspect.trace import open_trace
+from schedules import (
+    AWAIT_INDEX,
+    FORKED,
+    LOAD_SAMPLE,
+    MAIN,
+    NEXT_BATCH,
+    STDLIB,
+    STEP,
+    Program,
+    library,
+    own,
+    stack,
+)
+
+BARRIER = "main (sim sim.c:12);MPI_Barrier (libmpi.so.40);?? (libopen-pal.so.40)"
+SOLVE = "main (sim sim.c:11);solve (sim sim.c:5)"
+QUEUE_GET = stack(MAIN, library("get", "queue.py", root=STDLIB))
+POOL_MAP = stack(MAIN, library("map", "multiprocessing/pool.py", root=STDLIB))
+POOL_WORKER = library("worker", "multiprocessing/pool.py", 125, STDLIB)
+
+
+@pytest.fixture
+def explain(tmp_path):
+    def of(*programs):
+        for program in programs:
+            program.save(tmp_path)
+        with open_trace([tmp_path]) as trace:
+            return why.explain(trace)
+
+    return of
+
+
+def shares(answer):
+    """In whole per cent."""
+    rounded = {kind: round(100 * share) for kind, share in answer.time.items()}
+    return answer.verdict, {kind: share for kind, share in rounded.items() if share}
+
+
+def loader_job(load, workers=2, cpus="0-7"):
+    """Ten steps of 20 ms, each after 60 ms in which `load` runs in the next worker."""
+    trainer = Program(10)
+    team = [
+        Program(11 + n, parent=trainer, name="pt_data_worker", cpus=cpus) for n in range(workers)
+    ]
+    for step in range(10):
+        trainer.main.wait(60, "poll", team[step % workers].main, NEXT_BATCH, object="pipe:[1]")
+        trainer.main.call("mmap", f"/dev/shm/torch_{step}").pause(19.998)
+        for worker in team:
+            load(worker.main, f"/scratch/set/{worker.pid}/{step}.jpg")
+            worker.main.wait(20, "poll", trainer.main, AWAIT_INDEX)
+    return trainer, *team
+
+
+def read_slowly(thread, path):
+    thread.call("read", path, 60, 60 << 10, LOAD_SAMPLE, storage_bytes=60 << 10)
+
+
+def test_the_whole_answer_for_a_starved_loader(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    for program in loader_job(read_slowly):
+        program.save(tmp_path)
+
+    assert cli("why", tmp_path).out == (
+        "Slow: 75% of the time is lost waiting for data.\n"
+        " 75%  reading /scratch/set/**/*.jpg (lustre): 60 ms a file, 0.977 MiB/s, none from cache\n"
+        "      in 2 loader workers, at load_sample (job.py:41)\n"
+        "      Try: 8 workers would hide it; or pack the files into shards, or copy them to a local disk. At\n"
+        "      best, the job gets 4.0 times as fast.\n"
+        "\n"
+        "The whole run (800 ms): read 75%, own work 25%.\n"
+        "Steps: 10 steps, typically 80 ms each; 75% of their time is spent waiting for data.\n"
+    )
+    answer = json.loads(cli("why", "--json", tmp_path).out)
+    (cause,) = answer["causes"]
+    assert (answer["verdict"], answer["steps"]["source"]) == ("slow", "hand-offs")
+    assert (cause["kind"], cause["file"], cause["stack"]) == ("read", "/scratch/set", LOAD_SAMPLE)
+    assert cause["share"] == answer["time"]["read"] == pytest.approx(0.75)
+    assert cause["pid"] in (11, 12) and "holder_pid" not in cause
+
+
+def test_io_that_nobody_waits_for_is_no_cause(explain):
+    job = Program(10)
+    reader = job.thread(11)
+    for _ in range(10):
+        job.main.pause(50).run(10, STEP)
+        reader.call("read", "/scratch/big", 60, 1 << 20)
+    answer = explain(job)
+
+    assert (shares(answer), answer.causes) == (("healthy", {"own_work": 100}), [])
+    assert [(s.start_s, s.kind, s.tid) for s in answer.path] == [(0, "own_work", 10)]
+
+
+@pytest.mark.parametrize("cpus, advice", [("0-7", "8 workers would hide it"), ("0-1", "are full")])
+def test_more_workers_are_advised_only_with_cpus_to_spare(explain, cpus, advice):
+    answer = explain(*loader_job(lambda thread, _: thread.run(60, LOAD_SAMPLE), cpus=cpus))
+
+    assert shares(answer) == ("slow", {"own_work": 25, "loader_cpu": 75})
+    assert advice in answer.causes[0].remedy
+
+
+def test_pinned_workers_wait_for_a_cpu(explain):
+    answer = explain(*loader_job(lambda t, _: t.queue(40).run(20, LOAD_SAMPLE), 3, cpus="0"))
+
+    assert shares(answer) == ("slow", {"own_work": 25, "loader_cpu": 25, "cpu_contention": 50})
+    assert "pinned to CPU 0" in answer.causes[0].evidence
+    assert not any("workers would" in cause.remedy for cause in answer.causes)
+
+
+def test_a_quota_is_named(explain):
+    job = Program(10)
+    for n in range(10):
+        job.main.run(30, STEP).queue(70).finish()
+        job.state(cpu_quota_ns=30_000_000, cpu_period_ns=100_000_000, throttled_ns=n * 70_000_000)
+
+    assert "throttled to 0.3 CPUs" in explain(job).causes[0].evidence
+
+
+def test_faults_of_the_interpreter_in_a_forked_worker_copy_pages(explain):
+    def touch(thread, _):
+        filling = stack(LOAD_SAMPLE, "memset (libc.so.6)")
+        thread.run(40, LOAD_SAMPLE, "fault").run(20, filling, "fault").finish(minor_faults=9000)
+
+    assert shares(explain(*loader_job(touch)))[1] == {
+        "own_work": 25,
+        "memory": 50,
+        "loader_cpu": 25,
+    }
+
+
+def test_short_sleeps_count_through_their_sums_and_only_once(explain):
+    job = Program(10)
+    helper = job.thread(11)
+    for _ in range(10):
+        # The recorded syncs hold their own short sleeps.
+        for _ in range(40):
+            job.main.call("fsync", "/data/log", 0.5)
+        job.main._spent["running"] -= 18
+        job.main._spent["sleeping"] += 18
+        job.main._tally(
+            "short_sleeps", job.main._tallied, count=40, total_ns=18_000_000, call="fsync"
+        )
+        job.main.finish().run(30, STEP).short_sleeps(50, "futex", helper)
+        helper.wait(20, "futex", job.main).run(80, own("decode", 7))
+    answer = explain(job)
+
+    assert shares(answer) == ("slow", {"own_work": 30, "write": 20, "loader_cpu": 50})
+    assert "400 syncs of 500 us each" in answer.causes[1].evidence
+
+
+def test_timeouts_belong_to_the_wait_that_ends_them(explain):
+    job = Program(10)
+    helper = job.thread(11)
+    for _ in range(4):
+        job.main.wait(30, "futex", at=QUEUE_GET).wait(30, "futex", at=QUEUE_GET)
+        job.main.wait(15, "futex", helper, QUEUE_GET).pause(25)
+        helper.call("stat", "/scratch/a", 75).wait(25, "futex", job.main)
+
+    assert shares(explain(job)) == ("slow", {"own_work": 25, "metadata": 75})
+
+
+def test_the_gil_and_the_collector(explain):
+    job = Program(10)
+    saver = job.thread(11)
+    saving = stack(own("save_later", 60), library("save", "torch/serialization.py"))
+    for _ in range(10):
+        job.main.wait(50, "futex", at=STEP, lock="gil", gil_holder=11).run(30, STEP)
+        job.main.run(20, stack(STEP, "garbage collection (python)"))
+        saver.run(50, saving).wait(50, "futex", lock="gil", gil_holder=10)
+    answer = explain(job)
+
+    assert shares(answer) == ("slow", {"own_work": 30, "gil": 50, "gc": 20})
+    assert answer.causes[0].stack == saving
+    assert "which saves in save, at save_later (job.py:60)" in answer.causes[0].evidence
+
+
+def test_a_mutex_is_told_from_a_queue(explain):
+    job = Program(10)
+    other = job.thread(11)
+    for _ in range(10):
+        job.main.wait(40, "futex", other, stack(MAIN, own("update", 8)))
+        job.main.wait(30, "futex", other, QUEUE_GET).pause(30)
+        other.run(70, own("refresh", 50)).wait(30, "futex", job.main)
+    answer = explain(job)
+
+    assert shares(answer) == ("slow", {"own_work": 30, "lock": 40, "loader_cpu": 30})
+    assert (answer.causes[0].holder_pid, answer.causes[0].code) == (10, "refresh (job.py:50)")
+
+
+@pytest.mark.parametrize(
+    "name, expected",
+    [
+        (lambda n: "/scratch/state.bin", {"own_work": 60, "checkpoint": 40}),
+        (lambda n: f"/scratch/frame{n}.bin", {"own_work": 80, "write": 20}),
+    ],
+)
+def test_a_file_that_is_rewritten_is_a_checkpoint_with_its_serialising(explain, name, expected):
+    job = Program(10)
+    for n in range(4):
+        job.main.pause(300).run(100, stack(MAIN, own("dump", 70))).call("open", name(n))
+        job.main.call("write", name(n), 100, 1 << 20, stack(MAIN, own("dump", 72)))
+
+    assert shares(explain(job)) == ("slow", expected)
+
+
+def test_workers_that_start_are_told_from_workers_that_load(explain):
+    trainer = Program(10)
+    workers = []
+    loop = library("_worker_loop", "torch/utils/data/_utils/worker.py", 280)
+    for n in range(4):
+        workers.append(Program(11 + n, parent=trainer, born=200 * n))
+        workers[-1].main.run(20, FORKED).run(80, stack(FORKED, loop, own("init", 3)))
+        workers[-1].main.run(20, LOAD_SAMPLE)
+        workers[-1].exit()
+        trainer.main.wait(120, "poll", workers[-1].main, NEXT_BATCH).pause(80)
+    answer = explain(trainer, *workers)
+
+    assert shares(answer) == ("slow", {"own_work": 40, "worker_start": 50, "loader_cpu": 10})
+    assert "persistent_workers" in answer.causes[0].remedy
+
+
+@pytest.mark.parametrize(
+    "steps, verdict, period", [(100, "healthy", "steady state"), (5, "slow", "whole run")]
+)
+def test_start_up_is_judged_only_when_it_is_most_of_the_job(explain, steps, verdict, period):
+    job = Program(10, born=0)
+    importing = stack(MAIN, "_find_and_load (<frozen importlib._bootstrap>:1176)")
+    job.main.run(1500, stack(importing, library("<module>", "torch/nn/__init__.py")))
+    job.main.run(500, stack(importing, library("<module>", "six.py")))
+    for _ in range(steps):
+        job.main.run(40, STEP)
+    job.main.run(1000, "Py_FinalizeEx (python3.12);gc_collect_main (python3.12)")
+    job.exit()
+    answer = explain(job)
+
+    assert (answer.verdict, answer.judged.name) == (verdict, period)
+    assert answer.startup.causes[0].lines[0] == "importing torch 1.5 s, six 500 ms"
+    assert (answer.steady.start_s, answer.steady.end_s) == pytest.approx((2, 2 + steps * 0.04))
+
+
+def test_a_scan_before_the_loop_is_start_up(explain):
+    job = Program(10, born=0)
+    for n in range(100):
+        job.main.call("stat", f"/scratch/set/{n}.png", 30, at=stack(MAIN, own("scan", 4)))
+    for _ in range(60):
+        job.main.pause(50)
+    answer = explain(job)
+
+    assert shares(answer) == ("slow", {"own_work": 50, "metadata": 50})
+    assert (answer.startup.end_s, answer.steady.causes) == (pytest.approx(3), [])
+
+
+def test_zipped_loaders_and_an_empty_fetch_make_no_extra_steps(explain):
+    trainer = Program(10)
+    worker = Program(11, parent=trainer)
+    for step in range(8):
+        for _ in range(0 if step == 4 else 2):
+            trainer.main.wait(10, "poll", worker.main, NEXT_BATCH).call("mmap", "/dev/shm/torch_1")
+        trainer.main.wait(5, "poll", worker.main, NEXT_BATCH).pause(50)
+    worker.main.run(trainer.main.now, LOAD_SAMPLE)
+
+    assert explain(trainer, worker).steps.count == 7
+
+
+def test_a_pool_whose_owner_only_waits_does_the_jobs_own_work(explain):
+    owner = Program(10)
+    worker = Program(11, parent=owner)
+    owner.main.wait(1000, "futex", None, POOL_MAP)
+    for _ in range(10):
+        worker.main.run(80, stack(POOL_WORKER, own("fit", 5))).call("read", "/scratch/a", 20, 1000)
+
+    assert shares(explain(owner, worker)) == ("slow", {"own_work": 80, "read": 20})
+
+
+def test_a_pipeline_is_led_by_its_last_stage_that_is_no_log_filter(explain):
+    shell = Program(10, "sh", born=0)
+    unpack, job, tee = (
+        Program(pid, app, shell, born=pid / 1000)
+        for pid, app in ((11, "xz"), (12, "job"), (13, "tee"))
+    )
+    for _ in range(10):
+        unpack.main.run(60).wait(40, "write", job.main, object="pipe:[1]")
+        job.main.wait(60, "read", unpack.main, object="pipe:[1]").run(40)
+        tee.main.wait(100, "read", job.main, object="pipe:[2]")
+    shell.main.wait(1000, "wait4", unpack.main)
+    answer = explain(shell, unpack, job, tee)
+
+    assert shares(answer) == ("slow", {"own_work": 40, "peer": 60})
+    assert answer.causes[0].lines[0] == "waiting for xz (pid 11), which computes"
+
+
+def ranks(count):
+    return [Program(10, "sim", host=f"node{rank}", rank=rank) for rank in range(count)]
+
+
+@pytest.mark.parametrize("kind", ["peer", "read"])
+def test_ranks_that_spin_wait_for_the_last_on_any_host(explain, kind):
+    team = ranks(3)
+    for _ in range(10):
+        for rank in team[:2]:
+            rank.main.run(30, SOLVE).run(70, BARRIER)
+        team[2].main.run(30, SOLVE)
+        team[2].main.run(70, SOLVE) if kind == "peer" else team[2].main.call(
+            "read", "/scratch/a", 70
+        )
+    answer = explain(*team)
+
+    assert shares(answer) == ("slow", {"own_work": 30, kind: 70})
+    assert (answer.causes[0].rank, answer.causes[0].host) == (2, "node2")
+    assert "the other ranks wait" in answer.causes[0].evidence
+
+
+def test_waiting_for_an_accelerator_or_a_timer_is_own_work(explain):
+    job = Program(10)
+    loop = stack(MAIN, library("select", "selectors.py", root=STDLIB))
+    for _ in range(10):
+        job.main.run(50, stack(STEP, "cudaStreamSynchronize (libcudart.so.12)"))
+        job.main.wait(30, "poll", 77, stack(STEP, "?? (libcuda.so.1)"))
+        job.main.wait(20.06, "epoll_wait", at=loop)
+
+    assert shares(explain(job)) == ("healthy", {"own_work": 100})
+
+
+def stuck(answer):
+    cause = answer.causes[0]
+    assert (answer.verdict, len(answer.causes)) == ("hung", 1)
+    return cause
+
+
+def test_a_rank_that_never_came(explain):
+    waiting, late = ranks(2)
+    waiting.main.run(5000, BARRIER)
+    late.main.wait(5000, "clock_nanosleep", None, SOLVE)
+    cause = stuck(explain(waiting, late))
+
+    assert (cause.kind, cause.rank, cause.stack) == ("peer", 1, SOLVE)
+
+
+def test_a_job_that_sleeps_or_waits_for_work_under_way_is_not_hung(explain, tmp_path):
+    sleeper = Program(10)
+    sleeper.main.wait(5000, "clock_nanosleep", None, STEP)
+    assert explain(sleeper).verdict == "healthy"
+
+    trainer = Program(10)
+    worker = Program(11, parent=trainer)
+    trainer.main.wait(5000, "poll", None, NEXT_BATCH, object="pipe:[1]")
+    worker.main.run(5000, LOAD_SAMPLE)
+    assert shares(explain(trainer, worker)) == ("slow", {"loader_cpu": 100})
+
+
+def test_polling_for_a_worker_on_a_dead_mount(explain):
+    trainer = Program(10)
+    idle, reader = Program(11, parent=trainer), Program(12, parent=trainer)
+    trainer.main.pause(2000)
+    for by in ("interrupt", "interrupt", None):
+        trainer.main.run(0.1).wait(1000, "poll", by, NEXT_BATCH, object="pipe:[1]")
+    idle.main.wait(5000.3, "poll", None, AWAIT_INDEX)
+    reader.main.call("read", "/scratch/a", 5000.3, -1, LOAD_SAMPLE, unfinished=1)
+    answer = explain(trainer, idle, reader)
+    cause = stuck(answer)
+
+    assert (cause.kind, cause.pid, cause.file) == ("read", 12, "/scratch/a")
+    assert "/scratch (lustre) does not answer" in cause.evidence
+    assert answer.judged.start_s == pytest.approx(2, abs=0.001)
+
+
+def test_a_file_locks_holder_comes_from_the_stacks_file(cli, tmp_path):
+    job = Program(10)
+    job.main.wait(5000, "flock", None, file="/data/x.lock")
+    trace = job.save(tmp_path)
+    (tmp_path / "end").mkdir()
+    stacks = tmp_path / "end/node1.stacks.json"
+    thread = {"pid": 10, "tid": 10, "call": "flock", "stack": STEP, "holder_pid": 99}
+    stacks.write_text(json.dumps({"threads": [thread]}))
+    answer = json.loads(cli("why", "--json", trace, stacks).out)
+
+    (cause,) = answer["causes"]
+    assert (answer["verdict"], cause["kind"], cause["holder_pid"]) == ("hung", "lock", 99)
+    assert (cause["file"], cause["stack"]) == ("/data/x.lock", STEP)
+    assert "need the traces" in cli("why", stacks, status=1).err
+    stacks.write_text("[]")
+    assert "not the output of" in cli("why", trace, stacks, status=1).err
+
+
+@pytest.mark.parametrize("call, args, kind", [("flock", {}, "lock"), ("stat", {}, "peer")])
+def test_a_retry_loop_is_no_progress(explain, call, args, kind):
+    job = Program(10)
+    for _ in range(40):
+        job.main.call(call, "/data/gate", ret=-1, **args).pause(50)
+    cause = stuck(explain(job))
+
+    assert (cause.kind, cause.file) == (kind, "/data/gate")
+
+
+def test_a_deadlock(explain):
+    job = Program(10)
+    job.main.wait(3000, "futex", None, stack(MAIN, own("a_then_b", 3)), address=1)
+    job.thread(11).wait(3000, "futex", None, own("b_then_a", 9), address=2)
+    cause = stuck(explain(job))
+
+    assert (cause.kind, cause.code) == ("lock", "b_then_a (job.py:9)")
+    assert cause.evidence.startswith("a deadlock")
+
+
+def test_a_worker_that_died(explain):
+    owner = Program(10)
+    worker = Program(11, parent=owner)
+    owner.main.wait(5000, "futex", None, POOL_MAP)
+    worker.main.run(500, stack(POOL_WORKER, own("fit", 5)))
+    worker.exit(signal=9, oom_killed=1)
+    cause = stuck(explain(owner, worker))
+
+    assert (cause.kind, cause.pid, cause.code) == ("worker_death", 11, "fit (job.py:5)")
+    assert "for lack of memory" in cause.evidence
+
+
+def test_time_that_lost_events_covered_is_not_own_work(explain):
+    job = Program(10)
+    job.main.run(400, STEP)._pass(600, "sleeping")
+    job.lost = 7
+    answer = explain(job)
+
+    assert shares(answer) == ("healthy", {"own_work": 40, "unknown": 60})
+    assert not answer.conclusive and answer.headline.startswith("No cause found")
+    assert "Up to 7 events were lost" in answer.notes[0]
+
+
+def test_without_waits_only_the_leaders_calls_count(explain):
+    job, worker = pfw.Process(10), pfw.Process(11, ppid=10)
+    for n in range(10):
+        job.io("fsync", "/data/log", n * 100_000 + 70_000, 30_000)
+        worker.io("read", "/data/a", n * 100_000, 90_000, ret=100)
+    answer = explain(job, worker)
+
+    assert (shares(answer), answer.conclusive) == (("slow", {"unknown": 70, "write": 30}), False)
+    assert "has no waits" in answer.notes[0] and "cannot be told" in answer.notes[1]
+
+
+def test_without_waits_marked_steps_show_what_was_waited_for(explain, tmp_path):
+    pfw.training_job(tmp_path)
+    answer = explain()
+
+    assert (answer.steps.source, answer.steps.count) == ("regions", 10)
+    assert [cause.kind for cause in answer.causes] == ["read"]
+
+
+def test_names_are_escaped_for_the_terminal(cli, tmp_path):
+    job = Program(10)
+    job.main.call("read", "/data/\x1b[2J", 500, 10, own("f\x07", 1))
+    job.save(tmp_path)
+
+    assert r"/data/\x1b[2J" in (out := cli("why", tmp_path).out) and "\x07" not in out
