@@ -199,7 +199,7 @@ static void ask_for_stack(struct process *process, struct thread *thread, struct
     waiter->chore = chore_hold(thread->snapshot);
     waiter->may_see = thread->may_see;
     if (thread->unasked_size)
-        chores_add(chores, chore_hold(thread->snapshot));
+        queue_add(chores->queue, chore_hold(thread->snapshot));
     INCREASE(process->share->memory.used, -thread->unasked_size);
     thread->unasked_size = 0;
 }
@@ -292,7 +292,7 @@ static void take_sample(struct process *process, const struct snapshot_record *r
         }
     }
     if (chore)
-        chores_add(&stacks_of(process)->chores, chore);
+        queue_add(stacks_of(process)->chores.queue, chore);
 }
 
 /* Takes over the chore, which may be NULL. */
@@ -318,7 +318,7 @@ static int read_snapshot(struct process *process, const void *bytes, size_t size
     struct stacks *stacks = stacks_of(process);
     struct thread *thread = see_thread(process, record->image.header.tid);
     struct chore *chore = record->pages && has_room_for_stacks(process) &&
-                                  chores_follow(&stacks->chores, process, &record->image)
+                                  chores_follow(&stacks->chores, &record->image)
                               ? chore_of_snapshot(record, size)
                               : NULL;
 
@@ -338,13 +338,13 @@ static void pass_on(struct process *process, enum chore_kind kind, const void *b
     struct chore *chore = chore_new(kind, &chores->image, size);
 
     memcpy(chore->bytes, bytes, size);
-    chores_add(chores, chore);
+    queue_add(chores->queue, chore);
 }
 
 static int read_image(struct process *process, const void *record,
                       size_t size __attribute__((unused)))
 {
-    chores_follow(&stacks_of(process)->chores, process, record);
+    chores_follow(&stacks_of(process)->chores, record);
     return 0;
 }
 
@@ -356,7 +356,7 @@ static int read_mapping(struct process *process, const void *bytes, size_t size)
     trailer_skip_path(&trailer, &record->path);
     if (trailer.left < 0 || record->start >= record->end)
         return -EINVAL;
-    if (chores_follow(&stacks_of(process)->chores, process, &record->image))
+    if (chores_follow(&stacks_of(process)->chores, &record->image))
         pass_on(process, CHORE_MAPPING, record, size);
     return 0;
 }
@@ -392,7 +392,8 @@ static void tend(struct process *process, uint64_t time_ns)
         kernel_watch_image(entry);
     if (!stacks)
         return;
-    chores_tend(&stacks->chores, process);
+    if (!process->ending)
+        chores_tend(&stacks->chores);
     DL_FOREACH_SAFE (stacks->waiters, waiter, following)
         if (is_ready(process, waiter, time_ns))
             release(process, waiter, waiter->audience);

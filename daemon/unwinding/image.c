@@ -24,8 +24,13 @@ struct image *image_new(uint64_t id, const struct image_user *user, int proc, ui
 
     *image = (struct image){
         .id = id, .user = *user, .proc = proc, .patience_ns = patience_ns, .has_news = true};
-    for (int i = 0; i < ANCESTORS && entry && entry->parent; i++)
-        entry = kernel_process(image->ancestors[i] = entry->parent);
+    for (int i = 0; i < ANCESTORS && entry; i++) {
+        for (int view = 0; view < VIEWS; view++)
+            if (entry->views[view].pid == entry->daemon_pid)
+                image->outer_ancestor = entry->views[view].ppid;
+        image->ancestors[i] = entry->parent;
+        entry = entry->parent ? kernel_process(entry->parent) : NULL;
+    }
     return image;
 }
 
@@ -69,22 +74,36 @@ static void insert(struct image *image, size_t index, const struct mapping *mapp
     image->has_news = true;
 }
 
-/* Whatever reaches into the range has been unmapped, all of it. Returns where the range belongs. */
+static void remove_at(struct image *image, size_t index)
+{
+    size_t later = --image->count - index;
+
+    drop_file(image->files[index]);
+    memmove(image->mappings + index, image->mappings + index + 1, later * sizeof(struct mapping));
+    memmove(image->files + index, image->files + index + 1, later * sizeof(void *));
+}
+
+/* Returns where the range belongs. What lies around it stays: a page of libc may have been patched. */
 static size_t vacate(struct image *image, uint64_t start, uint64_t end)
 {
-    size_t kept = 0, index = 0;
+    size_t index = 0;
 
-    for (size_t i = 0; i < image->count; i++) {
-        if (image->mappings[i].start < end && start < image->mappings[i].end) {
-            drop_file(image->files[i]);
-            image->has_news = true;
-            continue;
+    while (index < image->count && image->mappings[index].end <= start)
+        index++;
+    while (index < image->count && image->mappings[index].start < end) {
+        struct mapping after = image->mappings[index];
+
+        if (after.end > end && image->count < MAPPINGS_MAX) {
+            after.offset += end - after.start;
+            after.start = end;
+            insert(image, index + 1, &after, image->files[index]);
         }
-        index += image->mappings[i].start < start;
-        image->mappings[kept] = image->mappings[i];
-        image->files[kept++] = image->files[i];
+        if (image->mappings[index].start < start)
+            image->mappings[index++].end = start;
+        else
+            remove_at(image, index);
+        image->has_news = true;
     }
-    image->count = kept;
     return index;
 }
 
@@ -225,7 +244,7 @@ static void take_maps(struct image *image, const struct visit *visit, uint32_t c
             mapping.flags = MAPPING_IS_VDSO;
         if (same < 0) {
             add(image, mapping, &file, path);
-        } else if (image->count < MAPPINGS_MAX) {
+        } else if (image->count < MAPPINGS_MAX - 1) {
             earlier.mappings[same].end = mapping.end;
             insert(image, vacate(image, mapping.start, mapping.end), &earlier.mappings[same],
                    earlier.files[same]);
@@ -262,18 +281,30 @@ int image_open_memory(struct image *image)
     return made ? take_fd(&made->fd) : -ESRCH;
 }
 
+static int open_root_of(void *pid)
+{
+    AUTO_CLOSE int proc = proc_open(*(pid_t *)pid);
+
+    return openat(proc, "root", O_PATH | O_CLOEXEC);
+}
+
 /* Any will do, since what is found there is checked. */
 int image_open_root(const struct image *image)
 {
-    for (int i = -1; i < ANCESTORS; i++) {
+    const struct credentials user = {
+        .uid = image->user.uid, .gid = image->user.gid, .privileged = !image->user.is_plain};
+    int root = -1;
+
+    for (int i = -1; i < ANCESTORS && root < 0; i++) {
         AUTO_CLOSE int proc = i < 0 ? image_open_proc(image) : open_process(image->ancestors[i]);
-        int root = proc < 0 ? -1 : openat(proc, "root", O_PATH | O_CLOEXEC);
 
-        if (root >= 0)
-            return root;
+        root = openat(proc, "root", O_PATH | O_CLOEXEC);
     }
-    int root = open("/proc/1/root", O_PATH | O_CLOEXEC); /* the service's own hides /home */
-
+    /* As the user, since that pid may be another's by now. */
+    if (root < 0)
+        root = act_as(&user, open_root_of, &(pid_t){image->outer_ancestor});
+    if (root < 0)
+        root = open_root_of(&(pid_t){1}); /* the service's own hides /home */
     return root >= 0 ? root : open("/", O_PATH | O_CLOEXEC);
 }
 

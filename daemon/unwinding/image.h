@@ -20,6 +20,7 @@ struct image {
     struct image_user user;
     int proc; /* of a process that is not found by its entry, or -1; not ours to close */
     uint32_t ancestors[ANCESTORS]; /* serials */
+    pid_t outer_ancestor;          /* the parent of the last of those */
     uint64_t patience_ns, stuck_until_ns, ended_ns;
 
     struct mapping *mappings; /* by address */

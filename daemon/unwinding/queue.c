@@ -2,6 +2,8 @@
 
 #define QUEUE_SIZE_MAX (32 << 20) /* for snapshots; the other chores may take as much again */
 #define PATIENCE_NS (2 * NS_PER_SECOND)
+#define PARENT_PATIENCE_NS (200 * NS_PER_MS)
+#define POSTPONED_MAX 256
 #define LINGER_NS NS_PER_SECOND /* an image that has ended may have a child that is yet to come */
 
 struct queue {
@@ -15,6 +17,8 @@ struct queue {
     /* The rest is its thread's. */
     struct unwinder unwinder;
     struct image *images;
+    struct chore *postponed;
+    size_t postponed_count;
     uint64_t swept_ns;
 };
 
@@ -103,6 +107,41 @@ static void work(struct queue *queue, struct chore *chore)
         unwind(queue, image, chore);
 }
 
+/* Its parent's mappings may be on their way, through another shard. */
+static bool must_wait(const struct queue *queue, const struct chore *chore)
+{
+    const struct image_header *header = &chore->image;
+    struct image *image, *parent;
+
+    TABLE_FIND(queue->images, IMAGE_ID(header->header.process, header->exec_id), image);
+    TABLE_FIND(queue->images, header->parent, parent);
+    return !image && header->parent && (!parent || parent->known < header->mappings_at_fork);
+}
+
+/* `chore` may be NULL. Those of one image are done in order. */
+static void take_on(struct queue *queue, struct chore *chore)
+{
+    uint64_t now = now_ns();
+
+    if (chore) {
+        chore->taken_ns = now;
+        DL_APPEND(queue->postponed, chore);
+        queue->postponed_count++;
+    }
+    for (chore = queue->postponed; chore;) {
+        if (must_wait(queue, chore) && now < chore->taken_ns + PARENT_PATIENCE_NS &&
+            queue->postponed_count <= POSTPONED_MAX) {
+            chore = chore->next;
+            continue;
+        }
+        DL_DELETE(queue->postponed, chore);
+        queue->postponed_count--;
+        work(queue, chore);
+        finish(chore);
+        chore = queue->postponed;
+    }
+}
+
 static void sweep(struct queue *queue)
 {
     struct image *image, *following;
@@ -125,11 +164,11 @@ static bool take_chore(struct queue *queue, struct chore **chore, bool *has_drop
     LOCKED(&mutex);
 
     if (!queue->chores)
-        wait_at_most(&queue->changed, &mutex, LINGER_NS);
+        wait_at_most(&queue->changed, &mutex, queue->postponed ? PARENT_PATIENCE_NS / 4 : LINGER_NS);
     if ((*chore = queue->chores)) {
         DL_DELETE(queue->chores, *chore);
         queue->size -= sizeof(**chore) + (*chore)->size;
-    } else if (!queue->references && !queue->images) {
+    } else if (!queue->references && !queue->images && !queue->postponed) {
         DL_DELETE(queues, queue);
         return false;
     }
@@ -148,10 +187,7 @@ static void *run_queue(void *argument)
     while (take_chore(queue, &chore, &has_dropped_lesson)) {
         if (has_dropped_lesson) /* the next one has the kernel's walker say all anew */
             unwinder_end(&queue->unwinder);
-        if (chore) {
-            work(queue, chore);
-            finish(chore);
-        }
+        take_on(queue, chore);
         sweep(queue);
     }
     unwinder_end(&queue->unwinder);

@@ -20,6 +20,7 @@ struct chore {
     enum chore_kind kind;
     unsigned references;
     struct image_header image;
+    uint64_t taken_ns; /* by the queue's thread */
     size_t size;
     void *bytes; /* gone once it is done */
     bool is_done;

@@ -65,7 +65,8 @@ def test_a_wait_for_a_cpu_has_the_stack_that_was_preempted(tracer):
     both = f"{PROGRAMS}/chain spin & {PROGRAMS}/chain spin; wait"
     tracer.run("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", both, flags=FLAGS)
     stacks = [own(stack_of(t, event)) for t in tracer.traces() for event in t.named("runnable")]
-    assert stacks.count(chain("spin")) > max(10, 0.7 * len(stacks))
+    spinning = [stack for stack in stacks if stack and stack[:6] == chain("spin")]
+    assert len(spinning) > max(10, 0.8 * len(stacks))
 
 
 def test_the_clock_runs_only_while_a_recording_wants_it(serve, user):

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,7 +24,13 @@ static char **rest;
 
 FRAME void nap(void)
 {
-    nanosleep(&(struct timespec){0, 3000000}, NULL); /* "nap" */
+    struct rusage before, after;
+
+    /* If it is preempted on the way, its time may be up before it has slept. */
+    getrusage(RUSAGE_THREAD, &before);
+    do
+        nanosleep(&(struct timespec){0, 8000000}, NULL); /* "nap" */
+    while (!getrusage(RUSAGE_THREAD, &after) && after.ru_nvcsw == before.ru_nvcsw);
 }
 
 static inline __attribute__((always_inline)) void inlined(void)

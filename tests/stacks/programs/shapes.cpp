@@ -10,7 +10,7 @@ namespace
 {
 FRAME void nap()
 {
-    timespec time = {0, 3000000};
+    timespec time = {0, 50000000};
 
     nanosleep(&time, nullptr);
 }

@@ -9,7 +9,7 @@ module grid
   end interface
 contains
   subroutine relax()
-    if (usleep(3000) /= 0) stop 1 ! "relax"
+    if (usleep(50000) /= 0) stop 1 ! "relax"
   end subroutine
 end module
 
