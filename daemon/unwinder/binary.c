@@ -120,8 +120,8 @@ static struct binary *binary_new(Elf *elf, Elf *debug)
     binary->debug = debug;
     binary->bytes = elf_rawfile(elf, &binary->size);
     binary->segments = elf64_getphdr(elf);
-    if (!binary->bytes || !binary->segments || elf_getphdrnum(elf, &binary->segment_count))
-        binary->segment_count = 0;
+    if (!binary->bytes || !binary->segments || (uintptr_t)binary->segments % _Alignof(Elf64_Phdr) || elf_getphdrnum(elf, &binary->segment_count))
+        binary->segments = NULL;
     binary->cfi = dwarf_getcfi_elf(elf);
     binary->exported = symbols_open(elf, SHT_DYNSYM);
     binary->symbols = symbols_open(elf, SHT_SYMTAB) ?: symbols_open(debug, SHT_SYMTAB);
@@ -267,11 +267,12 @@ bool binary_section(const struct binary *binary, const char *name, uint64_t *add
     if (elf_getshdrstrndx(binary->elf, &names))
         return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-        const Elf64_Shdr *header = elf64_getshdr(section);
+        GElf_Shdr header;
 
-        if (header && equals(elf_strptr(binary->elf, names, header->sh_name), name)) {
-            *address = header->sh_addr;
-            *size = header->sh_size;
+        if (gelf_getshdr(section, &header) &&
+            equals(elf_strptr(binary->elf, names, header.sh_name), name)) {
+            *address = header.sh_addr;
+            *size = header.sh_size;
             return true;
         }
     }

@@ -2,6 +2,7 @@
 
 #include "lib/base/basics.h"
 
+#include <gelf.h>
 #include <sys/param.h>
 
 #define SPAN_SHIFT 14
@@ -22,14 +23,14 @@ struct symbols {
 struct symbols *symbols_open(Elf *elf, unsigned type)
 {
     for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-        const Elf64_Shdr *header = elf64_getshdr(section);
+        GElf_Shdr header;
 
-        if (!header || header->sh_type != type)
+        if (!gelf_getshdr(section, &header) || header.sh_type != type)
             continue;
         const Elf_Data *table = elf_getdata(section, NULL);
-        const Elf_Data *names = elf_getdata(elf_getscn(elf, header->sh_link), NULL);
+        const Elf_Data *names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
 
-        if (!table || !table->d_buf || table->d_type != ELF_T_SYM || !names || !names->d_buf ||
+        if (!table || !table->d_buf || (uintptr_t)table->d_buf % _Alignof(Elf64_Sym) || table->d_type != ELF_T_SYM || !names || !names->d_buf ||
             !names->d_size || ((const char *)names->d_buf)[names->d_size - 1])
             return NULL;
         struct symbols *symbols = NEW(struct symbols);

@@ -42,6 +42,8 @@ BuildRequires:  pkgconfig(libisal)
 %if %{with slurm}
 BuildRequires:  slurm-devel
 %endif
+# The unwinder loads its demangler.
+Requires:       libstdc++
 %{?systemd_ordering}
 
 %description

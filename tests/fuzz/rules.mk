@@ -1,11 +1,16 @@
 # libFuzzer targets, with the daemon's own code under ASan and UBSan. FUZZ_RUNS lengthens the run.
 
-FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records)
+FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records stacks)
 FUZZ_FLAGS := -O1 -g -pthread -fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
 FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c),$(DAEMON_SOURCES)) \
 	tests/fuzz/no_kernel.c
-TEST_PROGRAMS += $(FUZZERS)
+FUZZED_LIBRARY := $(BUILD)/tests/fuzz/library.so
+TEST_PROGRAMS += $(FUZZERS) $(FUZZED_LIBRARY)
+
+$(FUZZED_LIBRARY): tests/fuzz/library.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(WARNINGS) -O2 -g -fPIC -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro $< -o $@
 
 $(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 	$(call say,CC,$@)
@@ -24,5 +29,5 @@ $(FUZZERS): $(BUILD)/tests/fuzz/%: $(call fuzz_objects,tests/fuzz/%.c $(FUZZED_S
 
 SUITES += test-fuzz
 .PHONY: test-fuzz
-test-fuzz: $(FUZZERS) $(VENVS)/core/.ready
+test-fuzz: $(FUZZERS) $(FUZZED_LIBRARY) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,fuzz,tests/fuzz)

@@ -2,6 +2,8 @@
 
 import struct
 
+from support.tracer import BUILD
+
 YAML = (
     "yaml=enable: True\ntracer:\n  log_file: ~/t.pfw\n  data_dirs: [a, &x /b, *x]\n"
     "  time_metric: ms\nfeatures: {io: {posix: on}, tid: no}\n"
@@ -130,3 +132,20 @@ def python():
         action(5, bytes(range(200))) + read,
     ]
     return [bytes([version]) + story for version in (*range(6), 130, 131) for story in stories]
+
+
+def stacks():
+    """Stacks that point all over the code of library.c, and symbols."""
+    library = (BUILD / "tests" / "fuzz" / "library.so").read_bytes()
+    calls = [at + 5 for at in range(0x200, 0x600) if library[at] == 0xE8] or [0x400]
+    words = [range(start, start + 256, 2) for start in range(0x200, 0x600, 256)]
+    words += [(calls * 128)[:128], [calls[-1], 0x8010] * 64]
+    symbols = [
+        b"_ZZ4mainENKUlRKSsE_clES0_.isra.0",
+        b"_ZN2io4loadIiEESt6vectorIT_SaIS2_EERKS2_",
+        b"_ZNK12_GLOBAL__N_16ReaderltERKS0_",
+        b"__grid_MOD_relax",
+        b"grid_mp_relax_",
+        b"_QMgridPrelax",
+    ]
+    return [struct.pack("=128H", *stack) + library for stack in words] + symbols

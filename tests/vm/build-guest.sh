@@ -11,7 +11,7 @@ mkdir -p "$folder"
 
 # The libraries are the package's dependencies, since the guest has no network.
 packages=systemd-sysv,kmod,procps,strace,python3-pytest,python3-pytest-timeout
-packages+=,libbpf1,libisal2,libjansson4,libyaml-0-2
+packages+=,libbpf1,libdw1,libisal2,libjansson4,libyaml-0-2
 packages+=,slurmctld,slurmd,slurm-client,munge,dbus,mpich
 
 mmdebstrap --quiet --variant=essential --include="$packages" \
