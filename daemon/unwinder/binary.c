@@ -120,7 +120,8 @@ static struct binary *binary_new(Elf *elf, Elf *debug)
     binary->debug = debug;
     binary->bytes = elf_rawfile(elf, &binary->size);
     binary->segments = elf64_getphdr(elf);
-    if (!binary->bytes || !binary->segments || (uintptr_t)binary->segments % _Alignof(Elf64_Phdr) || elf_getphdrnum(elf, &binary->segment_count))
+    if (!binary->bytes || !binary->segments || (uintptr_t)binary->segments % _Alignof(Elf64_Phdr) ||
+        elf_getphdrnum(elf, &binary->segment_count))
         binary->segments = NULL;
     binary->cfi = dwarf_getcfi_elf(elf);
     binary->exported = symbols_open(elf, SHT_DYNSYM);

@@ -30,8 +30,9 @@ struct symbols *symbols_open(Elf *elf, unsigned type)
         const Elf_Data *table = elf_getdata(section, NULL);
         const Elf_Data *names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
 
-        if (!table || !table->d_buf || (uintptr_t)table->d_buf % _Alignof(Elf64_Sym) || table->d_type != ELF_T_SYM || !names || !names->d_buf ||
-            !names->d_size || ((const char *)names->d_buf)[names->d_size - 1])
+        if (!table || !table->d_buf || (uintptr_t)table->d_buf % _Alignof(Elf64_Sym) ||
+            table->d_type != ELF_T_SYM || !names || !names->d_buf || !names->d_size ||
+            ((const char *)names->d_buf)[names->d_size - 1])
             return NULL;
         struct symbols *symbols = NEW(struct symbols);
 

@@ -83,7 +83,8 @@ static void remove_at(struct image *image, size_t index)
     memmove(image->files + index, image->files + index + 1, later * sizeof(void *));
 }
 
-/* Returns where the range belongs. What lies around it stays: a page of libc may have been patched. */
+/* Returns where the range belongs. What lies around it stays: a page of libc may have been patched.
+ */
 static size_t vacate(struct image *image, uint64_t start, uint64_t end)
 {
     size_t index = 0;

@@ -164,7 +164,8 @@ static bool take_chore(struct queue *queue, struct chore **chore, bool *has_drop
     LOCKED(&mutex);
 
     if (!queue->chores)
-        wait_at_most(&queue->changed, &mutex, queue->postponed ? PARENT_PATIENCE_NS / 4 : LINGER_NS);
+        wait_at_most(&queue->changed, &mutex,
+                     queue->postponed ? PARENT_PATIENCE_NS / 4 : LINGER_NS);
     if ((*chore = queue->chores)) {
         DL_DELETE(queue->chores, *chore);
         queue->size -= sizeof(**chore) + (*chore)->size;

@@ -23,7 +23,8 @@ REACHED = {
 
 @pytest.mark.timeout(0 if "FUZZ_RUNS" in os.environ else 180)
 @pytest.mark.parametrize(
-    ("target", "runs"), [("protocol", 20000), ("python", 20000), ("records", 5000), ("stacks", 3000)]
+    ("target", "runs"),
+    [("protocol", 20000), ("python", 20000), ("records", 5000), ("stacks", 3000)],
 )
 def test_fuzzing_finds_no_fault(tmp_path, target, runs):
     for index, seed in enumerate(getattr(seeds, target)()):

@@ -72,7 +72,7 @@ $(VM_PROGRAMS):
 GUEST_TESTS := tests/pytest.ini tests/conftest.py tests/vm/before_6_0.py tests/vm/start-slurm.sh \
 	$(wildcard bpf/*_table.h) \
 	$(wildcard tests/support/*.py tests/integration/*.py tests/regions/*.py tests/waits/*.py)
-GUEST_PROGRAMS := $(WORKLOADS) $(REGION_TEST_PROGRAMS)
+GUEST_PROGRAMS := $(WORKLOADS) $(REGION_TEST_PROGRAMS) $(STACKED)/chain
 $(VM)/payload.tar: $(BUILD)/deb/.ready $(VM_PROGRAMS) $(GUEST_PROGRAMS) $(GUEST_TESTS)
 	$(call say,TAR,$@)
 	$(Q)tar --create --file $@ --owner=0 --group=0 --mode=a+rX $(GUEST_TESTS) \

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from guest import KERNEL, PAYLOAD
+from stacks.frames import chain, naps, own, stack_of
 
 RELEASE = tuple(map(int, KERNEL.split(".")))
 VARIANTS = ["portable"]
@@ -54,3 +55,11 @@ def test_waits_are_recorded(guest, variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_regions_are_recorded_in_every_mode(guest, variant):
     assert passes(guest, variant, REGIONS, f"not ({NEEDS_BUILD_TREE})") >= 60
+
+
+def test_stacks_are_unwound_under_the_service(user):
+    job = f"{PAYLOAD}/tests/stacks/chain nap fork spin"
+    user.call(f"dftracer-ctl run --layers waits,stacks -o out/t -- {job}")
+    traces = user.traces()
+    assert naps(*traces) == [chain("nap"), chain("in_child", "nap")]
+    assert chain("spin") in [own(stack_of(t, e)) for t in traces for e in t.named("sample")]
