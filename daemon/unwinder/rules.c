@@ -21,8 +21,8 @@ struct rules {
         uint8_t number;
         bool is_value; /* or else the address of one */
         uint16_t start, count;
-    } rules[REGISTERS + 1]; /* the frame's address comes first */
-    struct operation operations[];
+    } rules[REGISTERS + 1];       /* the frame's address comes first */
+    struct operation *operations; /* they follow */
 };
 
 struct machine {
@@ -85,7 +85,7 @@ struct rules *rules_at(Dwarf_CFI *cfi, uint64_t address)
     struct rules *rules = must(malloc(sizeof(*rules) + draft.used * sizeof(struct operation)));
 
     *rules = draft.rules;
-    memcpy(rules->operations, draft.operations, draft.used * sizeof(struct operation));
+    rules->operations = memcpy(rules + 1, draft.operations, draft.used * sizeof(struct operation));
     return rules;
 }
 
