@@ -1,7 +1,7 @@
 /*
  * Every recorded syscall, once. Define SYSCALL before including this file.
  *
- * SYSCALL(name, x86-64 number, aarch64 number, name in the trace, kind, class, role of each argument...)
+ * SYSCALL(name, x86-64 number, aarch64 number, name in the trace, kind, class, argument roles...)
  *
  * The class is how dftracer-inspect counts the call: READ, WRITE, METADATA, SYNC, OTHER, or PROCESS
  * if it is no I/O. Rows with one name in the trace have one class.

@@ -241,7 +241,7 @@ static int handle_wait(struct request *request)
     AUTO_SESSIONS struct session **sessions = NULL;
     int result = select_sessions(request, &sessions);
 
-    for (size_t i = 0; !result && sessions[i]; i++) {
+    for (size_t i = 0; !result && sessions && sessions[i]; i++) {
         const char *summary;
 
         while (!(summary = session_wait(sessions[i], NS_PER_SECOND)))

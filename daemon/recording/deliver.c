@@ -168,7 +168,7 @@ __attribute__((noinline)) static enum outcome
 write_by_path(struct member *member, const struct event *event, struct event_view *view)
 {
     const struct target *targets[2] = {event->target, event->peer};
-    bool either = event->traits & EVENT_RENAMES, has_name[2] = {};
+    bool either = event->peer && (event->traits & EVENT_RENAMES), has_name[2] = {};
     enum verdict verdicts[2] = {};
     struct naming namings[2];
 
