@@ -48,7 +48,8 @@ class Service:
                 stdin=subprocess.DEVNULL,
                 stderr=log,
             )
-        wait_until(lambda: "ready" in self.log() or self.process.poll() is not None)
+        # In an emulated guest, the verifier alone can take over half a minute.
+        wait_until(lambda: "ready" in self.log() or self.process.poll() is not None, seconds=90)
         assert self.process.poll() is None, self.log()
 
     def log(self):
