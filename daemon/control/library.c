@@ -246,12 +246,11 @@ static uint16_t wanted_layers(const struct request *request, const struct sessio
     return session_layers(session, is_set(request, "io"), is_set(request, "regions"));
 }
 
-static void follow_main_output(struct member *member, void *argument)
+/* A file that has begun under the right name goes on, since a process has one. */
+static void follow_main_output(struct member *member, void *is_same_prefix)
 {
-    struct recording *recording = member->recording;
-
-    (void)argument;
-    member_redirect(member, recording_hold_output(recording), "", false, false);
+    if (!*(bool *)is_same_prefix || !member->trace || !member->trace->file)
+        member_redirect(member, recording_hold_output(member->recording), "", false, false);
 }
 
 static int join(struct request *request, struct stay *stay)
@@ -276,7 +275,9 @@ static int join(struct request *request, struct stay *stay)
             return 0;
         }
         if (!result && !(log && names_trace_file(log))) {
-            visit(stay, follow_main_output, NULL);
+            AUTO_FREE char *prefix = settings_prefix(&resolved.settings);
+
+            visit(stay, follow_main_output, &(bool){equals(prefix, session->output)});
             log = NULL;
         }
     }

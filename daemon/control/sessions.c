@@ -9,6 +9,7 @@
 #include "daemon/shards/shares.h"
 #include "history.h"
 #include "lib/base/deadline.h"
+#include "lib/options/settings.h"
 #include "quotas.h"
 #include "report.h"
 #include "survey.h"
@@ -129,8 +130,7 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
         .privileged = caller->user.privileged,
         .io = equals(dft_message_get(settings, "io"), "1"),
         .target = copy_string(target),
-        .output = format_string("%s/%s", dft_message_get(settings, "folder") ?: "",
-                                dft_message_get(settings, "base") ?: ""),
+        .output = settings_prefix(settings),
         .spool = agent->spool ? copy_string(agent->spool) : NULL,
         .cgroup_fd = -1,
         .references = 1,

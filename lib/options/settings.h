@@ -45,6 +45,13 @@ static inline const char *request_variable(const struct dft_message *request, co
     return NULL;
 }
 
+/* Where the files go, up to APP. */
+static inline char *settings_prefix(const struct dft_message *settings)
+{
+    return format_string("%s/%s", dft_message_get(settings, "folder") ?: "",
+                         dft_message_get(settings, "base") ?: "");
+}
+
 static inline bool settings_have_layer(const struct dft_message *settings, const char *name)
 {
     dft_message_foreach (layer, settings, "layer")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support.c_jobs import NOBODY, PRELOAD, PROGRAMS, PUPPET, written
-from support.tracer import DAEMON
+from support.tracer import DAEMON, wait_until
 from support.traces import Trace
 
 INIT = ["init", "", ""]
@@ -38,6 +38,14 @@ def test_mode(job, puppet, settings, steps, story):
     run = job.run(PROGRAMS / puppet, *steps, settings=settings)
     assert job.paths() == [job.out / f"trace-{puppet}-{run.pid}.pfw.gz"]
     assert job.trace().story == story
+
+
+def test_init_goes_on_in_a_file_that_has_already_begun(job):
+    process = job.start(PUPPET, *WORK, "pause", *INIT, *WORK)
+    process.paused()
+    wait_until(job.paths)
+    assert process.finish() == []
+    assert job.trace().story == ["r", *BOTH]
 
 
 def test_preload_traces_a_program_that_knows_nothing_of_us(job):
