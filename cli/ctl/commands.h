@@ -8,5 +8,8 @@ int start_main(struct options *options);
 int stop_main(struct options *options);
 int status_main(struct options *options);
 int top_main(struct options *options);
+int stacks_main(struct options *options);
+int why_main(struct options *options);
+int node_main(struct options *options);
 int doctor_main(struct options *options);
 int spank_main(struct options *options);

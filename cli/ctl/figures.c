@@ -1,6 +1,9 @@
 #include "figures.h"
 
 #include "lib/base/text.h"
+#include "lib/client/stalls.h"
+
+#include <pwd.h>
 
 #define STALL_SECONDS 0.1
 #define NARROWEST 10
@@ -29,6 +32,19 @@ const char *format_time(char text[FIGURE_SIZE], double seconds)
 double real_in(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
+}
+
+char *user_name(uint64_t uid)
+{
+    const struct passwd *user = getpwuid(uid);
+
+    return user ? printable(user->pw_name) : format_string("%lu", uid);
+}
+
+void print_json(FILE *out, const json_t *json)
+{
+    json_dumpf(json, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    fputc('\n', out);
 }
 
 char *fitted(const char *text, int width)
@@ -74,7 +90,9 @@ json_t *stalls_of(const json_t *recordings)
     size_t i, j;
 
     json_array_foreach (recordings, i, recording) {
-        json_array_foreach (json_object_get(recording, "in_flight"), j, call) {
+        json_auto_t *own = stalls_in(recording);
+
+        json_array_foreach (own, j, call) {
             json_object_set(call, "id", json_object_get(recording, "id"));
             if (real_in(call, "age_seconds") >= STALL_SECONDS)
                 json_array_append(stalls, call);
@@ -91,8 +109,10 @@ void print_stalls(FILE *out, const json_t *stalls, size_t rows, int width)
     fputs("FILE\n", out);
     for (size_t i = 0; i < rows && i < json_array_size(stalls); i++) {
         const json_t *call = json_array_get(stalls, i);
-        AUTO_FREE char *name = printable(text_in(call, "call"));
-        AUTO_FREE char *file = fitted(text_in(call, "file"), width - used);
+        AUTO_FREE char *name = printable(*text_in(call, "call")             ? text_in(call, "call")
+                                         : json_object_get(call, "stopped") ? "(stopped)"
+                                                                            : "-");
+        AUTO_FREE char *object = object_in_words(call), *file = fitted(object, width - used);
         AUTO_FREE char *age =
             format_string("%s%s", json_is_true(json_object_get(call, "began_earlier")) ? ">" : "",
                           TIME(real_in(call, "age_seconds")));

@@ -9,10 +9,15 @@ const char *format_time(char text[FIGURE_SIZE], double seconds);
 
 double real_in(const json_t *object, const char *key);
 
+/* Or the number, if it has none. */
+char *user_name(uint64_t uid);
+/* In ASCII alone, so that no name can hold a terminal's control characters. */
+void print_json(FILE *out, const json_t *json);
+
 /* Made safe for a terminal, and with its head cut off if it has over `width` characters. */
 char *fitted(const char *text, int width);
 
-/* The calls in flight that are old enough to be stalls, oldest first, each with an `id` added. */
+/* The calls and waits that are old enough to be stalls, oldest first, each with an `id` added. */
 json_t *stalls_of(const json_t *recordings);
 /* A heading and up to `rows` of them. */
 void print_stalls(FILE *out, const json_t *stalls, size_t rows, int width);

@@ -1,9 +1,23 @@
 #include "jobs.h"
 
+#include "lib/base/values.h"
+
 #include <glob.h>
 
 #define MOUNT "/sys/fs/cgroup"
 #define STEP_MARK "/step_"
+
+int job_add_id(struct dft_message *request, const char *text, struct failure *failure)
+{
+    uint64_t number;
+
+    if (parse_count(text, &number) || !number || number > UINT32_MAX)
+        return fail(failure, EINVAL,
+                    "\"%s\" is not a job id; give the plain number, as `squeue -o %%A` shows it",
+                    text);
+    dft_message_addf(request, "job", "%lu", number);
+    return 0;
+}
 
 /* This process's cgroup in a hierarchy where Slurm has put it in a step, or NULL. */
 static char *own_cgroup(void)

@@ -3,6 +3,9 @@
 
 #include "lib/base/failure.h"
 
+/* Adds the field `job`, if the text is a job's id. */
+int job_add_id(struct dft_message *request, const char *text, struct failure *failure);
+
 /* Finds the folder of the job's cgroup on this node, and says whether this process is in it. */
 int job_find_cgroup(const char *job, char **folder, bool *inside, struct failure *failure);
 

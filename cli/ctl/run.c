@@ -1,4 +1,6 @@
-/* `dftracer-ctl run`: the command waits in a child until it is being recorded. */
+/* `dftracer-ctl run`. */
+#include "run.h"
+
 #include "additions.h"
 #include "commands.h"
 #include "daemon.h"
@@ -13,12 +15,6 @@
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
-
-struct child {
-    pid_t pid;
-    int gate; /* `preloads` lets it go; it answers with an errno if exec fails */
-    layer_names_set preloads;
-};
 
 __attribute__((noreturn)) static void become_command(int gate, char **command)
 {
@@ -37,48 +33,90 @@ __attribute__((noreturn)) static void become_command(int gate, char **command)
 }
 
 /* Or whoever reads the command's output, or waits for its lock, would wait for us too. */
-static void let_go_of_descriptors(int keep)
+static void let_go_of_descriptors(int keep, bool keeps_stdout)
 {
     int null = open("/dev/null", O_RDWR);
 
     for (int fd = STDIN_FILENO; fd < keep; fd++) {
         if (fd > STDERR_FILENO && fd != null)
             close(fd);
-        else if (fd < STDERR_FILENO)
+        else if (fd == STDIN_FILENO || (fd == STDOUT_FILENO && !keeps_stdout))
             dup2(null, fd);
     }
     close_from(keep < STDERR_FILENO ? STDERR_FILENO + 1 : keep + 1);
 }
 
 /* Before anything else, so that the command inherits our caller's state and none of ours. */
-static int fork_child(struct child *child, char **command, struct failure *failure)
+static int fork_child(struct run *child, bool keeps_stdout, struct failure *failure)
 {
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (child->pid = fork()) < 0)
         return fail(failure, EIO, "cannot start the command: %m");
     close(ends[child->pid ? 1 : 0]);
+    if (!child->pid && keeps_stdout)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
     if (!child->pid)
-        become_command(ends[1], command);
+        become_command(ends[1], child->command);
     child->gate = ends[0];
-    let_go_of_descriptors(child->gate);
+    let_go_of_descriptors(child->gate, keeps_stdout);
     signal(SIGCHLD, SIG_DFL); /* if ignored, its status would be lost */
     signal(SIGPIPE, SIG_IGN);
     return 0;
 }
 
-/* Returns the status to exit with, and whether the command ran at all. */
-static int release_and_wait(struct child *child, char **command, bool *ran)
+int run_prepare(struct run *run, struct options *options, bool keeps_stdout,
+                struct failure *failure)
 {
-    int witness = signals_take_over(command), error = 0;
+    *run = (struct run){.command = options->operands, .connection = -1};
+    int result = fork_child(run, keeps_stdout, failure);
 
-    send(child->gate, &child->preloads, sizeof(child->preloads), MSG_NOSIGNAL);
-    int status = signals_forward_until_exit(child->pid, witness);
+    if (result)
+        return result;
+    dft_message_addf(&options->request, "pid", "%d", run->pid);
+    dft_message_add(&options->request, "childless", "1");
+    run->connection = daemon_ask_any(&options->request, &run->reply, failure);
 
-    *ran = recv(child->gate, &error, sizeof(error), MSG_DONTWAIT) != sizeof(error);
-    if (!*ran)
-        say("cannot run %s: %s; check its name, PATH and permissions", command[0], strerror(error));
+    /* Whoever records the whole job must not make it fail. */
+    if (run->connection < 0 && dft_message_get(&run->reply, "job") && !keeps_stdout) {
+        say("warning: job %s is being recorded already, so this command goes into that recording, "
+            "with its options",
+            dft_message_get(&run->reply, "job"));
+        return 0;
+    }
+    result =
+        run->connection < 0 ? run->connection : find_preloads(&run->reply, &run->preloads, failure);
+    if (result) {
+        close(run->gate);
+        waitpid(run->pid, NULL, 0);
+        return result;
+    }
+    print_warnings(&run->reply);
+    warn_of_launcher(run->command[0]);
+    return 0;
+}
+
+void run_release(struct run *run)
+{
+    run->witness = signals_take_over(run->command);
+    send(run->gate, &run->preloads, sizeof(run->preloads), MSG_NOSIGNAL);
+}
+
+int run_wait(struct run *run)
+{
+    int status = signals_forward_until_exit(run->pid, run->witness), error = 0;
+
+    run->has_run = recv(run->gate, &error, sizeof(error), MSG_DONTWAIT) != sizeof(error);
+    if (!run->has_run)
+        say("cannot run %s: %s; check its name, PATH and permissions", run->command[0],
+            strerror(error));
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void run_free(struct run *run)
+{
+    close_fd(&run->connection);
+    dft_message_free(&run->reply);
 }
 
 static void finish(int connection, const char *id, bool quiet, bool ran)
@@ -101,38 +139,22 @@ static void finish(int connection, const char *id, bool quiet, bool ran)
 
 int run_main(struct options *options)
 {
-    AUTO_MESSAGE struct dft_message reply = {};
+    CLEANUP(run_free) struct run run = {.connection = -1};
     struct failure failure;
-    struct child child = {};
-    bool ran;
 
     if (!options->operands[0]) {
         say("run needs a command; give one, as in `dftracer-ctl run -- ls data`");
         return EXIT_USAGE;
     }
-    if (fork_child(&child, options->operands, &failure))
+    if (run_prepare(&run, options, false, &failure))
         return report_failure(&failure);
-    dft_message_addf(&options->request, "pid", "%d", child.pid);
-    dft_message_add(&options->request, "childless", "1");
-    AUTO_CLOSE int connection = daemon_ask_any(&options->request, &reply, &failure);
+    run_release(&run);
+    int status = run_wait(&run);
 
-    /* Whoever records the whole job must not make it fail. */
-    if (connection < 0 && dft_message_get(&reply, "job")) {
-        say("warning: job %s is being recorded already, so this command goes into that recording, "
-            "with its options",
-            dft_message_get(&reply, "job"));
-        return release_and_wait(&child, options->operands, &ran);
-    }
-    if (connection < 0 || find_preloads(&reply, &child.preloads, &failure)) {
-        close(child.gate);
-        waitpid(child.pid, NULL, 0);
-        return report_failure(&failure);
-    }
-    print_warnings(&reply);
-    warn_of_launcher(options->operands[0]);
-    int status = release_and_wait(&child, options->operands, &ran);
-
+    if (run.connection < 0)
+        return status;
     signals_end_a_long_wait(status);
-    finish(connection, dft_message_get(&reply, "id") ?: "", options->given[OPTION_QUIET], ran);
+    finish(run.connection, dft_message_get(&run.reply, "id") ?: "", options->given[OPTION_QUIET],
+           run.has_run);
     return status;
 }

@@ -1,29 +1,19 @@
 /* `dftracer-ctl start` and `dftracer-ctl stop`. */
+#include "start_stop.h"
+
 #include "commands.h"
 #include "daemon.h"
 #include "jobs.h"
 #include "lib/base/values.h"
 #include "lib/client/summary.h"
 
-static int add_job(struct dft_message *request, const char *text, struct failure *failure)
-{
-    uint64_t number;
-
-    if (parse_count(text, &number) || !number || number > UINT32_MAX)
-        return fail(failure, EINVAL,
-                    "\"%s\" is not a job id; give the plain number, as `squeue -o %%A` shows it",
-                    text);
-    dft_message_addf(request, "job", "%lu", number);
-    return 0;
-}
-
-/* Returns the connection, as does `start`. */
+/* Returns the connection, as does start_recording. */
 static int start_job(struct options *options, struct dft_message *reply, struct failure *failure)
 {
     struct dft_message *request = &options->request;
     AUTO_FREE char *folder = NULL;
     bool inside;
-    int result = add_job(request, options->given[OPTION_JOB], failure)
+    int result = job_add_id(request, options->given[OPTION_JOB], failure)
                      ?: job_find_cgroup(dft_message_get(request, "job"), &folder, &inside, failure);
 
     if (result)
@@ -38,7 +28,7 @@ static int start_job(struct options *options, struct dft_message *reply, struct 
     return connection;
 }
 
-static int start(struct options *options, struct dft_message *reply, struct failure *failure)
+int start_recording(struct options *options, struct dft_message *reply, struct failure *failure)
 {
     const char *pid = options->given[OPTION_PID], *cgroup = options->given[OPTION_CGROUP];
 
@@ -59,7 +49,7 @@ int start_main(struct options *options)
 {
     AUTO_MESSAGE struct dft_message reply = {};
     struct failure failure;
-    AUTO_CLOSE int connection = start(options, &reply, &failure);
+    AUTO_CLOSE int connection = start_recording(options, &reply, &failure);
 
     if (connection < 0)
         return report_failure(&failure);
@@ -72,7 +62,7 @@ static int add_what_to_stop(const struct options *options, struct dft_message *r
 {
     const int *times = options->times_given;
     int targets = times[OPTION_PID] + times[OPTION_JOB] + times[OPTION_ALL];
-    int result = times[OPTION_JOB] ? add_job(request, options->given[OPTION_JOB], failure) : 0;
+    int result = times[OPTION_JOB] ? job_add_id(request, options->given[OPTION_JOB], failure) : 0;
 
     if (times[OPTION_PID])
         dft_message_add(request, "pid", options->given[OPTION_PID]);

@@ -5,7 +5,6 @@
 #include "lib/base/text.h"
 
 #include <limits.h>
-#include <pwd.h>
 #include <sys/param.h>
 
 #define STALLS_SHOWN 10
@@ -18,13 +17,11 @@ struct row {
 
 static struct row row_of(const json_t *recording)
 {
-    uint64_t uid = count_in(recording, "uid");
-    struct passwd *user = getpwuid(uid);
     bool stopping = json_is_true(json_object_get(recording, "stopping"));
 
     return (struct row){{
         [ID] = format_string("%lu", count_in(recording, "id")),
-        [USER] = user ? printable(user->pw_name) : format_string("%lu", uid),
+        [USER] = user_name(count_in(recording, "uid")),
         [STATE] = copy_string(stopping ? "stopping" : "running"),
         [TARGET] = printable(text_in(recording, "target")),
         [AGE] = copy_string(TIME(real_in(recording, "seconds"))),
@@ -96,9 +93,7 @@ int status_main(struct options *options)
     const json_t *recordings = json_object_get(status, "recordings");
 
     if (options->given[OPTION_JSON]) {
-        /* ASCII alone, so that no name can hold a terminal's control characters. */
-        json_dumpf(status, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-        putchar('\n');
+        print_json(stdout, status);
     } else {
         print_table(recordings);
         print_troubles(recordings);

@@ -10,6 +10,8 @@
 #include <sys/param.h>
 
 #define INTERVAL_NS NS_PER_SECOND
+#define NOISE 0.005     /* the totals and the rows are not read at one instant */
+#define WIDE_COLUMNS 96 /* a narrower terminal has no room for QD and LOST */
 #define RATES_FORMAT "%10s %10s %9s %8s %5s"
 #define RATES_HEADINGS "READ/s", "WRITE/s", "OPS/s", "LATENCY", "CACHE"
 
@@ -50,24 +52,93 @@ static json_t *index_by(const json_t *list, const char *key)
     return index;
 }
 
-/* With no `before`, the rates are those since the recording began. */
-static void add_rates(json_t *recording, const json_t *before, const char *list, const char *key)
+/* What the recording did beyond the rows of the list, or NULL if that is next to nothing. */
+static json_t *remainder_of(const json_t *recording, const json_t *rows)
 {
-    json_auto_t *earlier = index_by(json_object_get(before, list), key);
-    double seconds = real_in(recording, "seconds") - real_in(before, "seconds");
-    /* If the last list was cut short, a newcomer may have been busy for any length of time. */
-    bool was_cut = equals(list, "files") && json_object_size(earlier) >= STATUS_FILES_MAX;
-    char number[FIGURE_SIZE];
-    json_t *item;
+    const json_t *total = json_object_get(recording, "rate"), *row;
+    json_auto_t *left = json_object();
     size_t i;
 
-    json_array_foreach (json_object_get(recording, list), i, item) {
-        const json_t *old = json_object_get(earlier, key_text(number, item, key));
+    for (const char *const *key = counters; key < counters + ARRAY_SIZE(counters); key++) {
+        double rate = real_in(total, *key);
 
-        json_object_set(item, "id", json_object_get(recording, "id"));
-        if (old || !was_cut)
-            add_rate(item, old, seconds);
+        json_array_foreach (rows, i, row)
+            rate -= real_in(json_object_get(row, "rate"), *key);
+        json_object_set_new(left, *key, json_real(rate < NOISE * real_in(total, *key) ? 0 : rate));
     }
+    add_rate(left, NULL, 1);
+    json_object_set(left, "id", json_object_get(recording, "id"));
+    return real_in(left, "bandwidth") + real_in(left, "operations") > 0 ? json_incref(left) : NULL;
+}
+
+static double interval_of(const json_t *recording, const json_t *before)
+{
+    return real_in(recording, "seconds") - real_in(before, "seconds");
+}
+
+static uint64_t ended_in(const json_t *recording)
+{
+    uint64_t live = json_array_size(json_object_get(recording, "processes"));
+
+    return MAX(count_in(recording, "process_count"), live) - live;
+}
+
+/* With no `before`, the rates are those since the recording began. */
+static void add_process_rates(json_t *recording, const json_t *before)
+{
+    json_auto_t *earlier = index_by(json_object_get(before, "processes"), "pid");
+    json_t *rows = json_object_get(recording, "processes"), *row;
+    char number[FIGURE_SIZE];
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        json_object_set(row, "id", json_object_get(recording, "id"));
+        if (!json_object_get(row, "uid"))
+            json_object_set(row, "uid", json_object_get(recording, "uid"));
+        add_rate(row, json_object_get(earlier, key_text(number, row, "pid")),
+                 interval_of(recording, before));
+    }
+    json_t *shown = json_copy(rows);
+
+    if (ended_in(recording) > ended_in(before) && (row = remainder_of(recording, rows))) {
+        json_object_set_new(
+            row, "app", json_sprintf("(%s ended)", COUNT(ended_in(recording) - ended_in(before))));
+        json_array_append_new(shown, row);
+    }
+    json_object_set_new(recording, "process_rows", shown);
+}
+
+/* Of a list that is cut short, only the files in use get a row, and one more row has the rest. */
+static void add_file_rates(json_t *recording, const json_t *before)
+{
+    json_auto_t *earlier = index_by(json_object_get(before, "files"), "path");
+    json_t *files = json_object_get(recording, "files"), *shown = json_array(), *row;
+    bool is_cut = json_array_size(files) >= STATUS_FILES_MAX;
+    double seconds = interval_of(recording, before);
+    const char *folder = text_in(recording, "other_files_folder");
+    size_t i;
+
+    json_array_foreach (files, i, row) {
+        const json_t *old = json_object_get(earlier, text_in(row, "path"));
+        bool is_new =
+            json_object_size(earlier) < STATUS_FILES_MAX ||
+            (json_object_get(row, "age_seconds") && real_in(row, "age_seconds") < seconds);
+
+        /* Any other may have been busy for any length of time. */
+        if (!old && !is_new)
+            continue;
+        json_object_set(row, "id", json_object_get(recording, "id"));
+        add_rate(row, old, seconds);
+        if (!is_cut || real_in(row, "bandwidth") + real_in(row, "operations") > 0)
+            json_array_append(shown, row);
+    }
+    if (is_cut && (row = remainder_of(recording, shown))) {
+        json_object_set_new(row, "path",
+                            *folder ? json_sprintf("(other files, most in %s)", folder)
+                                    : json_string("(other files)"));
+        json_array_append_new(shown, row);
+    }
+    json_object_set_new(recording, "file_rows", shown);
 }
 
 /* Replaces `recordings` by the present ones, or by number `id` alone, with their rates. */
@@ -88,9 +159,9 @@ static int sample(json_t **recordings, uint64_t id, struct failure *failure)
 
         if (id && count_in(recording, "id") != id)
             continue;
-        add_rate(recording, before, real_in(recording, "seconds") - real_in(before, "seconds"));
-        add_rates(recording, before, "processes", "pid");
-        add_rates(recording, before, "files", "path");
+        add_rate(recording, before, interval_of(recording, before));
+        add_process_rates(recording, before);
+        add_file_rates(recording, before);
         json_array_append(*recordings, recording);
     }
     if (id && !json_array_size(*recordings))
@@ -127,12 +198,9 @@ static void print_rates(FILE *out, const json_t *item)
            ns = real_in(rate, "io_ns") + real_in(rate, "async_ns");
     char cached[FIGURE_SIZE];
 
-    if (!rate)
-        fprintf(out, RATES_FORMAT, "?", "?", "?", "?", "?");
-    else
-        fprintf(out, RATES_FORMAT, BYTES(real_in(rate, "bytes_read")),
-                BYTES(real_in(rate, "bytes_written")), COUNT(lround(calls)),
-                calls > 0 ? TIME(ns / calls / 1e9) : "-", format_cached(cached, rate));
+    fprintf(out, RATES_FORMAT, BYTES(real_in(rate, "bytes_read")),
+            BYTES(real_in(rate, "bytes_written")), COUNT(lround(calls)),
+            calls > 0 ? TIME(ns / calls / 1e9) : "-", format_cached(cached, rate));
 }
 
 static json_t *total_rate(const json_t *recordings)
@@ -150,16 +218,18 @@ static json_t *total_rate(const json_t *recordings)
     return total;
 }
 
-static void print_totals(FILE *out, const json_t *recordings, size_t processes, size_t stalls)
+static void print_totals(FILE *out, const json_t *recordings, size_t stalls)
 {
     json_auto_t *rate = total_rate(recordings);
     char cached[FIGURE_SIZE];
     const json_t *recording;
-    uint64_t lost = 0;
+    uint64_t lost = 0, processes = 0;
     size_t i;
 
-    json_array_foreach (recordings, i, recording)
+    json_array_foreach (recordings, i, recording) {
         lost += count_in(recording, "lost_events");
+        processes += json_array_size(json_object_get(recording, "processes"));
+    }
     fprintf(out, "recordings: %zu   processes: %s   stalled calls: %s   lost events: %s\n",
             json_array_size(recordings), COUNT(processes), COUNT(stalls), COUNT(lost));
     fprintf(out, "read: %s/s   from cache: %s   write: %s/s   operations: %s/s\n",
@@ -172,18 +242,26 @@ static void print_totals(FILE *out, const json_t *recordings, size_t processes, 
 
 static void print_processes(FILE *out, const json_t *processes, size_t rows, int width)
 {
-    int used = fprintf(out, "\n%3s %7s " RATES_FORMAT " %3s %5s  ", "ID", "PID", RATES_HEADINGS,
-                       "QD", "LOST");
+    bool is_wide = width >= WIDE_COLUMNS;
+    int used = fprintf(out, "\n%3s %7s " RATES_FORMAT "%s  %-8s ", "ID", "PID", RATES_HEADINGS,
+                       is_wide ? "  QD  LOST" : "", "USER");
 
     fputs("PROGRAM\n", out);
     for (size_t i = 0; i < rows && i < json_array_size(processes); i++) {
         const json_t *process = json_array_get(processes, i);
         AUTO_FREE char *name = fitted(text_in(process, "app"), width - used + 1);
+        AUTO_FREE char *user =
+            json_object_get(process, "uid") ? user_name(count_in(process, "uid")) : NULL;
 
-        fprintf(out, "%3lu %7lu ", count_in(process, "id"), count_in(process, "pid"));
+        if (json_object_get(process, "pid"))
+            fprintf(out, "%3lu %7lu ", count_in(process, "id"), count_in(process, "pid"));
+        else
+            fprintf(out, "%3lu %7s ", count_in(process, "id"), "-");
         print_rates(out, process);
-        fprintf(out, " %3lu %5s  %s\n", count_in(process, "queue_depth"),
-                COUNT(count_in(process, "lost_events")), name);
+        if (is_wide)
+            fprintf(out, " %3lu %5s", count_in(process, "queue_depth"),
+                    COUNT(count_in(process, "lost_events")));
+        fprintf(out, "  %-8s %s\n", user ?: "", name);
     }
 }
 
@@ -205,8 +283,8 @@ static void print_files(FILE *out, const json_t *files, size_t rows, int width)
 /* Stalls get up to a third of the rows, and processes half of the rest unless files need fewer. */
 static void print_frame(FILE *out, const json_t *recordings, struct screen_size size)
 {
-    json_auto_t *stalls = stalls_of(recordings), *processes = gather(recordings, "processes");
-    json_auto_t *files = gather(recordings, "files");
+    json_auto_t *stalls = stalls_of(recordings), *processes = gather(recordings, "process_rows");
+    json_auto_t *files = gather(recordings, "file_rows");
     size_t headings = json_array_size(stalls) ? 9 : 7;
     size_t rows = MAX((size_t)size.rows, headings + 3) - headings;
     size_t stall_rows = MIN(json_array_size(stalls), rows / 3);
@@ -215,7 +293,7 @@ static void print_frame(FILE *out, const json_t *recordings, struct screen_size 
     size_t process_rows =
         MIN(json_array_size(processes), rows - MIN(json_array_size(files), rows / 2));
 
-    print_totals(out, recordings, json_array_size(processes), json_array_size(stalls));
+    print_totals(out, recordings, json_array_size(stalls));
     if (stall_rows) {
         fputc('\n', out);
         print_stalls(out, stalls, stall_rows, size.columns);

@@ -5,9 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
-#include <linux/nsfs.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -114,15 +112,9 @@ bool caller_may_see(const struct caller *caller, uid_t owner, bool owner_is_priv
 
 static bool is_in_callers_namespace(const struct caller *caller, int proc, int depth)
 {
-    AUTO_CLOSE int space = openat(proc, "ns/pid", O_RDONLY | O_CLOEXEC);
+    ino_t space = proc_pid_namespace(proc, depth - caller->status.depth);
 
-    for (; depth > caller->status.depth && space >= 0; depth--) {
-        int parent = ioctl(space, NS_GET_PARENT);
-
-        close(space);
-        space = parent;
-    }
-    return space >= 0 && namespace_at(space, "") == namespace_at(caller->proc, "ns/pid");
+    return space && space == proc_pid_namespace(caller->proc, 0);
 }
 
 static int open_by_inner_pid(const struct caller *caller, pid_t inner)

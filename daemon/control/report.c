@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "blocked.h"
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/layers/async.h"
@@ -7,6 +8,7 @@
 #include "survey.h"
 
 #include <sys/param.h>
+#include <sys/stat.h>
 
 static double seconds_since(uint64_t ns)
 {
@@ -42,7 +44,8 @@ static json_t *describe(struct session *session, bool live)
     return json;
 }
 
-char *report_summary(struct session *session, const char *reason, unsigned still_running)
+char *report_summary(struct session *session, const char *reason, unsigned still_running,
+                     json_t *stalls)
 {
     json_t *json = describe(session, false);
 
@@ -50,6 +53,8 @@ char *report_summary(struct session *session, const char *reason, unsigned still
     set_count(json, "still_running", still_running);
     json_object_set_new(json, "users_shared_rings",
                         json_boolean(session->privileged && session->has_mixed_users));
+    json_object_update(json, stalls);
+    json_decref(stalls);
     return into_text(json);
 }
 
@@ -71,25 +76,28 @@ static void count_member(struct member *member, void *argument)
         return;
     json_t *json =
         json_pack("{sI ss}", "pid", (json_int_t)member->view.pid, "app", member_app(member));
+    AUTO_CLOSE int proc = proc_open(process->entry->daemon_pid);
+    struct stat owner;
 
+    if (proc >= 0 && !fstat(proc, &owner))
+        set_count(json, "uid", owner.st_uid);
     set_count(json, "lost_events", member->lost + unmarked);
     set_count(json, "queue_depth", async_queue_depth(process, 1 << member->place));
     activity_to_json(&member->activity, json);
     json_array_append_new(census->processes, json);
 }
 
-static json_t *describe_pending(struct session *session)
+json_t *report_stalls(const struct session *session, const struct pending_call *calls)
 {
-    CLEANUP(pending_free) struct pending_call *calls = survey_pending(session);
     json_t *list = json_array();
 
-    for (struct pending_call *call = calls; call; call = call->next)
+    for (const struct pending_call *call = calls; call; call = call->next)
         json_array_append_new(list, json_pack("{sI sI ss so sf sb}", "pid", (json_int_t)call->pid,
                                               "tid", (json_int_t)call->tid, "call", call->row->name,
                                               "file", json_name(pending_data_path(call)),
                                               "age_seconds", seconds_since(call->start_ns),
                                               "began_earlier", call->began_earlier));
-    return list;
+    return json_pack("{so so}", "in_flight", list, "waits", blocked_list(session));
 }
 
 static void add_to_count(json_t *object, const char *key, uint64_t more)
@@ -106,11 +114,13 @@ json_t *report_live(struct session *session, bool is_stopping)
 
     shares_visit_recording(recording->serial, count_member, &census);
     json_t *json = describe(session, true);
+    CLEANUP(pending_free) struct pending_call *calls = survey_pending(session);
+    json_auto_t *stalls = report_stalls(session, calls);
 
     add_to_count(json, "process_count", json_array_size(census.processes));
     add_to_count(json, "lost_events", census.unmarked_loss);
     json_object_set_new(json, "processes", census.processes);
-    json_object_set_new(json, "in_flight", describe_pending(session));
+    json_object_update(json, stalls);
     json_object_set_new(json, "stopping", json_boolean(is_stopping));
     return json;
 }

@@ -3,6 +3,7 @@
 #include "cgroup.h"
 #include "enrol.h"
 #include "history.h"
+#include "job_stacks.h"
 #include "jobs.h"
 #include "lib/base/values.h"
 #include "library.h"
@@ -282,10 +283,11 @@ static const struct {
     int (*handle)(struct request *request);
     bool on_beacons;
 } handlers[] = {
-    {"start", handle_start, false}, {"stop", handle_stop, false},
-    {"wait", handle_wait, false},   {"status", handle_status, false},
-    {"find", handle_find, true},    {"hello", library_hello, true},
-    {"init", library_init, true},   {"finalize", library_finalize, true},
+    {"start", handle_start, false},       {"stop", handle_stop, false},
+    {"wait", handle_wait, false},         {"status", handle_status, false},
+    {"find", handle_find, true},          {"hello", library_hello, true},
+    {"init", library_init, true},         {"finalize", library_finalize, true},
+    {"stacks", job_stacks_answer, false},
 };
 
 int request_handle(struct request *request)

@@ -261,11 +261,13 @@ static char *finish(struct session *session)
 {
     struct recording *recording = session->recording;
     unsigned running = stop_hooks_for(session);
+    json_t *stalls = NULL;
 
     if (running) {
         shares_catch_up(recording->serial);
         CLEANUP(pending_free) struct pending_call *calls = survey_pending(session);
 
+        stalls = report_stalls(session, calls);
         if (calls)
             shares_visit_recording(recording->serial, pending_write, calls);
         CLEANUP(sleepers_free) struct sleeper *sleepers = survey_sleepers(session);
@@ -282,7 +284,7 @@ static char *finish(struct session *session)
     release_capture(session);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
-    return report_summary(session, session->stop_reason, running);
+    return report_summary(session, session->stop_reason, running, stalls);
 }
 
 static void publish_summary(struct session *session, char *summary)

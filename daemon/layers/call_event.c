@@ -2,9 +2,11 @@
 
 #include "daemon/capture/trailer.h"
 #include "daemon/recording/deliver.h"
+#include "lib/base/path.h"
 #include "stacks.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #define ERRNO_MAX 4095
 #define IORING_FSYNC_DATASYNC 1
@@ -102,6 +104,15 @@ static bool describe_argument(const struct call_facts *call, int index, int side
     }
 }
 
+/* As PyTorch's workers, MPI and semaphores do. No data is read that way. */
+static bool is_shared_memory(const struct call_facts *call)
+{
+    const struct file *file = call->targets[0].file;
+
+    return file && call->args && (call->args[2] & PROT_WRITE) && (call->args[3] & MAP_SHARED) &&
+           path_is_within(file->names[0].kernel_path ?: file->names[0].path, "/dev/shm");
+}
+
 static unsigned traits_of(const struct call_facts *call, int side, bool has_failed)
 {
     const struct syscall_row *row = call->row;
@@ -112,7 +123,7 @@ static unsigned traits_of(const struct call_facts *call, int side, bool has_fail
         traits |= row->kind == CALL_WRITE || side ? EVENT_WRITES : EVENT_READS;
     else if (row->kind == CALL_EXEC)
         traits |= EVENT_RUNS_TARGET;
-    else if (row->kind == CALL_MMAP && !has_failed)
+    else if (row->kind == CALL_MMAP && !has_failed && !is_shared_memory(call))
         traits |= EVENT_MAPS;
     else if (row->has_two_files) /* a sum has no place for a new name */
         traits = EVENT_RENAMES;

@@ -27,16 +27,21 @@ void live_stacks_close(struct live_stacks *live)
 
 static void read_thread(struct live_stacks *live, struct image *image, struct live_thread *thread)
 {
-    const struct stack_request request = {
+    size_t size = sizeof(struct stack_request) + thread->copy_size;
+    AUTO_FREE struct stack_request *request = must(malloc(size));
+
+    *request = (struct stack_request){
         .image = image->id,
         .thread_pointer = thread->thread_pointer,
         .futex = thread->futex,
+        .stack_start = thread->copy_start,
         .mappings = image->known,
         .has_registers = thread->has_registers,
         .registers = thread->registers,
     };
-    struct unwound unwound =
-        unwinder_unwind(&live->unwinder, image, PARCEL_THREAD, &request, sizeof(request));
+    if (thread->copy)
+        memcpy(request + 1, thread->copy, thread->copy_size);
+    struct unwound unwound = unwinder_unwind(&live->unwinder, image, PARCEL_THREAD, request, size);
 
     thread->stack = unwound.text;
     thread->is_cut = unwound.answer.is_cut;

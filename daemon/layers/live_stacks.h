@@ -14,6 +14,10 @@ struct live_thread {
     struct user_registers registers;
     uint64_t thread_pointer;
     uint64_t futex; /* its first argument, if it is in that call */
+    /* Its stack as it was with those registers, or NULL. With this, it may have run since. */
+    const char *copy;
+    uint64_t copy_start;
+    size_t copy_size;
     /* What is found. */
     char *stack; /* the caller's to free, and any bytes; NULL if there is none to be had */
     bool is_cut;

@@ -4,6 +4,7 @@
 
 #define FILES_KEPT 8192 /* at twice this, the quieter half is forgotten */
 #define FILES_LISTED 100
+#define FOLDER_DEPTH_MAX 16
 #define TRACES_LISTED 1000
 #define PROBLEMS_LISTED 5
 #define RECENT_NS (3 * NS_PER_SECOND)
@@ -11,7 +12,7 @@
 struct file_activity {
     uint64_t hash;
     struct activity activity;
-    uint64_t last_ns;
+    uint64_t first_ns, last_ns;
     UT_hash_handle hh;
     char path[];
 };
@@ -96,6 +97,7 @@ void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
             forget_quiet_files(ledger);
         file = must(calloc(1, sizeof(*file) + strlen(path) + 1));
         file->hash = hash;
+        file->first_ns = now_ns();
         strcpy(file->path, path);
         TABLE_ADD(ledger->files, hash, file);
         INCREASE(ledger->files_size, sizeof(*file) + strlen(path));
@@ -154,10 +156,71 @@ void ledger_warn(struct ledger *ledger, struct dft_message *reply)
                                                             : "");
 }
 
+static uint64_t weight_of(const struct file_activity *file)
+{
+    return file->activity.bytes_read + file->activity.bytes_written + file->activity.events;
+}
+
+/* The deepest folder with three quarters of these files' bytes, or NULL. */
+static char *main_folder(struct file_activity **files, size_t count)
+{
+    const char *path = "";
+    size_t known = 0;
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += weight_of(files[i]);
+    for (int depth = 0; depth < FOLDER_DEPTH_MAX; depth++) {
+        const char *leader = NULL;
+        uint64_t lead = 0, share = 0;
+        size_t length = 0;
+
+        /* A majority vote on the next component, and then a count. */
+        for (size_t i = 0; i < count; i++) {
+            const char *own = files[i]->path;
+            const char *end = strncmp(own, path, known) ? NULL : strchr(own + known + !known, '/');
+            uint64_t weight = weight_of(files[i]);
+
+            if (!end)
+                continue;
+            if (leader && !strncmp(own, leader, length)) {
+                lead += weight;
+            } else if (lead >= weight) {
+                lead -= weight;
+            } else {
+                leader = own;
+                length = end + 1 - own;
+                lead = weight - lead;
+            }
+        }
+        for (size_t i = 0; leader && i < count; i++)
+            share += strncmp(files[i]->path, leader, length) ? 0 : weight_of(files[i]);
+        if (!leader || share < total - total / 4)
+            break;
+        path = leader;
+        known = length;
+    }
+    return known ? must(strndup(path, known - 1)) : NULL;
+}
+
+static void add_folder_of_unlisted(struct file_activity **unlisted, uint64_t since_ns,
+                                   json_t *object)
+{
+    size_t count = 0;
+
+    while (unlisted[count] && unlisted[count]->last_ns > since_ns)
+        count++;
+    AUTO_FREE char *folder = main_folder(unlisted, count);
+
+    if (folder)
+        json_object_set_new(object, "other_files_folder", json_name(folder));
+}
+
 void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
 {
     LOCKED(&ledger->mutex);
-    AUTO_FREE struct file_activity **ranked = ranked_files(ledger, live ? now_ns() - RECENT_NS : 0);
+    uint64_t time_ns = now_ns();
+    AUTO_FREE struct file_activity **ranked = ranked_files(ledger, live ? time_ns - RECENT_NS : 0);
     struct activity total = ledger->total;
     uint64_t unwritten = LOAD(ledger->unwritten);
     json_t *files = json_array();
@@ -166,8 +229,13 @@ void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
         json_t *file = json_pack("{so}", "path", json_name(ranked[i]->path));
 
         activity_to_json(&ranked[i]->activity, file);
+        if (live)
+            json_object_set_new(file, "age_seconds",
+                                json_real((double)(time_ns - ranked[i]->first_ns) / NS_PER_SECOND));
         json_array_append_new(files, file);
     }
+    if (live)
+        add_folder_of_unlisted(ranked + json_array_size(files), time_ns - RECENT_NS, object);
     total.events -= unwritten;
     activity_to_json(&total, object);
     set_count(object, "lost_events", LOAD(ledger->lost) + unwritten);

@@ -163,7 +163,7 @@ static int unwind(struct image *image, const struct parcel *parcel)
         python_read_snapshot(image->python, part, request->python_size, &image->memory, &frames);
     if (request->has_registers)
         native_walk(&image->modules, request->mappings, registers_from(&request->registers),
-                    is_live ? &image->memory : &copy.memory, &native);
+                    is_live && !copy.size ? &image->memory : &copy.memory, &native);
     const char *text = merge_stacks(&native, image->python, &frames, &is_cut);
     struct stack_answer reply = {frames.holder_thread_pointer, frames.holder_tid, is_cut,
                                  frames.waits_for_gil,         frames.is_misfit,  0};

@@ -23,7 +23,7 @@ enum parcel_kind {
     PARCEL_LEARN,    /* an image's id, then an interpreter record's bytes; no answer */
     PARCEL_FORGET,   /* an image's id; no answer */
     PARCEL_SNAPSHOT, /* a struct stack_request, the Python part, then the stack */
-    PARCEL_THREAD,   /* a struct stack_request */
+    PARCEL_THREAD,   /* a struct stack_request; perhaps the stack */
     PARCEL_FILE,     /* a struct file_answer; perhaps the process's root, and then the file */
     /* From the unwinder. */
     PARCEL_INTERPRETER, /* a struct interpreter_answer */

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/nsfs.h>
 #include <mntent.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 int proc_open(pid_t pid)
 {
@@ -93,6 +96,10 @@ int proc_read_status(int proc, struct proc_status *status)
 
         if (starts_with(line, "Umask:"))
             status->umask = strtol(value, NULL, 8);
+        else if (starts_with(line, "State:"))
+            status->is_dead = starts_with(value, "\tZ");
+        else if (starts_with(line, "Threads:"))
+            status->is_dead &= strtol(value, NULL, 10) == 1;
         else if (starts_with(line, "Tgid:"))
             status->tgid = strtol(value, NULL, 10);
         else if (starts_with(line, "PPid:"))
@@ -114,6 +121,20 @@ pid_t proc_next_id(DIR *folder)
         if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
             return strtol(entry->d_name, NULL, 10);
     return 0;
+}
+
+ino_t proc_pid_namespace(int proc, int levels_up)
+{
+    AUTO_CLOSE int space = openat(proc, "ns/pid", O_RDONLY | O_CLOEXEC);
+    struct stat status;
+
+    for (; levels_up > 0 && space >= 0; levels_up--) {
+        int parent = ioctl(space, NS_GET_PARENT);
+
+        close(space);
+        space = parent;
+    }
+    return space < 0 || fstat(space, &status) ? 0 : status.st_ino;
 }
 
 int proc_open_thread(int proc, pid_t tid)

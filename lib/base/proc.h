@@ -11,6 +11,7 @@ struct proc_status {
     pid_t tgid;
     pid_t ppid;
     uid_t euid;
+    bool is_dead; /* all of its threads have ended, and it waits to be reaped */
     mode_t umask;
     uint64_t capabilities;     /* effective */
     int depth;                 /* of its pid namespace below ours */
@@ -23,6 +24,9 @@ ssize_t proc_read(int proc, const char *name, char *text, size_t capacity); /* a
 ssize_t proc_read_link(int proc, const char *name, char *text, size_t capacity);
 int proc_read_status(int proc, struct proc_status *status);
 FILE *proc_fopen(int proc, const char *name);
+
+/* Identifies its pid namespace, or the one so many levels above that. 0 if there is none. */
+ino_t proc_pid_namespace(int proc, int levels_up);
 
 int proc_open_thread(int proc, pid_t tid);
 /* Calls `visit` with each thread's open /proc/PID/task/TID. */

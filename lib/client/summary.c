@@ -1,43 +1,11 @@
 #include "summary.h"
 
 #include "lib/base/text.h"
+#include "stalls.h"
 
 #define FILES_SHOWN 5
 #define TRACES_SHOWN 3
-
-const char *format_bytes(char text[FIGURE_SIZE], double bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    size_t unit = 0;
-
-    for (; bytes >= 1024 && unit + 1 < ARRAY_SIZE(units); unit++)
-        bytes /= 1024;
-    snprintf(text, FIGURE_SIZE, "%.*f %s", unit > 0, bytes, units[unit]);
-    return text;
-}
-
-const char *format_count(char text[FIGURE_SIZE], uint64_t count)
-{
-    char digits[24], *out = text;
-
-    for (int i = 0, length = sprintf(digits, "%lu", count); i < length; i++) {
-        if (i && (length - i) % 3 == 0)
-            *out++ = ',';
-        *out++ = digits[i];
-    }
-    *out = '\0';
-    return text;
-}
-
-uint64_t count_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-const char *text_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
+#define STALLS_SHOWN 5
 
 void print_warnings(const struct dft_message *reply)
 {
@@ -76,9 +44,15 @@ static void print_busiest(const json_t *files)
 
 static void print_totals(const json_t *summary)
 {
+    uint64_t processes = count_in(summary, "process_count");
+    uint64_t traces = count_in(summary, "trace_count");
+
     say("recording %lu ended after %.2f s", count_in(summary, "id"),
         json_number_value(json_object_get(summary, "seconds")));
-    fprintf(stderr, "  processes    %s\n", COUNT(count_in(summary, "process_count")));
+    fprintf(stderr, "  processes    %s", COUNT(processes));
+    if (traces && traces < processes)
+        fprintf(stderr, " (%s with a trace)", COUNT(traces));
+    fputc('\n', stderr);
     fprintf(stderr, "  events       %s recorded, %s lost\n", COUNT(count_in(summary, "events")),
             COUNT(count_in(summary, "lost_events")));
     fprintf(stderr, "  bytes        %s read, %s written\n", BYTES(count_in(summary, "bytes_read")),
@@ -113,7 +87,39 @@ static const char *explain_loss(const json_t *summary)
     return "events lost (the traces mark where; a larger ring or narrower data dirs help)";
 }
 
-static void print_caveats(const json_t *summary, bool after_command)
+static void print_stall(const json_t *stall)
+{
+    AUTO_FREE char *object = object_in_words(stall);
+    uint64_t pid = count_in(stall, "pid"), tid = count_in(stall, "tid");
+    AUTO_FREE char *who = pid == tid || !tid ? format_string("%lu", pid)
+                                             : format_string("thread %lu of %lu", tid, pid);
+
+    if (json_object_get(stall, "stopped"))
+        say("warning: %s is stopped, by a signal or a debugger", who);
+    else
+        say("warning: %s is still blocked in %s%s%s", who, call_in_words(stall),
+            *object ? " on " : "", object);
+}
+
+static void print_unfinished(const json_t *summary)
+{
+    json_auto_t *stalls = stalls_in(summary);
+    const json_t *stall;
+    size_t i;
+
+    json_array_foreach (stalls, i, stall)
+        if (i < STALLS_SHOWN)
+            print_stall(stall);
+    if (json_array_size(stalls) > STALLS_SHOWN)
+        say("warning: and so are %s more threads; see `dftracer-ctl stacks`",
+            COUNT(json_array_size(stalls) - STALLS_SHOWN));
+    if (count_in(summary, "unfinished_calls") >
+        json_array_size(json_object_get(summary, "in_flight")))
+        warn_of_count(summary, "unfinished_calls",
+                      "calls whose end was never seen, so that their bytes are in no total");
+}
+
+void print_caveats(const json_t *summary, bool after_command)
 {
     const char *reason = text_in(summary, "reason");
     const json_t *item;
@@ -135,8 +141,7 @@ static void print_caveats(const json_t *summary, bool after_command)
     if (*text_in(summary, "uncovered"))
         say("warning: this kernel lacks the hooks for %s, which is not recorded",
             text_in(summary, "uncovered"));
-    warn_of_count(summary, "unfinished_calls",
-                  "calls whose end was never seen, so that their bytes are in no total");
+    print_unfinished(summary);
     warn_of_count(summary, "unsupported_calls",
                   "32-bit syscalls are unsupported, and were not recorded");
     warn_of_count(summary, "processes_left_out",

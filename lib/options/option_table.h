@@ -56,15 +56,19 @@ OPTION(AGGREGATION_FILE, PATH, .variable = "DFTRACER_AGGREGATION_FILE", .yaml = 
 OPTION(INTERVAL_MS, WORD, .variable = "DFTRACER_TRACE_INTERVAL_MS", .yaml = "features.interval",
        .fallback = "1000")
 
-OPTION(PID, PID, .flag = "--pid", .value = "PID", .commands = FOR_START | FOR_STOP,
+OPTION(PID, PID, .flag = "--pid", .value = "PID", .commands = FOR_START | FOR_STOP | FOR_STACKS | FOR_WHY,
        .help = "that process and its descendants")
 OPTION(CGROUP, CGROUP, .flag = "--cgroup", .value = "PATH", .commands = FOR_START,
        .help = "the processes in that cgroup, now and later")
-OPTION(JOB, WORD, .flag = "--job", .value = "ID", .commands = FOR_START | FOR_STOP,
-       .help = "that Slurm job, on this node")
+OPTION(JOB, WORD, .flag = "--job", .value = "ID", .commands = FOR_START | FOR_STOP | FOR_STACKS | FOR_WHY,
+       .help = "that Slurm job\nstart and stop: on this node; stacks and why: on all of its nodes")
+OPTION(HERE, SWITCH, .flag = "--here", .commands = FOR_STACKS | FOR_WHY,
+       .help = "with --job, only this node")
+OPTION(TIMEOUT, TIME, .flag = "--timeout", .value = "TIME", .commands = FOR_STACKS,
+       .help = "read stacks for at most TIME; 800ms by default")
 OPTION(ALL, SWITCH, .flag = "--all", .commands = FOR_STOP,
        .help = "all of your recordings")
-OPTION(JSON, SWITCH, .flag = "--json", .commands = FOR_STATUS,
+OPTION(JSON, SWITCH, .flag = "--json", .commands = FOR_STATUS | FOR_STACKS | FOR_WHY,
        .help = "print JSON, for scripts")
 OPTION(SOCKET, PATH, .flag = "--socket", .value = "PATH", .commands = FOR_SERVE, .field = "socket",
        .help = "listen on PATH")

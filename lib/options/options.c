@@ -18,8 +18,8 @@ static int code_of(const struct option_row *row)
 
 static void describe(int command, struct syntax *syntax)
 {
-    /* What follows run's first operand is the command's own. */
-    char *letters = stpcpy(syntax->letters, command == FOR_RUN ? "+:" : ":");
+    /* What follows the first operand of run or why is the command's own. */
+    char *letters = stpcpy(syntax->letters, command & (FOR_RUN | FOR_WHY) ? "+:" : ":");
     struct option *flag = syntax->flags;
 
     FOR_EACH_OPTION (row) {
@@ -85,6 +85,7 @@ int options_parse(int argc, char **argv, int command, struct options *options,
 
         result = row ? take(row, options, failure) : refuse(code, argv, failure);
     }
+    options->flags = argv + 1;
     options->operands = argv + optind;
     return result;
 }

@@ -8,6 +8,7 @@ struct options {
     struct dft_message request;
     const char *given[OPTION_COUNT]; /* the last value, "1" or "0" for a switch, or NULL */
     int times_given[OPTION_COUNT];
+    char **flags;    /* as typed, with the operands after them */
     char **operands; /* NULL-terminated */
 };
 

@@ -37,7 +37,9 @@ enum {
     FOR_ATTACH = 1 << 7,
     FOR_SERVE = 1 << 8,
     FOR_CHECK = 1 << 9,
-    FOR_RECORDING = FOR_RUN | FOR_START | FOR_SLURM_STEP | FOR_ATTACH,
+    FOR_STACKS = 1 << 10,
+    FOR_WHY = 1 << 11,
+    FOR_RECORDING = FOR_RUN | FOR_START | FOR_WHY | FOR_SLURM_STEP | FOR_ATTACH,
     FOR_ALL = -1,
 };
 

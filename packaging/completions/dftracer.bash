@@ -32,7 +32,7 @@ _dftracer_offer_list() {
     current=$last _dftracer_offer -P "$before" -W "$1"
 }
 
-# Completes the command that `run` is given, if the cursor has reached it.
+# Completes the command that `run` or `why` is given, if the cursor has reached it.
 _dftracer_complete_command() {
     local i
 
@@ -65,7 +65,7 @@ _dftracer() {
         takes[$flag]=$offer
         [[ $flag != --* || $flag == --help ]] || flags+=" $flag"
     done < <("$program" --completions "$command" 2>/dev/null)
-    [[ $command == run ]] && _dftracer_complete_command && return
+    [[ $command == run || $command == why ]] && _dftracer_complete_command && return
 
     # Bash makes three words of --option=value.
     [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}

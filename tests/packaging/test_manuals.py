@@ -91,9 +91,10 @@ def test_completion_offers_paths_and_commands(tmp_path):
         (("start", "--data-dir", "=", "da"), {"data set"}),
         (("run", "-o", "da"), {"data set", "data.txt"}),
         (("run", "--duration", ""), set()),
-        (("run", "--layers", "faults,st"), {"faults,stdio"}),
+        (("run", "--layers", "faults,st"), {"faults,stacks", "faults,stdio"}),
         (("run", "-o", "out", "--", "sha256s"), {"sha256sum"}),
         (("run", "--output", "=", "out", "sha256s"), {"sha256sum"}),
+        (("why", "--json", "--", "sha256s"), {"sha256sum"}),
         (("start", "--cgroup", "/sys/fs/cgr"), {"/sys/fs/cgroup"}),
     ):
         assert complete("dftracer-ctl", *words, folder=tmp_path) == expected, words

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
+import sys
 
 import pytest
 from support.protocol import frame, receive
 from support.tracer import CTL, DAEMON, wait_until
 from support.users import ALICE
 
+UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 NASTY = "a\x1b]0;owned\x07\x9b2J\u202eé\udcff"
 NASTY_SHOWN = "a\\x1b]0;owned\\x07\\xc2\\x9b2J\\xe2\\x80\\xaeé\\xff"
 
@@ -58,10 +61,50 @@ def test_top_shows_rates_for_the_last_interval_alone(alice):
     assert rows[f"{alice.data}/earlier"][1:-1] == ["0", "B", "0", "B", "0", "-", "-"]
     _, read, _, written, unit, operations, *_ = rows[f"{alice.data}/now"]
     assert read == "0" and 0 < int(operations) <= 510
-    bytes_written = float(written) * {"B": 1, "KiB": 1024}[unit]
+    bytes_written = float(written) * UNITS[unit]
     assert bytes_written == pytest.approx(int(operations) * 100, abs=110)
     assert rows["puppet"][:2] == [recording, str(busy.pid)] and f" {other.pid} " not in text
     assert text.index("data/now") < text.index("data/earlier")
+
+
+def rows_of(text, heading):
+    """(bytes written a second, the rest of the row) of the table whose last column is that."""
+    (table,) = (part for part in text.split("\n\n") if part.splitlines()[0].endswith(heading))
+    matches = (re.search(r"B +([\d.]+) (\w*B) (.*)", row) for row in table.splitlines()[1:])
+    return [(float(found[1]) * UNITS[found[2]], found[3]) for found in matches]
+
+
+def test_tops_rows_add_up_for_small_files_and_short_lived_processes(alice, root):
+    script = """mkdir -p data/set/a data/set/b; read go
+        while :; do n=$((n + 1)); (for i in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20; do
+        printf %1000s >data/set/a/$n-$i; printf %1000s >data/set/b/$n-$i; done); sleep 0.02; done"""
+    job = alice.spawn("sh", "-c", script)
+    recording = root.start(job.pid, ("-o", "out/t", "-d", alice.data))
+    print(file=job.stdin)
+    wait_until(lambda: root.recordings()[0]["bytes_written"] > 300_000)
+    text = wait_until(lambda: (shown := root.ctl("top").stdout).count("other files") and shown)
+    root.ctl("stop", recording)
+    number, unit = re.search(r"write: ([\d.]+) (\w+)/s", text).groups()
+    files, processes = rows_of(text, "FILE"), rows_of(text, "PROGRAM")
+    for rows in (files, processes):
+        assert sum(size for size, _ in rows) == pytest.approx(float(number) * UNITS[unit], rel=0.03)
+    assert any(rest.endswith(f"(other files, most in {alice.data}/set)") for _, rest in files)
+    assert processes[0][1].endswith(" ended)")
+    assert any(rest.split()[-2:] == [str(ALICE), "sh"] for _, rest in processes)
+
+
+def test_the_summary_counts_no_shared_memory_and_says_who_left_a_trace(root):
+    program = """if True:
+        import mmap, os, sys, tempfile
+        with tempfile.TemporaryFile(dir=sys.argv[1]) as file:
+            file.truncate(4096)
+            mmap.mmap(file.fileno(), 4096)
+        os.waitpid(os.fork() or os._exit(0), 0)
+    """
+    for folder, is_data in (("/dev/shm", False), (root.data, True)):
+        result = root.run(sys.executable, "-ISc", program, folder, flags=("-o", "t", "-d", folder))
+        assert ("  mappings " in result.stderr) == is_data
+        assert "processes    2 (1 with a trace)\n" in result.stderr
 
 
 def test_top_works_out_cache_latency_queue_depth_and_time_by_layer(root):

@@ -1,0 +1,7 @@
+/* Starting a recording of what is already running. */
+#pragma once
+
+#include "lib/options/options.h"
+
+/* Of the --pid, --cgroup or --job. Returns the connection. */
+int start_recording(struct options *options, struct dft_message *reply, struct failure *failure);
