@@ -27,6 +27,7 @@ static void add_sleeper(int task, pid_t tid, void *argument)
                                 .site = look.site};
     sleeper->live.has_registers = look.has_user_stack;
     sleeper->live.thread_pointer = look.thread_pointer;
+    sleeper->live.futex = look.site.nr == SYS_futex ? look.args[1] : 0;
     memcpy(&sleeper->live.registers, look.registers, sizeof(sleeper->live.registers));
     memcpy(sleeper->path, look.path, size);
     TABLE_ADD(search->sleepers, daemon_tid, sleeper);

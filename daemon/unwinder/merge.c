@@ -1,8 +1,7 @@
 #include "merge.h"
 
+#include "demangle.h"
 #include "frame_text.h"
-
-#define COLLECTOR_FRAME "garbage collection (python)"
 
 /* Filled from its end, since frames come from the innermost out. */
 struct text {
@@ -62,74 +61,106 @@ static size_t end_of_group(const struct python_stack *frames, size_t from)
     return from;
 }
 
-static enum python_role role_of(const struct python *python, const struct native_frame *frame)
+/* The interpreter's own source lines would only make many stacks of one. */
+static void add_interpreter(struct text *text, const struct native_frame *frame)
 {
-    return frame->module ? python_role_of(python, frame->module, frame->address,
-                                          frame->point ? frame->point->symbol : NULL)
-                         : PYTHON_UNRELATED;
+    AUTO_FREE char *name = demangle(frame->point && frame->point->symbol ? frame->point->symbol : NO_SYMBOL);
+    char line[FRAME_TEXT_MAX], *out = stpcpy(put_frame_part(line, name), " (");
+
+    prepend(text, line, stpcpy(put_frame_part(out, module_name(frame->module)), ")") - line);
 }
 
-/* The native frame that the collector's mark goes outside of, or NULL. */
-static const struct native_frame *find_collector(const struct native_stack *native,
-                                                 const struct python *python)
+static void add_collector(struct text *text)
 {
-    for (size_t index = native->count; index--;)
-        if (role_of(python, &native->frames[index]) == PYTHON_COLLECTOR)
-            return &native->frames[index];
-    return NULL;
+    static const char frame[] = "garbage collection (python)";
+
+    prepend(text, frame, strlen(frame));
 }
 
-static bool is_shown(enum python_role role, size_t done, size_t count)
-{
-    if (role == PYTHON_LIBC)
-        return done < count;
-    return role == PYTHON_UNRELATED ||
-           (!done && role != PYTHON_DISPATCH && role != PYTHON_EVALUATOR);
-}
-
-/* Python frames, from the innermost, that are yet to be added. */
-struct pending {
+/* A merge goes through both stacks from the inside. */
+struct merge {
+    struct text *text;
+    const struct native_stack *native;
     const struct python_stack *frames;
-    size_t done;
-    bool lacks_collector; /* no symbol shows it */
+    size_t done; /* of the Python frames */
+    bool lacks_collector;
+    enum python_role roles[NATIVE_FRAMES_MAX];
 };
 
-static void add_pending(struct text *text, struct pending *pending, size_t end)
+static void add_python_up_to(struct merge *merge, size_t end)
 {
-    if (pending->lacks_collector)
-        prepend(text, COLLECTOR_FRAME, strlen(COLLECTOR_FRAME));
-    pending->lacks_collector = false;
-    add_python(text, pending->frames, pending->done, end);
-    pending->done = end;
+    if (merge->lacks_collector)
+        add_collector(merge->text);
+    merge->lacks_collector = false;
+    add_python(merge->text, merge->frames, merge->done, end);
+    merge->done = end;
+}
+
+/* Those that this native frame runs. */
+static void add_python_within(struct merge *merge, size_t index)
+{
+    for (size_t before = merge->done; merge->done < merge->frames->count;) {
+        size_t end = end_of_group(merge->frames, merge->done);
+        uint64_t marker = merge->frames->frames[end - 1].stack_address;
+
+        if (marker ? marker >= merge->native->frames[index].high
+                   : merge->roles[index] != PYTHON_EVALUATOR || merge->done > before)
+            break;
+        add_python_up_to(merge, end);
+    }
+}
+
+/* Of several of the interpreter's functions in a row, the outermost says what they are for. */
+static bool is_called_by_plumbing(const struct merge *merge, size_t index)
+{
+    while (++index < merge->native->count && merge->roles[index] == PYTHON_DISPATCH)
+        ;
+    return index < merge->native->count &&
+           (merge->roles[index] == PYTHON_PLUMBING || merge->roles[index] == PYTHON_COLLECTOR ||
+            merge->roles[index] == PYTHON_LANDMARK);
+}
+
+static void add_by_role(struct merge *merge, size_t index)
+{
+    const struct native_frame *frame = &merge->native->frames[index];
+    size_t count = merge->frames->count;
+    enum python_role role = merge->roles[index];
+
+    if (role == PYTHON_UNRELATED || (role == PYTHON_LIBC && (!count || merge->done < count)))
+        add_native(merge->text, frame);
+    else if (role == PYTHON_COLLECTOR)
+        add_collector(merge->text);
+    else if (!count || role == PYTHON_LANDMARK ||
+             (role == PYTHON_PLUMBING && !merge->done && !is_called_by_plumbing(merge, index)))
+        add_interpreter(merge->text, frame);
 }
 
 static void add_both(struct text *text, const struct native_stack *native,
                      const struct python *python, const struct python_stack *frames)
 {
-    const struct native_frame *collector = find_collector(native, python);
-    struct pending pending = {frames, 0, frames->is_collecting && !collector};
+    struct merge merge = {text, native, frames, 0, frames->is_collecting, {}};
+    bool has_collector = false;
 
-    for (const struct native_frame *frame = native->frames; frame < native->frames + native->count;
-         frame++) {
-        enum python_role role = role_of(python, frame);
+    for (size_t index = native->count; index--;) {
+        const struct native_frame *frame = &native->frames[index];
+        enum python_role role = frame->module
+                                    ? python_role_of(python, frame->module, frame->address,
+                                                     frame->point ? frame->point->symbol : NULL)
+                                    : PYTHON_UNRELATED;
 
-        for (size_t before = pending.done; pending.done < frames->count;) {
-            size_t end = end_of_group(frames, pending.done);
-            uint64_t marker = frames->frames[end - 1].stack_address;
-
-            if (marker ? marker >= frame->high : role != PYTHON_EVALUATOR || pending.done > before)
-                break;
-            add_pending(text, &pending, end);
-        }
-        /* Beyond the Python frames that are known, native ones would seem to have called those. */
-        if (pending.done == frames->count && frames->is_cut)
-            break;
-        if (is_shown(role, pending.done, frames->count))
-            add_native(text, frame);
-        if (frame == collector)
-            prepend(text, COLLECTOR_FRAME, strlen(COLLECTOR_FRAME));
+        merge.roles[index] = role == PYTHON_COLLECTOR && has_collector ? PYTHON_PLUMBING : role;
+        has_collector |= role == PYTHON_COLLECTOR;
     }
-    add_pending(text, &pending, frames->count);
+    merge.lacks_collector &= !has_collector;
+    for (size_t index = 0; index < native->count; index++) {
+        add_python_within(&merge, index);
+        /* Beyond the Python frames that are known, native ones would seem to have called those. */
+        if (merge.done && merge.done == frames->count && frames->is_cut)
+            break;
+        add_by_role(&merge, index);
+    }
+    if (frames->count)
+        add_python_up_to(&merge, frames->count);
 }
 
 const char *merge_stacks(const struct native_stack *native, const struct python *python,
@@ -139,7 +170,7 @@ const char *merge_stacks(const struct native_stack *native, const struct python 
 
     text.start = text.bytes + STACK_TEXT_MAX;
     text.is_full = false;
-    if (python && frames->count)
+    if (python)
         add_both(&text, native, python, frames);
     else
         for (size_t index = 0; index < native->count; index++)

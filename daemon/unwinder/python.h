@@ -65,6 +65,7 @@ enum python_role {
     PYTHON_UNRELATED,
     PYTHON_EVALUATOR,
     PYTHON_COLLECTOR,
+    PYTHON_LANDMARK, /* it is always shown */
     PYTHON_DISPATCH, /* it only passes a call on, or has no name, and is always left out */
     PYTHON_PLUMBING, /* it is left out where a Python frame lies further in */
     PYTHON_LIBC,     /* it is left out where no Python frame lies further out */

@@ -44,6 +44,8 @@ enum python_role python_role_of(const struct python *python, const struct module
     if (is_function(symbol, "gc_collect_main") || is_function(symbol, "_PyGC_Collect") ||
         (python->is_whole_module && is_function(symbol, "collect")))
         return PYTHON_COLLECTOR;
+    if (is_function(symbol, "take_gil"))
+        return PYTHON_LANDMARK;
     for (size_t index = 0; index < ARRAY_SIZE(dispatchers); index++)
         if (strstr(symbol, dispatchers[index]))
             return PYTHON_DISPATCH;

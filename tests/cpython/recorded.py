@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter
 
-FLAGS = ("-o", "out/t", "-d", "data", "--layers", "waits,stacks")
+from support.tracer import CTL, wait_until
+
+FLAGS = ("-o", "out/t.pfw", "-d", "data", "--layers", "waits,stacks")
 SLEEPS = ("clock_nanosleep", "select", "pselect6")
 
 
@@ -21,8 +23,8 @@ def functions(stack):
 class Recorded:
     """Each event with a stack has its args beside its fields, and the `stack` itself."""
 
-    def __init__(self, output, traces):
-        self.said = [json.loads(line) for line in output.splitlines()]
+    def __init__(self, said, traces):
+        self.said = said
         self.tracebacks = [tuple(line["frames"]) for line in self.said if "frames" in line]
         self.notes = [
             note["value"]
@@ -57,7 +59,23 @@ class Recorded:
         assert not self.notes
 
 
-def record(tracer, python, *scenes, flags=(), launcher=()):
+def follow(job, out, when_held=None):
+    """Lets the job go on whenever what it awaits has been recorded. Returns what it has said."""
+    said = []
+    for line in job.stdout:
+        said.append(json.loads(line))
+        if awaited := said[-1].get("awaited"):
+            wait_until(lambda: any(awaited.encode() in file.read_bytes() for file in out.glob("*")))  # noqa: B023
+            print(file=job.stdin)
+        elif said[-1].get("held"):
+            when_held()
+            print(file=job.stdin)
+    assert job.wait(60) == 0
+    return said
+
+
+def record(who, python, *scenes, flags=(), launcher=()):
+    """At first the daemon has yet to find the interpreter."""
     command = python.command("scenes.py", "settle", *scenes)
-    result = tracer.run(*launcher, *command, flags=(*FLAGS, *flags))
-    return Recorded(result.stdout, tracer.traces())
+    job = who.spawn(CTL, "run", *FLAGS, *flags, "--", *launcher, *command)
+    return Recorded(follow(job, who.out), who.traces())

@@ -7,6 +7,7 @@ CI_PYTHONS := 3.9 3.12 3.14
 SOAK_PYTHONS := 3.9 3.10 3.11 3.12 3.13 3.14 3.13t 3.14t 3.9-stripped 3.10-stripped 3.14-stripped \
 	3.9.0 3.10.0 3.11.0 3.12.0 3.13.0 3.14.0
 FOREIGN_PYTHONS := 3.8 3.15 pypy
+SYSTEM_PYTHON ?= /usr/bin/python3
 MICROMAMBA ?= micromamba
 
 conda_package = $(if $(filter pypy,$(1)),pypy3.9,$(if $(filter %t,$(1)),python-freethreading=$(1:t=),python=$(1)))
@@ -22,12 +23,12 @@ $(VENVS)/cpython-%/.ready:
 
 $(CPYTHONS)/system/python:
 	$(call say,LINK,$@)
-	$(Q)ln -sf $$($(PYTHON) -c 'import os, sys; print(os.path.realpath(sys.executable))') $@
+	$(Q)ln -sf $(SYSTEM_PYTHON) $@
 
 $(CPYTHONS)/embedded/python: tests/cpython/programs/embed.c
 	$(call say,CC,$@)
-	$(Q)$(CC) $(WARNINGS) $(CFLAGS) -isystem $(call python_variable,$(PYTHON),INCLUDEPY) $< \
-		-lpython$(call python_variable,$(PYTHON),LDVERSION) -o $@
+	$(Q)$(CC) $(WARNINGS) $(CFLAGS) -isystem $(call python_variable,$(SYSTEM_PYTHON),INCLUDEPY) $< \
+		-lpython$(call python_variable,$(SYSTEM_PYTHON),LDVERSION) -o $@
 
 $(CPYTHONS)/%-stripped/python: $(VENVS)/cpython-%/.ready
 	$(call say,STRIP,$@)
@@ -58,4 +59,4 @@ soak-cpython: all $(call python_folders,$(SOAK_PYTHONS)) $(FOREIGN_PYTHONS:%=$(C
 		$(VENVS)/core/.ready
 	$(Q)DFTRACER_PYTHONS='$(SOAK_PYTHONS)' $(call pytest,core,$@,tests/cpython -m 'each_python or soak')
 
-tidy/tests/cpython/programs/%: TIDY_FLAGS = -isystem $(call python_variable,$(PYTHON),INCLUDEPY)
+tidy/tests/cpython/programs/%: TIDY_FLAGS = -isystem $(call python_variable,$(SYSTEM_PYTHON),INCLUDEPY)

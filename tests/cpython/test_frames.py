@@ -1,7 +1,7 @@
 """Python frames in traces, against Python's own traceback."""
 
 from .interpreters import SYSTEM, each_python
-from .recorded import FLAGS, Recorded, functions, python_frames, record
+from .recorded import FLAGS, Recorded, follow, functions, python_frames, record
 
 
 @each_python
@@ -16,12 +16,12 @@ def test_each_variant_walks_frames(each_tracer):
 
 @each_python
 def test_attach(tracer, python):
-    job = tracer.spawn(*python.command("scenes.py", "wait_for_a_line", "settle", "calls", "forks"))
+    job = tracer.spawn(*python.command("scenes.py", "greet", "settle", "calls", "forks"))
     job.stdout.readline()
     recording = tracer.start(job.pid, FLAGS)
-    output = job.communicate("\n")[0]
+    said = follow(job, tracer.out)
     tracer.ctl("stop", recording, status=None)
-    Recorded(output, tracer.traces()).assert_pauses_match()
+    Recorded(said, tracer.traces()).assert_pauses_match()
 
 
 @each_python
@@ -70,7 +70,7 @@ def test_only_the_thread_that_collects_garbage_says_so(tracer, python):
     recorded = record(tracer, python, "garbage", flags=("--sample-rate", "200"))
     frame = "garbage collection (python)"
     collecting = [
-        frame in e["stack"] for e in recorded.samples if "collect" in functions(e["stack"])
+        frame in e["stack"] for e in recorded.samples if "collect_all" in functions(e["stack"])
     ]
     assert collecting and (sum(collecting) > 0.9 * len(collecting) or not python.has_gil)
     beside = [e["stack"] for e in recorded.samples if e["tid"] == recorded.tid_of("hog")]

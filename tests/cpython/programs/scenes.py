@@ -5,6 +5,7 @@ import ctypes
 import gc
 import json
 import os
+import select
 import sys
 import threading
 import time
@@ -176,7 +177,7 @@ def gil():
     pause(lambda seconds: lock.acquire(timeout=seconds))
 
 
-def collect():
+def collect_all():
     gc.collect()
 
 
@@ -191,7 +192,7 @@ def garbage():
     heap = [[] for _ in range(1000000)]
     end = time.monotonic() + 0.3
     while time.monotonic() < end:
-        collect()
+        collect_all()
     del heap
     stuck = Stuck()
     stuck.loop = stuck
@@ -205,15 +206,21 @@ def stay():
     pause(time.sleep, 1000)
 
 
+def hold():
+    tell(held=True)
+    os.read(0, 1)
+
+
+def greet():
+    tell()
+
+
 def settle():
-    """The daemon has yet to find the interpreter."""
-    time.sleep(0.01)
-    time.sleep(0.3)
-
-
-def wait_for_a_line():
-    tell(role="ready")
-    sys.stdin.readline()
+    """Until the test has seen its caller's frame in the trace."""
+    tell(awaited=frames()[-2])
+    while not select.select([0], [], [], 0.01)[0]:
+        pass
+    os.read(0, 1)
 
 
 for scene in sys.argv[2:]:
