@@ -29,6 +29,13 @@ static bool read_heap(const struct memory *memory, uint64_t address, void *buffe
            memcpy(buffer, heap + address, size);
 }
 
+/* The walker's header is here only for its constants. */
+WALK_INLINE bool read_job(struct python_walk *walk __attribute__((unused)), void *to, __u64 size,
+                          __u64 address)
+{
+    return read_heap(NULL, address, to, size);
+}
+
 static void put(size_t at, uint64_t word)
 {
     memcpy(heap + at, &word, sizeof(word));
