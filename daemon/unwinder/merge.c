@@ -64,7 +64,8 @@ static size_t end_of_group(const struct python_stack *frames, size_t from)
 /* The interpreter's own source lines would only make many stacks of one. */
 static void add_interpreter(struct text *text, const struct native_frame *frame)
 {
-    AUTO_FREE char *name = demangle(frame->point && frame->point->symbol ? frame->point->symbol : NO_SYMBOL);
+    AUTO_FREE char *name =
+        demangle(frame->point && frame->point->symbol ? frame->point->symbol : NO_SYMBOL);
     char line[FRAME_TEXT_MAX], *out = stpcpy(put_frame_part(line, name), " (");
 
     prepend(text, line, stpcpy(put_frame_part(out, module_name(frame->module)), ")") - line);

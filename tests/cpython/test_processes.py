@@ -31,7 +31,9 @@ def test_in_a_rootless_container(alice, folder):
         recorded.tracebacks
     )
     (hog,) = {e["tid"] for e in recorded.events if "hog" in functions(e["stack"])}
-    for_gil = [e for e in recorded.sleeps if e.get("lock") == "gil" and "gil" in functions(e["stack"])]
+    for_gil = [
+        e for e in recorded.sleeps if e.get("lock") == "gil" and "gil" in functions(e["stack"])
+    ]
     assert {event["gil_holder"] for event in for_gil} == {hog}
 
 

@@ -11,7 +11,7 @@ from . import seeds
 ALONE = ["unshare", "--pid", "--net", "--mount-proc", "--fork", "--kill-child"]
 REACHED = {
     "protocol": "handle_start handle_stop choose_from_yaml locate_data_dir",
-    "python": "python_read_thread python_read_snapshot codes_learn_record fetch_code python_line "
+    "python": "python_read_thread python_read_snapshot codes_learn_record codes_learn python_line "
     "python_fits python_apply_debug_offsets",
     "records": "read_transfer read_call read_file read_identity read_gap read_region read_fault "
     "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
