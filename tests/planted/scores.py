@@ -25,6 +25,7 @@ class Score:
     found: str | None  # the kind of the first cause
     share: float  # of all the causes of that kind
     seconds: float
+    contention: float = 0  # what `why` puts down to waiting for a CPU
 
     @property
     def named(self) -> bool:
@@ -76,7 +77,8 @@ def score(case: Case, mode: str, kept: Path) -> Score:
     answer = json.loads(result.stdout)
     found = answer["causes"][0]["kind"] if answer["causes"] else None
     share = sum(cause["share"] for cause in answer["causes"] if cause["kind"] == found)
-    return Score(case, mode, lost, answer["verdict"], found, share, seconds)
+    contention = answer["time"].get("cpu_contention", 0)
+    return Score(case, mode, lost, answer["verdict"], found, share, seconds, contention)
 
 
 def goals(scores: list[Score]) -> list[tuple[str, bool]]:
@@ -102,8 +104,8 @@ def goals(scores: list[Score]) -> list[tuple[str, bool]]:
 
 
 HEADER = """\
-| Job | Under | Planted | Lost | Found first | Share | Verdict | Answer | Miss |
-|---|---|---|--:|---|--:|---|--:|---|"""
+| Job | Under | Planted | Lost | Found first | Share | CPU | Verdict | Answer | Miss |
+|---|---|---|--:|---|--:|--:|---|--:|---|"""
 
 
 def row(score: Score) -> str:
@@ -114,6 +116,7 @@ def row(score: Score) -> str:
         f"{score.lost:.0%}",
         score.found or "none",
         f"{score.share:.0%}" if score.found else "",
+        f"{score.contention:.0%}",
         score.verdict,
         f"{score.seconds:.1f} s",
         ", ".join(f"**{fault}**" for fault in score.faults),
