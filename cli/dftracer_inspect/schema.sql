@@ -161,7 +161,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
     CASE WHEN interface = 'stdio'::layer THEN contains(args, '"bytes') END AS our_stdio,
     CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind OR common.filter_uncertain
         OR common.unfinished OR common.via IS NOT NULL AND contains(args, '"result_uncertain"')
-        OR name IN ('rename', 'flock', 'fcntl', 'exit')
+        OR name IN ('rename', 'flock', 'fcntl', 'lockf', 'exit')
         THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
       FROM (SELECT *, name_key_of(kind, coalesce(cat, ''), name) AS name_key FROM typed));
@@ -176,7 +176,7 @@ CREATE TABLE raw (
     file UBIGINT USING COMPRESSION rle, layer layer, "offset" BIGINT USING COMPRESSION bitpacking,
     ret BIGINT USING COMPRESSION bitpacking, summed BIGINT,
     stdio_bytes BIGINT, our_stdio BOOLEAN, storage_bytes BIGINT, inline_names JSON, args JSON,
-    stack_key UBIGINT,
+    stack_key UBIGINT, opened_as INTEGER,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
 
 CREATE TABLE inline_notes (segment INTEGER, tag VARCHAR, args JSON);

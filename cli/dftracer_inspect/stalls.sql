@@ -23,7 +23,9 @@ WITH windows AS (
 SELECT stall, process, thread, tid, file, start, finish,
     greatest(0, finish - greatest(start, since)) AS overlap, finish >= since AS during
 FROM records JOIN windows USING (process)
-WHERE kind = 'io' AND NOT aggregated AND finish >= earliest AND finish <= released;
+WHERE kind = 'io' AND NOT aggregated AND finish >= earliest AND finish <= released
+    -- Taking a batch out of shared memory is no work on it.
+    AND (thread <> waiter OR file IS NULL OR file NOT IN (SELECT file FROM files WHERE apart IS NOT NULL));
 
 -- A thread's `item` regions, or else its outermost ones.
 CREATE TABLE items AS
@@ -47,10 +49,11 @@ WITH work AS (
         CASE WHEN (c.start + c.finish) // 2 <= s.finish THEN {start: s.start, overlap: s.overlap} END AS sample
     FROM waited_calls c ASOF LEFT JOIN items s
         ON s.stall = c.stall AND s.thread = c.thread AND s.start <= (c.start + c.finish) // 2
-    WHERE file IS NOT NULL AND (during OR (c.start + c.finish) // 2 <= s.finish) GROUP BY ALL
+    WHERE file IN (SELECT file FROM files WHERE apart IS NULL)
+        AND (during OR (c.start + c.finish) // 2 <= s.finish) GROUP BY ALL
 ), blamed AS (
     -- The rest of a sample's time is shared among its files, so one that is slow to decode is named too.
-    SELECT stall, thread, file, sum(io) AS file_io FROM (
+    SELECT stall, thread, file, sum(io) AS file_io, sum(cost) AS file_cost FROM (
         SELECT *, io_overlap + coalesce((sample.overlap - sum(io_overlap) OVER same_sample)
             * (io + 1) / sum(io + 1) OVER same_sample, 0) AS cost
         FROM used WINDOW same_sample AS (PARTITION BY stall, thread, sample))
@@ -64,6 +67,6 @@ WITH work AS (
                      FROM parts GROUP BY process) USING (process)
     WHERE process <> trainer AND born <= released AND died >= since
 )
-SELECT busy.*, label, pid, path, file_io, coalesce(its_turn, false) AS its_turn
+SELECT busy.*, label, pid, path, file_io, file_cost, coalesce(its_turn, false) AS its_turn
 FROM busy JOIN processes USING (process) LEFT JOIN turns USING (stall, process)
 LEFT JOIN blamed USING (stall, thread) LEFT JOIN files USING (file);

@@ -55,7 +55,7 @@ WITH paths AS (
 )
 SELECT row_number() OVER (ORDER BY path)::INTEGER - 1 AS file, path, has_io,
     coalesce(mount, nearest.mount, nullif(regexp_extract(path, '^/[^/]*'), ''), '(unknown)') AS mount,
-    coalesce(fstype, nearest.fstype) AS fstype
+    coalesce(fstype, nearest.fstype) AS fstype, NULL::VARCHAR AS apart
 FROM paths LEFT JOIN above USING (path);
 
 CREATE TABLE mounts AS
@@ -137,9 +137,9 @@ FROM spellings WHERE kind <> 'metadata';
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
 -- A filter on `is_region`, `raw_kind` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
-CREATE VIEW records AS
+CREATE VIEW whole_records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
-    raw.kind AS raw_kind, stack_key, raw.file AS file_hash,
+    raw.kind AS raw_kind, place, coalesce(opened_as, file_ids.file) AS opened_as, stack_key, raw.file AS file_hash,
     coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon) THEN op END AS op,
@@ -154,8 +154,11 @@ FROM (SELECT *, rowid AS place, file_key_of(file, segment) AS file_key FROM raw)
 JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
 LEFT JOIN file_ids ON file_ids.key = file_key;
 
+-- window.sql narrows these three. `zero` stays the start of the trace.
+CREATE VIEW records AS FROM whole_records;
+CREATE TABLE cut AS SELECT 0::BIGINT AS since, 9223372036854775807 AS until;
 CREATE TABLE span AS
-SELECT coalesce(min(born * scale), min(first * scale), 0) AS origin,
+SELECT coalesce(min(born * scale), min(first * scale), 0) AS origin, origin AS zero,
     coalesce(max(died * scale), 0)::BIGINT AS latest
 FROM parts;
 
@@ -189,13 +192,21 @@ SELECT summed.* EXCLUDE (given), greatest(start, born, origin) AS since,
 FROM summed JOIN gaps USING (process) JOIN lives USING (process)
 JOIN (SELECT process, period FROM processes) USING (process), span;
 
+-- runs.py fills it.
+CREATE TABLE runs (run INTEGER, since BIGINT, until BIGINT);
+
 -- The public table: docs/inspect.md describes it.
 CREATE VIEW events AS
 SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
-    records.op::VARCHAR AS op, path AS file, mount, size, "offset", ret,
-    (start - origin) / 1e9 AS time, start // 1000 AS ts, duration / 1e3 AS dur, start AS ts_ns,
+    records.op::VARCHAR AS op, files.path AS file, files.mount, size, "offset", ret,
+    (start - zero) / 1e9 AS time, start // 1000 AS ts, duration / 1e3 AS dur, start AS ts_ns,
     duration AS dur_ns, calls, id, args,
-    CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes, stack
-FROM records JOIN processes USING (process) JOIN names USING (name_id) LEFT JOIN files USING (file)
+    CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes, stack,
+    final.path AS final_file,
+    CASE WHEN (SELECT count(*) FROM runs) = 1 THEN 1
+        ELSE (SELECT list(since ORDER BY since) FROM runs)[2:].list_filter(lambda since: since <= start).len() + 1
+        END::INTEGER AS run
+FROM records JOIN processes USING (process) JOIN names USING (name_id)
+LEFT JOIN files ON files.file = opened_as LEFT JOIN files final ON final.file = records.file
 LEFT JOIN stacks USING (stack_key), span
 WHERE is_call(records.kind) OR records.kind IN ('region', 'process', 'wait', 'sample');

@@ -20,6 +20,8 @@ from .classes import definitions
 from .inputs import Inputs, find_inputs
 from .limits import memory_within_limits
 from .progress import Progress
+from .renames import follow_renames
+from .runs import find_runs
 from .sources import PIECE_BYTES, Source, read_pieces, repair
 from .units import some
 
@@ -66,7 +68,7 @@ class Trace:
         self.sources = inputs.sources
         self.progress = progress
         self.duplicate_events = 0
-        self.has_sums = self.has_waits = self.has_stacks = False
+        self.has_sums = self.has_waits = self.has_stacks = self.is_narrowed = False
         self._folder = folder
         self._segment_sources: list[Source] = []
         _keep_freed_memory()
@@ -125,9 +127,27 @@ class Trace:
         self._drop_impossible_times()
         self._drop_duplicates()
         self.db.execute(resource("tables.sql") + resource("waits.sql"))
+        follow_renames(self)
+        self.db.execute(resource("apart.sql"))
+        find_runs(self)
         self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")
         self.has_stacks = self.value("SELECT EXISTS (FROM stacks)")
         self.has_sums = self.value("SELECT EXISTS (FROM raw WHERE aggregated)")
+
+    def narrow(self, since: float | None, until: float | None) -> None:
+        """Keeps only what lies between these seconds from the start of the trace."""
+        if since is None and until is None:
+            return
+        length = self.value("SELECT (latest - zero) / 1e9 FROM span")
+        if (since or 0) >= (length if until is None else min(length, until)):
+            raise InspectError(f"the window is empty. The trace runs from 0 to {length:.3f} s")
+        self.db.execute(
+            """UPDATE cut SET since = zero + ($1::DOUBLE * 1e9)::BIGINT,
+                until = coalesce(zero + ($2::DOUBLE * 1e9)::BIGINT, until) FROM span""",
+            [since or 0, until],
+        )
+        self.db.execute(resource("window.sql"))
+        self.is_narrowed = True
 
     def _batches(self) -> Iterator[list[_Staged]]:
         batch: list[_Staged] = []

@@ -11,6 +11,8 @@ from . import InspectError
 from .trace import Row, Trace, resource
 
 MAX_STALLS = 20
+# A file is blamed for a step only if it explains this much of it.
+BLAME_SHARE = 0.2
 STEP_PARTS = {
     "wait": "waiting for data",
     "compute": "compute",
@@ -38,6 +40,7 @@ SELECT name_id, preference, CASE WHEN kind <> 'region' THEN ''
     WHEN preference IS NOT NULL THEN 'wait'
     WHEN lower(cat) IN ('comm', 'mpi') THEN 'comm'
     WHEN lower(cat) = 'checkpoint' THEN 'checkpoint'
+    WHEN name LIKE 'Optimizer.step#%' THEN 'update'
     WHEN len($compute) = 0 AND (lower(cat) IN ('compute', 'ai_framework', 'dynamo', 'executorch')
         OR lower(name) IN ('compute', 'forward', 'backward')) THEN 'compute'
     ELSE '' END AS role
@@ -57,12 +60,13 @@ WITH computing AS (SELECT process FROM activity WHERE role = 'compute'), candida
     GROUP BY process, name_id, preference QUALIFY preference = min(preference) OVER ()
 )
 SELECT process, name_id FROM candidates
-QUALIFY preference = 4 OR row_number() OVER (PARTITION BY process ORDER BY count DESC, name_id) = 1;
+QUALIFY preference IN (2, 4)
+    OR row_number() OVER (PARTITION BY process ORDER BY count DESC, name_id) = 1;
 """
 
 
 def prepare(trace: Trace, compute: Sequence[str]) -> None:
-    """Makes the tables `roles`, `activity`, `steps` and `teams`."""
+    """Makes the tables `roles`, `activity`, `saves`, `steps` and `teams`."""
     trace.progress.stage("finding steps")
     for name in compute:
         if not trace.value(
@@ -71,7 +75,7 @@ def prepare(trace: Trace, compute: Sequence[str]) -> None:
             raise InspectError(f"--compute {name}: no region has this name or category")
     trace.db.execute(ROLES.replace("$compute", "$compute::VARCHAR[]"), {"compute": list(compute)})
     trace.db.execute(MARKERS)
-    trace.db.execute(resource("steps.sql"))
+    trace.db.execute(resource("marks.sql") + resource("saves.sql") + resource("steps.sql"))
     trace.db.register("assigned", _teams(trace))
     trace.db.execute("CREATE TABLE teams AS FROM assigned")
 
@@ -115,7 +119,10 @@ def stalls(trace: Trace, limit: int) -> list[Row]:
         [min(limit, MAX_STALLS)],
     )
     steps = trace.rows(
-        """SELECT slowest.*, host, pid, label, origin
+        """SELECT slowest.*, host, pid, label, zero, (
+            SELECT arg_max({path: path, io: io}, bytes) FROM saves JOIN files USING (file)
+            WHERE saves.thread = slowest.thread
+                AND saves.start - slowest.start BETWEEN 0 AND duration) AS saved
         FROM slowest JOIN processes USING (process), span ORDER BY stall"""
     )
     suspects = defaultdict(list)
@@ -123,18 +130,29 @@ def stalls(trace: Trace, limit: int) -> list[Row]:
         trace.db.execute(resource("stalls.sql"))
         for row in trace.rows("FROM suspects"):
             suspects[row["stall"]].append(row)
-    return [_describe(step, _culprit(suspects[step["stall"]])) for step in steps]
+    return [_describe(step, _culprit(step, suspects[step["stall"]])) for step in steps]
 
 
-def _culprit(suspects: list[Row]) -> Row:
+def _culprit(step: Row, suspects: list[Row]) -> Row:
     """Picks among the threads that finished work during a wait.
 
     One that was busy for far longer than the rest held the step up. When all were, as in a starved
     loader, it is the one whose turn it was, or else the last to finish.
     """
+    least = BLAME_SHARE * (step["released"] - step["start"])
+    suspects = [row for row in suspects if row["thread"] != step["thread"] or row["busy"] >= least]
     most = max((row["busy"] for row in suspects), default=0)
     busy = [row for row in suspects if 2 * row["busy"] >= most]
     return max(busy, key=lambda row: (row["its_turn"], row["last"], -row["thread"]), default={})
+
+
+def _blamed_file(step: Row, culprit: Row) -> Row:
+    read, least = culprit.get("file_cost") or 0, BLAME_SHARE * step["duration"]
+    if step["saved"] and step["checkpoint"] >= max(read, least):
+        return {"file": step["saved"]["path"], "file_io_s": step["saved"]["io"] / 1e9}
+    if read and read >= least:
+        return {"file": culprit["path"], "file_io_s": culprit["file_io"] / 1e9}
+    return {"file": None, "file_io_s": None}
 
 
 def _describe(step: Row, culprit: Row) -> Row:
@@ -144,13 +162,12 @@ def _describe(step: Row, culprit: Row) -> Row:
         "pid": step["pid"],
         "epoch": step["epoch"],
         "step": step["step"],
-        "start_s": (step["start"] - step["origin"]) / 1e9,
+        "start_s": (step["start"] - step["zero"]) / 1e9,
         "duration_s": step["duration"] / 1e9,
         "wait_s": None if step["wait"] is None else step["wait"] / 1e9,
         **{f"{part}_s": step[part] / 1e9 for part in ("compute", "comm", "checkpoint", "other")},
         "worker": culprit.get("label"),
         "worker_pid": culprit.get("pid"),
         "worker_tid": culprit.get("tid"),
-        "file": culprit.get("path"),
-        "file_io_s": culprit["file_io"] / 1e9 if culprit.get("path") else None,
+        **_blamed_file(step, culprit),
     }

@@ -81,7 +81,7 @@ class DFTracerAI:
 
     def __exit__(self, *exception: object) -> None:
         if not _native.compiling():
-            self.profiler._end(sys._getframe(1))
+            self.profiler._end(sys._getframe(1), exception)
 
     def start(self, metadata: bool = False) -> None:
         """Opens the region, or with `metadata` only notes the time."""

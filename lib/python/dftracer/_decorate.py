@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from dftracer_hooks.levels import Level, Suspended
 
 from . import _native
-from ._tags import STANDARD_TAGS, Tags, add_standard_tag
+from ._tags import EXHAUSTED, LOADER_CAT, STANDARD_TAGS, Tags, add_standard_tag
 
 if TYPE_CHECKING:
     from ._regions import dft_fn
@@ -27,6 +27,9 @@ _FUNCTION = """
         _dft_call = _dft_site.begin({sources})
         try:
             return _dft_function({arguments})
+        except _dft_site.stop:
+            _dft_site.tag_fetch(_dft_call, _dft_site.exhausted)
+            raise
         finally:
             _dft_site.end(_dft_call)
 """
@@ -90,6 +93,8 @@ class _Site:
 
     suspended = Suspended
     constructor = False
+    # A wrapper has the program's globals, where these names may mean something else.
+    stop, exhausted = StopIteration, EXHAUSTED
 
     def __init__(self, tracer: dft_fn, name: str, keys: list[str]) -> None:
         self.tracer = tracer
@@ -121,6 +126,10 @@ class _Site:
             tracer._apply({"epoch": own["epoch"]}, {})
         return Level(), tracer._thread.updates, own, _native.now()
 
+    def tag_fetch(self, call: Call | None, tags: Tags) -> None:
+        if call and self.tracer._cat == LOADER_CAT:
+            call[2].update(tags)
+
     def end(self, call: Call | None) -> None:
         if call is None:
             return
@@ -137,11 +146,17 @@ class _Site:
 
     def generate(self, generator: Any, sources: tuple[Any, ...]) -> Generator[Any, Any, Any]:
         levels = Suspended()
+        loader: Tags = {"loader": (0, id(generator))}
 
         def resume(step: Callable[..., Any], *arguments: Any) -> Any:
             call = self.begin(*sources) if _native.recording() else None
+            # Only `close` takes no argument.
+            self.tag_fetch(call, loader if arguments else {**loader, **EXHAUSTED})
             try:
                 return levels.resume(step, *arguments)
+            except StopIteration:
+                self.tag_fetch(call, EXHAUSTED)
+                raise
             finally:
                 self.end(call)
 
@@ -155,6 +170,9 @@ class _Site:
         call = self.begin(*sources) if _native.recording() else None
         try:
             return (yield from _delegate(awaitable, levels.resume) if levels else awaitable)
+        except StopAsyncIteration:
+            self.tag_fetch(call, EXHAUSTED)
+            raise
         finally:
             self.end(call)
 

@@ -14,7 +14,7 @@ from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
 from ._decorate import decorate
-from ._tags import Tags, make_tags
+from ._tags import EXHAUSTED, LOADER_CAT, Tags, make_tags
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -120,7 +120,7 @@ class dft_fn:
 
     def __exit__(self, *exception: object) -> None:
         if not _native.compiling():
-            self._end(sys._getframe(1))
+            self._end(sys._getframe(1), exception)
 
     def _begin(self, frame: object) -> None:
         self._open.add(_OpenRegion(Level()), (frame, *callers()))
@@ -128,12 +128,13 @@ class dft_fn:
     def _find_open(self, frame: object) -> _OpenRegion | None:
         return self._open.find((frame, *callers()))
 
-    def _end(self, key: object) -> None:
+    def _end(self, key: object, exception: tuple[object, ...] = ()) -> None:
         if taken := self._open.take((key,)) or self._open.take(callers()):
             region = taken[0]
             region.level.close()
             if region.armed:
-                self._emit(self._name, region.start, region.level.number)
+                empty = exception and exception[0] is StopIteration and self._cat == LOADER_CAT
+                self._emit(self._name, region.start, region.level.number, EXHAUSTED if empty else None)
 
     def _start(self) -> None:
         """A loader may leave its last start() open, and count on the next to take its place."""

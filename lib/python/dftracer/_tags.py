@@ -12,6 +12,9 @@ Tags = dict[str, TagValueTuple]
 
 # Analyzers do arithmetic on these, and drop an event in which one is not a number.
 STANDARD_TAGS: dict[str, type] = {"epoch": int, "step": int, "image_idx": int, "image_size": float}
+# Regions of this category may mark steps, so they say when they delivered no batch.
+LOADER_CAT = "dataloader"
+EXHAUSTED: Tags = {"exhausted": (0, 1)}
 
 
 class TagType(IntEnum):

@@ -17,6 +17,7 @@ from .levels import Level
 from .pairing import OpenRegions, callers
 
 _LIBRARIES = {"torch", "dftracer", "dftracer_hooks", "contextlib"}
+_FETCH = "enumerate(DataLoader)#"
 
 _guard = Guard("markers are not recorded")
 _installed = False
@@ -34,6 +35,15 @@ def _calling_line() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
 
 
+def _fetching_loader() -> int:
+    """Tells zipped loaders apart. A loader's sampler outlives the iterator of each epoch."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_name != "__next__":
+        frame = frame.f_back
+    iterator = frame.f_locals.get("self") if frame else None
+    return id(getattr(iterator, "_index_sampler", iterator))
+
+
 class _Range:
     recorder: Any
     # Of an ITT or NVTX range: the profiler's record of it, and its place among its own kind.
@@ -43,12 +53,13 @@ class _Range:
     def __init__(self, name: str, category: str, annotated: bool = True) -> None:
         if annotated and torch.autograd.profiler._is_profiler_enabled:
             profiled_starts.setdefault(name, array("q")).append(time.time_ns())
+        self.numbers = {"loader": _fetching_loader()} if name.startswith(_FETCH) else {}
         self.level = Level()
         self.region = self.recorder.begin(name, category, _calling_line(), self.level.number)
 
     def end(self) -> None:
         self.level.close()
-        self.recorder.end(self.region)
+        self.recorder.end(self.region, self.numbers)
 
 
 def _name(message: object) -> str:
@@ -139,8 +150,10 @@ def _hook_record_function() -> list[tuple[Any, str]]:
         ranges.add(_Range(_name(annotation.name), "record_function"), keys(annotation))
 
     @_guard
-    def end(annotation: object) -> None:
+    def end(annotation: object, exception: tuple[object, ...]) -> None:
         if taken := ranges.take(keys(annotation)):
+            if exception and exception[0] is StopIteration and "loader" in taken[0].numbers:
+                taken[0].numbers["exhausted"] = 1
             taken[0].end()
 
     @functools.wraps(enter)
@@ -151,7 +164,7 @@ def _hook_record_function() -> list[tuple[Any, str]]:
 
     @functools.wraps(leave)
     def leave_region(self: Any, *exception: Any, **named: Any) -> Any:
-        end(self)
+        end(self, exception)
         return leave(self, *exception, **named)
 
     _replace(target, "__enter__", enter_region)

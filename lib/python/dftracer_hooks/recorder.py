@@ -15,10 +15,12 @@ class _Extension:
     def begin(self, name: str, category: str, source: str, level: int) -> object:
         return name, category, source, level, self.native.now()
 
-    def end(self, region: Any) -> None:
+    def end(self, region: Any, numbers: dict[str, int]) -> None:
         name, category, source, level, start = region
         if self.native.recording():
             tags: Any = {"source": (0, source)} if source else {}
+            for key, number in numbers.items():
+                tags[key] = 0, number
             self.native.emit(name, category, start, self.native.now(), level, tags)
 
 
@@ -28,7 +30,7 @@ class _Library:
     def __init__(self) -> None:
         import ctypes
         import glob
-        from ctypes import c_char_p, c_int, c_uint, c_ulonglong, c_void_p
+        from ctypes import c_char_p, c_int, c_longlong, c_uint, c_ulonglong, c_void_p
 
         class Progress(ctypes.Structure):
             _fields_ = [("start_ns", c_ulonglong), ("state", c_void_p)]
@@ -42,6 +44,7 @@ class _Library:
 
         self.open = function("dftracer_open", Progress, c_char_p, c_char_p, c_uint)
         self.tag = function("dftracer_tag_string", c_void_p, c_void_p, c_char_p, c_char_p, c_int)
+        self.number = function("dftracer_tag_int", c_void_p, c_void_p, c_char_p, c_longlong, c_int)
         self.close = function(
             "dftracer_close", None, c_char_p, c_char_p, c_ulonglong, c_uint, c_void_p
         )
@@ -53,8 +56,11 @@ class _Library:
             progress.state = self.tag(progress.state, b"source", texts[2], 0)
         return texts, level, progress
 
-    def end(self, region: Any) -> None:
+    def end(self, region: Any, numbers: dict[str, int]) -> None:
         texts, level, progress = region
+        if progress.start_ns:
+            for key, number in numbers.items():
+                progress.state = self.number(progress.state, key.encode(), number, 0)
         self.close(texts[0], texts[1], progress.start_ns, level, progress.state)
 
 

@@ -1,0 +1,18 @@
+-- Marks the files that are not the job's data: Python's own, and those that stand for shared memory.
+
+CREATE TABLE python_homes AS
+SELECT DISTINCT regexp_extract(name,
+    '^(.+?)/(bin/(python[0-9.]*(_pth)?|pybuilddir\.txt)$|lib(64)?/python[23]|pyvenv\.cfg$)', 1) AS home
+FROM (SELECT path AS name FROM files UNION ALL SELECT name FROM notes WHERE tag = 'SH')
+WHERE starts_with(name, '/') AND contains(name, '/py') AND home <> '';
+
+UPDATE files SET apart = 'interpreter'
+WHERE regexp_matches(path,
+        '/(site-packages|dist-packages|__pycache__|lib(64)?/python[23][0-9.t]*(zip)?)(/|$)|\.pyc?$|/pyvenv\.cfg$')
+    -- Resolving a module's path looks at every folder above it.
+    OR EXISTS (FROM python_homes WHERE starts_with(home || '/', path || '/')
+        OR starts_with(path, home) AND regexp_matches(path[length(home) + 1:], '^/(bin|lib|lib64)(/|$)'));
+
+UPDATE files SET apart = 'shared_memory'
+WHERE regexp_matches(path,
+    '^/(dev|run)/shm(/(torch_|sem\.|pym-|psm_|__KMP_|nccl-|cuda\.shm|sm_segment|vader_segment|mpich_shar|ucx_shm)[^/]*)?$');

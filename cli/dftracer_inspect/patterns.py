@@ -1,0 +1,96 @@
+"""Groups files by folder and pattern, as in /data/**/*.jpg."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+
+import pandas as pd
+
+from .trace import Trace
+
+APART = {"interpreter": "Python's own files", "shared_memory": "shared memory between processes"}
+ENOUGH = 3
+LEVELS = 3
+
+# A lot is the files of one type in one folder, or in folders that differ only in their numbers.
+LOTS = r"""
+CREATE TABLE lots AS
+WITH split AS (
+    SELECT file, mount, regexp_replace(parse_dirpath(path, 'forward_slash'), '[0-9]+', '0', 'g') AS folder,
+        regexp_extract(path, '[^/](\.[A-Za-z][A-Za-z0-9_]{0,11})$', 1) AS ending,
+        hash(regexp_replace(path, '[0-9]+', '0', 'g')) AS shape
+    FROM files WHERE has_io AND apart IS NULL
+)
+SELECT *, dense_rank() OVER (ORDER BY mount, folder, ending)::INTEGER AS lot FROM split
+"""
+# Too few files of one type are a group only if their names differ in nothing but numbers.
+GROUPS = f"""
+CREATE TABLE grouped AS
+SELECT file, dense_rank() OVER (ORDER BY apart, joined, shape)::INTEGER - 1 AS group_id FROM (
+    SELECT file, NULL AS apart, joined,
+        CASE WHEN count(*) OVER (PARTITION BY joined) < {ENOUGH} THEN shape END AS shape
+    FROM lots JOIN given USING (lot)
+    UNION ALL SELECT file, apart, NULL, NULL FROM files WHERE has_io AND apart IS NOT NULL);
+DROP TABLE lots;
+"""
+
+
+def group_files(trace: Trace) -> None:
+    """Makes the table `grouped`, which gives each file with I/O its `group_id`."""
+    trace.db.execute(LOTS)
+    lots = trace.db.execute("SELECT DISTINCT lot, mount, folder, ending FROM lots").fetchall()
+    keys = {lot: (mount, folder, ending) for lot, mount, folder, ending in lots}
+    for _ in range(LEVELS):
+        keys = _climb(keys)
+    numbers = {key: number for number, key in enumerate(set(keys.values()))}
+    joined = [(lot, numbers[key]) for lot, key in sorted(keys.items())]
+    trace.db.register("given", pd.DataFrame(joined, columns=["lot", "joined"], dtype="int64"))
+    trace.db.execute(GROUPS)
+    trace.db.unregister("given")
+
+
+def _climb(keys: dict[int, tuple[str, str, str]]) -> dict[int, tuple[str, str, str]]:
+    """Joins sibling folders that hold the same type of file, such as a dataset's classes."""
+    siblings = defaultdict(set)
+    for mount, folder, ending in set(keys.values()):
+        siblings[mount, os.path.dirname(folder), ending].add(folder)
+    parents = {
+        (parent[0], folder, parent[2]): parent
+        for parent, folders in siblings.items()
+        if len(folders) >= ENOUGH and parent[1].strip("/")
+        for folder in folders
+    }
+    return {lot: parents.get(key, key) for lot, key in keys.items()}
+
+
+def pattern_of(trace: Trace, files: str, *parameters: object) -> str:
+    """A pattern that matches the files whose ids the query `files` gives."""
+    ends = trace.row(
+        f"""SELECT min(path) AS first, max(path) AS last, min(name) AS first_name,
+            max(name) AS last_name, min(reverse(name)) AS first_end, max(reverse(name)) AS last_end,
+            min(depth) AS least_depth, max(depth) AS depth
+        FROM (SELECT path, regexp_extract(path, '[^/]*$') AS name,
+                  length(path) - length(replace(path, '/', '')) AS depth
+              FROM files WHERE file IN ({files}))""",
+        *parameters,
+    )
+    if ends["first"] == ends["last"]:
+        return str(ends["first"])
+    common = os.path.commonprefix([ends["first"], ends["last"]])
+    folder, slash, begun = common.rpartition("/")
+    name = ends["first_name"]
+    if name != ends["last_name"]:
+        head = _stem(os.path.commonprefix([name, ends["last_name"]]))
+        tail = os.path.commonprefix([ends["first_end"], ends["last_end"]])[::-1]
+        tail = tail[tail.find(".") :] if "." in tail else ""
+        name = f"{head.partition('.')[0] if tail else head}*{tail}"
+    below = ends["depth"] - common.count("/")
+    if below == 1 and ends["least_depth"] == ends["depth"]:
+        return f"{folder}{slash}{_stem(begun)}*/{name}"
+    return f"{folder}{slash}{'**/' if below else ''}{name}"
+
+
+def _stem(text: str) -> str:
+    return re.sub(r"[0-9]+$", "", text)
