@@ -15,4 +15,4 @@ WHERE regexp_matches(path,
 
 UPDATE files SET apart = 'shared_memory'
 WHERE regexp_matches(path,
-    '^/(dev|run)/shm(/(torch_|sem\.|pym-|psm_|__KMP_|nccl-|cuda\.shm|sm_segment|vader_segment|mpich_shar|ucx_shm)[^/]*)?$');
+    '^/(dev|run)/shm(/(torch_|sem\.|pym-|psm_|__KMP_|nccl-|cuda\.shm|sm_segment|vader_segment|mpich_shar|ucx_shm)[^/]*)?$|/pymp-[^/]*(/|$)');

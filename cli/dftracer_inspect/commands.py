@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from . import InspectError, health, limits, spreadsheet, terminal, why
+from . import InspectError, folded, health, limits, spreadsheet, terminal, why
 from .inputs import SUFFIXES, find_inputs
 from .progress import Progress
 from .tables import Table
@@ -64,8 +64,10 @@ def _open(options: Namespace) -> Iterator[Trace]:
         memory=options.memory,
         progress=Progress(not options.quiet),
     ) as trace:
+        if options.command in ("why", "summary", "report"):
+            trace.narrow(options.since, options.until)
         if options.command not in ("why", "diff", "summary", "validate"):
-            lines = terminal.warnings(health.assess(trace))
+            lines = terminal.warnings(health.assess(trace), notes=not options.quiet)
             trace.progress.clear()
             for line in lines:
                 _say(line)
@@ -125,7 +127,8 @@ def _summary(trace: Trace, options: Namespace) -> int:
     # It imports pandas, which `why` has no time for.
     from .summary import summarize
 
-    summary, _ = summarize(trace, options.top or (1000 if options.json else 10), options.compute)
+    top = options.top or (1000 if options.json else 10)
+    summary, _ = summarize(trace, top, options.compute, all_findings=options.all_findings)
     trace.progress.clear()
     print(json.dumps(summary, indent=2) if options.json else terminal.format_summary(summary))
     return 0
@@ -216,12 +219,19 @@ def _timeline(trace: Trace, options: Namespace, output: Path) -> str:
 def _report(trace: Trace, options: Namespace, output: Path) -> str:
     from .report import render
 
-    page = render(trace, ", ".join(options.paths), options.top or 20, options.compute)
+    page = render(
+        trace, ", ".join(options.paths), options.top or 20, options.compute, options.all_findings
+    )
     output.write_text(page, encoding="utf-8")
     return "the report"
 
 
 def _export(trace: Trace, options: Namespace, output: Path) -> str:
+    if options.folded or options.output.suffix == ".folded":
+        count, remark = folded.write_folded(trace, output, options.folded or "running")
+        trace.progress.clear()
+        _say(remark)
+        return plural(count, "stack")
     trace.progress.stage("writing Parquet")
     query = "COPY events TO ? (FORMAT parquet, COMPRESSION zstd, USE_TMP_FILE false)"
     return plural(trace.value(query, str(output)), "event")

@@ -6,6 +6,8 @@ from .trace import Row, Trace
 from .units import plural, seconds, some
 
 LARGE_CLOCK_ERROR_US = 100_000
+# How the one note begins that is shown as a warning. It makes no trace invalid.
+SEVERAL_RUNS = "These traces seem to hold"
 
 
 def assess(trace: Trace) -> Row:
@@ -89,7 +91,11 @@ def assess(trace: Trace) -> Row:
         problems.append(
             f"Files share a hash within one trace, and are shown as one: {some(sorted(clashes))}."
         )
-    notes += trace.inputs.describe_skipped() + _unseen(trace) + _doubtful(trace)
+    runs = trace.rows(
+        """SELECT run, (runs.since - zero) / 1e9 AS from_s, (runs.until - zero) / 1e9 AS to_s
+        FROM runs, span, cut WHERE runs.until > cut.since AND runs.since < cut.until ORDER BY run"""
+    )
+    notes += _several(runs) + trace.inputs.describe_skipped() + _unseen(trace) + _doubtful(trace)
     if counts["bare"]:
         notes.append(
             f"No files or sizes were recorded for {some(counts['bare'])}: "
@@ -114,6 +120,7 @@ def assess(trace: Trace) -> Row:
         "skipped_lines": sum(source.skipped_lines for source in trace.sources),
         "duplicate_events": trace.duplicate_events,
         "trace_files": len(trace.sources),
+        "runs": runs,
         "skipped_inputs": [
             {"path": str(path), "reason": reason}
             for reason, paths in trace.inputs.skipped.items()
@@ -122,6 +129,16 @@ def assess(trace: Trace) -> Row:
         "problems": problems,
         "notes": notes,
     }
+
+
+def _several(runs: list[Row]) -> list[str]:
+    if len(runs) < 2:
+        return []
+    spans = [f"{run['from_s']:.3f} to {run['to_s']:.3f} s" for run in runs]
+    return [
+        f"{SEVERAL_RUNS} {len(runs):,} runs, which are added up: {some(spans)}. "
+        "Choose one with --from and --to, or give each a folder and compare them with `diff`."
+    ]
 
 
 def _clocks(trace: Trace) -> list[str]:
@@ -190,18 +207,24 @@ def _unseen(trace: Trace) -> list[str]:
     notes = []
     layers = trace.row(
         """SELECT count(DISTINCT file_key_of(file, segment))
-                FILTER (layer = 'syscall' AND ret IS DISTINCT FROM -1) AS mapped,
-            bool_or(layer = 'mmap') AS faults, bool_or(from_daemon AND layer = 'stdio') AS stdio
-        FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid)
+                FILTER (layer = 'syscall' AND ret IS DISTINCT FROM -1 AND is_data) AS mapped,
+            bool_or(layer = 'mmap' AND is_data) AS faults,
+            bool_or(from_daemon AND layer = 'stdio') AS stdio,
+            EXISTS (FROM lifecycle WHERE name = 'start'
+                AND contains(args ->> 'layers', 'faults')) AS faults_asked
+        FROM (SELECT *, coalesce(file_key_of(file, segment) NOT IN (
+                  SELECT key FROM file_ids JOIN files USING (file) WHERE apart IS NOT NULL), true) AS is_data
+              FROM raw) JOIN threads ON part_key = hash(segment, host, pid, tid)
         WHERE name_key IN (SELECT name_key FROM names
             WHERE kind = 'io' AND (stdio OR op = 'fault' OR name LIKE 'mmap%'))"""
     )
     if layers["faults"]:
         notes.append("Faults on mapped files are in the times, but their bytes are in no total.")
     elif layers["mapped"]:
+        hint = " Recording with --layers faults shows the time."
         notes.append(
             f"What was read or written through the mappings of {plural(layers['mapped'], 'file')} "
-            "is in no total. Recording with --layers faults shows the time."
+            f"is in no total.{'' if layers['faults_asked'] else hint}"
         )
     if layers["stdio"]:
         notes.append("stdio calls count in their layer only; the totals are of the calls beneath.")

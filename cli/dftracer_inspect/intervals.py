@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -170,3 +171,8 @@ def stable_order(key: Ints) -> Ints:
     # NumPy sorts 16-bit keys by radix, several times faster.
     small = key.max(initial=0) < 1 << 16
     return np.argsort(key.astype(np.uint16) if small else key, kind="stable")
+
+
+def choose(columns: Columns, rows: Flags | Ints, names: Collection[str]) -> Columns:
+    places = np.flatnonzero(rows) if rows.dtype == bool else rows
+    return {name: column.take(places) for name, column in columns.items() if name in names}

@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NoReturn
 
@@ -101,7 +102,9 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="SIZE",
             help="memory to stay within; the rest goes to $TMPDIR (default 2G)",
         )
-        sub.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        sub.add_argument(
+            "-q", "--quiet", action="store_true", help="show no progress, and no notes on stderr"
+        )
         return sub
 
     why = command("why", "the cause of a slow or hung job, in one screen")
@@ -120,10 +123,15 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="NAME",
             help="the category or name of the regions that compute; repeatable",
         )
+        sub.add_argument(
+            "--all-findings", action="store_true", help="also those that cost under 2%% of the run"
+        )
 
     timeline = command("timeline", "one Chrome JSON trace, for Perfetto", "FILE.json")
-    for flag, name in (("--from", "since"), ("--to", "until")):
-        timeline.add_argument(
+    for sub, (flag, name) in product(
+        (why, summary, report, timeline), (("--from", "since"), ("--to", "until"))
+    ):
+        sub.add_argument(
             flag,
             dest=name,
             type=_seconds,
@@ -148,7 +156,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     validate = command("validate", "check that traces are whole; exits 1 if not")
-    command("export", "the events table as Parquet", "FILE.parquet")
+    export = command("export", "the events table as Parquet, or folded stacks", "FILE")
+    export.add_argument(
+        "--folded",
+        choices=("running", "waiting", "bytes"),
+        help="write stacks for a flame graph, weighted by this (default for FILE.folded: running)",
+    )
     sql = command("sql", "run a query over the events table")
     formats = sql.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV")

@@ -6,13 +6,20 @@ SELECT process, thread, start, finish, role
 FROM records JOIN (FROM roles WHERE role IN ('compute', 'comm', 'checkpoint', 'update')) USING (name_id)
 WHERE is_region AND NOT aggregated;
 
--- `loader` tells zipped loaders apart. The loops of `iter` have no such tag, but nest.
+-- `loader` tells zipped loaders apart. The loops of `iter` have no such tag, but count alike.
 CREATE TABLE marked AS
 SELECT process, thread, tid, start, finish, args, role, preference,
     flag_arg(args, 'exhausted') AS exhausted,
-    coalesce(integer_arg(args, 'loader'), integer_arg(args, 'level'), 0) AS loader
-FROM records JOIN markers USING (process, name_id) JOIN roles USING (name_id)
-WHERE is_region AND NOT aggregated
+    coalesce(integer_arg(args, 'loader'),
+        row_number() OVER (PARTITION BY thread, streak ORDER BY start, finish)) AS loader
+FROM (
+    SELECT *, count(*) FILTER (alike IS NOT true) OVER (PARTITION BY thread ORDER BY start, finish
+        ROWS UNBOUNDED PRECEDING) AS streak
+    FROM (SELECT process, thread, tid, start, finish, args, role, preference,
+              integer_arg(args, 'count') = lag(integer_arg(args, 'count'))
+                  OVER (PARTITION BY thread ORDER BY start, finish) AS alike
+          FROM records JOIN markers USING (process, name_id) JOIN roles USING (name_id)
+          WHERE is_region AND NOT aggregated))
 -- One loader may draw from another.
 QUALIFY role = 'step' OR finish >= coalesce(max(finish) OVER (PARTITION BY thread
     ORDER BY start, finish DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), finish)

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from .trace import Trace
+from .trace import Row, Trace
 
 APART = {"interpreter": "Python's own files", "shared_memory": "shared memory between processes"}
 ENOUGH = 3
@@ -65,17 +65,28 @@ def _climb(keys: dict[int, tuple[str, str, str]]) -> dict[int, tuple[str, str, s
     return {lot: parents.get(key, key) for lot, key in keys.items()}
 
 
-def pattern_of(trace: Trace, files: str, *parameters: object) -> str:
+def pattern_of(trace: Trace, files: str) -> str:
     """A pattern that matches the files whose ids the query `files` gives."""
-    ends = trace.row(
-        f"""SELECT min(path) AS first, max(path) AS last, min(name) AS first_name,
+    return patterns_of(trace, f"SELECT 0, * FROM ({files})", [0])[0]
+
+
+def patterns_of(trace: Trace, members: str, keys: list[int]) -> dict[int, str]:
+    """The same for several sets at once. The query gives a key and a file."""
+    rows = trace.rows(
+        f"""SELECT key, min(path) AS first, max(path) AS last, min(name) AS first_name,
             max(name) AS last_name, min(reverse(name)) AS first_end, max(reverse(name)) AS last_end,
             min(depth) AS least_depth, max(depth) AS depth
-        FROM (SELECT path, regexp_extract(path, '[^/]*$') AS name,
-                  length(path) - length(replace(path, '/', '')) AS depth
-              FROM files WHERE file IN ({files}))""",
-        *parameters,
+        FROM (SELECT key, path, regexp_extract(path, '[^/]*$') AS name,
+                  strlen(path) - strlen(replace(path, '/', '')) AS depth
+              FROM ({members}) members(key, file) JOIN files USING (file)
+              WHERE key IN (SELECT unnest(?::INTEGER[]))) GROUP BY key""",
+        keys,
     )
+    return {row["key"]: _pattern(row) for row in rows}
+
+
+def _pattern(ends: Row) -> str:
+    """What the first and the last of some sorted texts share, they all do."""
     if ends["first"] == ends["last"]:
         return str(ends["first"])
     common = os.path.commonprefix([ends["first"], ends["last"]])

@@ -16,7 +16,7 @@ from .trace import Row, Trace
 # Enough for any 64-bit amount.
 BUCKETS = 4368
 MAX_DENSE_KEYS = 1024
-RECORDED = ("op", "process", "file", "mount_id")
+RECORDED = ("op", "process", "file", "mount_id", "group_id")
 
 # A summed call is known only to lie between two extremes, so a bucket has two counts: with all such
 # calls at their `low` end, and at their `high`.
@@ -40,14 +40,15 @@ INSERT INTO histogram
 SELECT dimension, key, latency, bucket(coalesce(value, {UNKNOWN})) AS bucket, sum(low), sum(high),
     max(value)
 FROM (
-    SELECT enum_code(op)::INTEGER AS op, process, file, mount_id, unnest([
+    SELECT enum_code(op)::INTEGER AS op, process, file, mount_id, group_id, unnest([
         {{latency: true, value: shortest, low: calls, high: 0}},
         {{latency: true, value: coalesce(longest, {UNKNOWN}), low: 0, high: calls}},
         {{latency: false, value: smallest, low: calls, high: 0}},
         {{latency: false, value: coalesce(largest, {UNKNOWN}), low: 0,
             high: calls * sign(smallest)}},
         {{latency: false, value: NULL, low: 0, high: calls * (1 - sign(smallest))}}
-    ][:CASE WHEN size > 0 THEN 5 ELSE 2 END], recursive := true) FROM sums WHERE kind = 'io'
+    ][:CASE WHEN size > 0 THEN 5 ELSE 2 END], recursive := true)
+    FROM sums LEFT JOIN grouped USING (file) WHERE kind = 'io'
 ) UNPIVOT (key FOR dimension IN ({", ".join(RECORDED)})) SEMI JOIN chosen USING (dimension, key)
 GROUP BY ALL
 """
@@ -159,9 +160,10 @@ class Percentiles:
 def _calls_of(dimension: str) -> str:
     """The query for the whole calls of the chosen keys."""
     wanted = f"{dimension} IN (SELECT key FROM chosen WHERE dimension = '{dimension}')"
-    if dimension in ("file", "mount_id"):
-        wanted += f" AND file_hash IN (SELECT file_hash FROM file_ids WHERE {wanted})"
-    return f"""SELECT {dimension} AS key, duration, size FROM records
+    grouped = " JOIN grouped USING (file)" if dimension == "group_id" else ""
+    if dimension in ("file", "mount_id", "group_id"):
+        wanted += f" AND file_hash IN (SELECT file_hash FROM file_ids{grouped} WHERE {wanted})"
+    return f"""SELECT {dimension} AS key, duration, size FROM records{grouped}
         WHERE kind = 'io' AND NOT aggregated AND {wanted}"""
 
 

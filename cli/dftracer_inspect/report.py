@@ -77,8 +77,8 @@ SELECT * REPLACE (other - io AS other) FROM (
 """
 
 
-def render(trace: Trace, title: str, top: int, compute: Sequence[str]) -> str:
-    summary, sweep = summarize(trace, top, compute, series=True)
+def render(trace: Trace, title: str, top: int, compute: Sequence[str], all_findings: bool) -> str:
+    summary, sweep = summarize(trace, top, compute, series=True, all_findings=all_findings)
     explanation = explain(trace)
     trace.progress.stage("drawing")
     charts = []

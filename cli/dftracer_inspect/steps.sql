@@ -99,3 +99,6 @@ SELECT process, thread, tid, nth, step, epoch, batch, start,
     greatest(0, duration - coalesce(wait, 0) - coalesce(compute, 0) - coalesce(comm, 0)
         - coalesce(checkpoint, 0)) AS other
 FROM step_spans LEFT JOIN sums USING (thread, nth);
+
+CREATE VIEW unmarked_work AS
+FROM steps WHERE wait IS NOT NULL AND process NOT IN (SELECT process FROM activity WHERE role = 'compute');

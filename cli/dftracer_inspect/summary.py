@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import findings, health, training
+from . import findings, health, patterns, training, verdict
 from .classes import LAYERS
 from .intervals import Flags, Ints
 from .sweep import OPS, READ, WRITE, Sweep, Tally
@@ -16,25 +16,33 @@ NAMING = {
     "op": f"SELECT unnest(range({len(OPS)})) AS key, unnest({list(OPS)}) AS op",
     "process": """SELECT process AS key, label AS process,
         host, pid, app, mpi_rank AS rank FROM processes""",
-    "file": "SELECT file AS key, path, mount FROM files",
+    "file": "SELECT file AS key, path, mount, apart FROM files",
     "mount_id": "SELECT mount_id AS key, mount, fstype FROM mounts",
+    "group_id": """SELECT group_id AS key, count(*) AS file_count, min(mount) AS mount,
+        min(apart) AS apart FROM grouped JOIN files USING (file) GROUP BY group_id""",
     "region": "SELECT name_id AS key, cat, name FROM names",
 }
 
 
 def summarize(
-    trace: Trace, top: int, compute: Sequence[str] = (), series: bool = False
+    trace: Trace,
+    top: int,
+    compute: Sequence[str] = (),
+    series: bool = False,
+    all_findings: bool = False,
 ) -> tuple[Row, Sweep]:
     """Each breakdown keeps the `top` rows with the most time. Runs once for a Trace."""
     state = health.assess(trace)
     training.prepare(trace, compute)
+    patterns.group_files(trace)
     sweep = Sweep(trace, series)
     tables = _breakdowns(trace, sweep, top)
     ranks = _ranks(trace, sweep)
     moved = sweep.by["op"].bytes.sum(axis=0)
     counts = trace.row(
         """SELECT (SELECT count(DISTINCT host) FROM processes) AS host_count,
-            (SELECT count(*) FROM processes) AS process_count,
+            (SELECT count(DISTINCT process) FROM parts, cut
+             WHERE died * scale >= since AND first * scale < until) AS process_count,
             (SELECT count(*) FROM files WHERE has_io) AS file_count,
             (SELECT count(*) FROM steps) AS step_count,
             ARRAY(SELECT DISTINCT job_id FROM processes WHERE job_id <> '' ORDER BY 1) AS job_ids"""
@@ -43,6 +51,7 @@ def summarize(
         "lost_events": state["lost_events"],
         **state,
         **counts,
+        **_window(trace),
         "wall_time_s": sweep.span / 1e9,
         **sweep.io_time_s(),
         "call_time_s": int(sweep.by["op"].times.total_ns.sum()) / 1e9,
@@ -59,6 +68,8 @@ def summarize(
         "layers": _layers(sweep),
         "operations": tables["op"],
         "files": tables["file"],
+        "file_groups": [row for row in tables["group_id"] if not row["apart"]],
+        "set_apart": [row for row in tables["group_id"] if row["apart"]],
         "processes": tables["process"],
         "mounts": tables["mount_id"],
         "regions": tables["region"],
@@ -66,8 +77,25 @@ def summarize(
         "threads": _threads(trace, top),
         "stalls": training.stalls(trace, top),
     }
-    summary["findings"] = findings.diagnose(trace, sweep, ranks)
+    explanation = verdict.explain(trace, summary)
+    summary.update(verdict.describe(trace, explanation, summary))
+    found = findings.diagnose(trace, sweep, ranks, explanation)
+    shown = [row for row in found if all_findings or row["share"] >= findings.LEAST_SHARE]
+    summary.update(findings=shown, minor_findings=len(found) - len(shown))
     return summary, sweep
+
+
+def _window(trace: Trace) -> Row:
+    edges = trace.row(
+        "SELECT (origin - zero) / 1e9 AS from_s, (latest - zero) / 1e9 AS to_s FROM span"
+    )
+    if not trace.is_narrowed:
+        return edges
+    return edges | trace.row(
+        """SELECT coalesce(sum(calls), 0) AS events,
+            coalesce(sum(calls) FILTER (aggregated), 0) AS summed_events
+        FROM records WHERE raw_kind IN ('io', 'region', 'wait', 'sample')"""
+    )
 
 
 def _breakdowns(trace: Trace, sweep: Sweep, top: int) -> dict[str, list[Row]]:
@@ -77,6 +105,14 @@ def _breakdowns(trace: Trace, sweep: Sweep, top: int) -> dict[str, list[Row]]:
         times, used = tally.times.weights, tally.times.count > 0
         if dimension == "region":
             chosen[dimension] = _top(sweep.regions.count > 0, top, times, sweep.regions.weights)
+        elif dimension in ("file", "group_id"):
+            data = sweep.is_data
+            if dimension == "group_id":
+                data = np.isin(np.arange(len(used)), sweep.group_of[:-1][data])
+            keys = _top(used & data, top, times, tally.bytes.sum(axis=1))
+            # What is set apart takes only the rows that are left, but its groups are always there.
+            room = top - len(keys) if dimension == "file" else len(patterns.APART)
+            chosen[dimension] = keys + _top(used & ~data, room, times, tally.bytes.sum(axis=1))
         else:
             limit = len(OPS) if dimension == "op" else top
             chosen[dimension] = _top(used, limit, times, tally.bytes.sum(axis=1))
@@ -85,6 +121,12 @@ def _breakdowns(trace: Trace, sweep: Sweep, top: int) -> dict[str, list[Row]]:
     for dimension, keys in chosen.items():
         query = f"FROM ({NAMING[dimension]}) WHERE key IN (SELECT unnest(?::INTEGER[]))"
         names = {row.pop("key"): row for row in trace.rows(query, keys)}
+        if dimension == "group_id":
+            named = patterns.patterns_of(trace, "SELECT group_id, file FROM grouped", keys)
+            names = {
+                key: {"pattern": patterns.APART.get(row["apart"], named[key]), **row}
+                for key, row in names.items()
+            }
         for key, row in names.items():
             row.update(_particulars(sweep, dimension, key))
         tables[dimension] = [
@@ -105,6 +147,8 @@ def _particulars(sweep: Sweep, dimension: str, key: int) -> Row:
         return _sources(sweep, slice(key, key + 1))
     if dimension == "mount_id":
         return _sources(sweep, sweep.mount_of[:-1] == key)
+    if dimension == "group_id":
+        return _sources(sweep, sweep.group_of[:-1] == key)
     if dimension == "process":
         queue = sweep.layers.queue
         if sweep.layers.queue_unknown[key] or not queue.peak[key]:

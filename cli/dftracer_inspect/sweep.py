@@ -5,7 +5,7 @@ Rows come in batches of columns. A batch of sums has the column `calls`, and is 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,15 +13,15 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from .classes import ASYNC_LAYERS, LAYERS
-from .intervals import Bins, Columns, Cover, Depth, Exposure, Flags, Ints, Nesting, stable_order
+from .intervals import Bins, Columns, Cover, Depth, Exposure, Flags, Ints, Nesting, choose
 from .percentiles import Percentiles
 from .trace import Trace
+from .transfers import SMALL, Transfers
 
 OPS = ("read", "write", "metadata", "sync", "other", "fault")
 # By a layer's code. The last is for -1, which is no layer.
 IS_ASYNC = np.array([name in ASYNC_LAYERS for name in (*LAYERS, None)])
 READ, WRITE, METADATA = range(3)
-SMALL_READ = 32 << 10
 TIME_BINS = 200
 VECTORS_PER_BATCH = 128
 
@@ -32,13 +32,17 @@ COLUMNS = """duration, thread, name_id, coalesce(file, -1) AS file,
 # At one start, regions come before calls and outer regions, which end later, before inner ones.
 ORDERED = f"""
 SELECT start - (SELECT origin FROM span) AS began, coalesce("offset", -1) AS "offset", {COLUMNS}
-FROM records WHERE (is_call(kind) OR kind = 'region') AND NOT aggregated
+FROM {{}} records WHERE (is_call(kind) OR kind = 'region') AND NOT aggregated
 ORDER BY began, CASE WHEN records.op IS NULL THEN -1 - duration ELSE 0 END,
     CASE WHEN records.op IS NULL THEN -sequence ELSE sequence END
 """
+# Where a rank marks no compute, what follows the wait of each step stands for it, with the name -1.
+WITH_STEP_WORK = """(FROM records UNION ALL BY NAME
+    SELECT start + wait AS start, duration - wait AS duration, thread, -1 AS name_id,
+        'region'::kind AS kind, false AS aggregated, 0 AS sequence FROM unmarked_work)"""
 SUMS = f"""
 SELECT since - origin AS began, until - origin AS "end", calls,
-    coalesce(smallest > 0 AND largest < {SMALL_READ}, false) AS small, {COLUMNS}
+    coalesce(smallest > 0 AND largest < {SMALL}, false) AS small, {COLUMNS}
 FROM sums, span WHERE (is_call(kind) OR kind = 'region')
 """
 
@@ -82,58 +86,11 @@ class Tally:
     def add(self, key: Ints, calls: Columns) -> tuple[Ints, Ints, Ints]:
         if (key < 0).any():
             used = {"op", "size", "duration", "began", "end", "calls"}
-            key, calls = key[key >= 0], _choose(calls, key >= 0, used)
+            key, calls = key[key >= 0], choose(calls, key >= 0, used)
         op = calls["op"]
         np.add.at(self.calls.reshape(-1), key * len(OPS) + op, calls.get("calls", 1))
         np.add.at(self.bytes.reshape(-1), key * 2 + (op == WRITE), calls["size"])
         return self.times.add(key, calls)
-
-
-class Reads:
-    """How each file was read."""
-
-    def __init__(self, files: int) -> None:
-        # `follows` counts reads after another of the same thread and file, `jumps` those elsewhere.
-        self.small, self.small_ns, self.small_bytes, self.follows, self.jumps, self.jump_ns = (
-            np.zeros(files, np.int64) for _ in range(6)
-        )
-        self.jump_bytes, self.placed_bytes, self.placed_ns, self.highest = (
-            np.zeros(files, np.int64) for _ in range(4)
-        )
-        self.lowest = np.full(files, np.iinfo(np.int64).max)
-        self.total = 0
-        self.summed = np.zeros(files, bool)
-
-    def add(self, calls: Columns) -> None:
-        file, size = calls["file"], calls["size"]
-        is_read = (calls["op"] == READ) & (size > 0) & (file >= 0)
-        count = calls.get("calls", np.ones_like(file))
-        self.total += int(count[is_read].sum())
-        small = np.flatnonzero(is_read & (calls.get("small", size < SMALL_READ) > 0))
-        np.add.at(self.small, file[small], count[small])
-        np.add.at(self.small_ns, file[small], calls["duration"][small])
-        np.add.at(self.small_bytes, file[small], size[small])
-        if "calls" in calls:
-            self.summed[file[is_read]] = True
-            return
-        rows = np.flatnonzero(is_read & (calls["offset"] >= 0))
-        rows = rows[stable_order(file[rows])]
-        rows = rows[stable_order(calls["thread"][rows])]
-        self._add_placed(_choose(calls, rows, {"file", "thread", "offset", "size", "duration"}))
-
-    def _add_placed(self, reads: Columns) -> None:
-        file, thread, offset, size = (reads[name] for name in ("file", "thread", "offset", "size"))
-        np.add.at(self.placed_bytes, file, size)
-        np.add.at(self.placed_ns, file, reads["duration"])
-        np.minimum.at(self.lowest, file, offset)
-        np.maximum.at(self.highest, file, offset + size)
-        follows = 1 + np.flatnonzero((file[1:] == file[:-1]) & (thread[1:] == thread[:-1]))
-        # Going back to the beginning starts a new pass.
-        jumps = follows[(offset[follows] != (offset + size)[follows - 1]) & (offset[follows] > 0)]
-        np.add.at(self.follows, file[follows], 1)
-        np.add.at(self.jumps, file[jumps], 1)
-        np.add.at(self.jump_ns, file[jumps], reads["duration"][jumps])
-        np.add.at(self.jump_bytes, file[jumps], size[jumps])
 
 
 class Layers:
@@ -147,10 +104,10 @@ class Layers:
 
     def add(self, batch: Columns) -> None:
         used = {"layer", "began", "end", "duration", "calls", "size"}
-        calls = _choose(batch, batch["layer"] >= 0, used)
+        calls = choose(batch, batch["layer"] >= 0, used)
         np.add.at(self.bytes, calls["layer"], calls["size"])
         self.times.add(calls["layer"], calls)
-        queued = _choose(batch, batch["async"], {"process", "began", "end"})
+        queued = choose(batch, batch["async"], {"process", "began", "end"})
         if "calls" in batch:
             self.queue_unknown[queued["process"]] = True
         else:
@@ -182,12 +139,25 @@ class Sweep:
         self.mount_of = np.append(
             column("SELECT mount_id FROM files JOIN mounts USING (mount) ORDER BY file"), -1
         )
-        self._is_compute = column("SELECT role = 'compute' FROM roles ORDER BY name_id") > 0
+        self.group_of = np.append(
+            column(
+                "SELECT coalesce(group_id, -1) FROM files LEFT JOIN grouped USING (file) ORDER BY file"
+            ),
+            -1,
+        )
+        self.is_data = column("SELECT apart IS NULL FROM files ORDER BY file") > 0
+        # The last entry answers for the name -1.
+        self._is_compute = np.append(
+            column("SELECT role = 'compute' FROM roles ORDER BY name_id") > 0, True
+        )
         self._computes = np.zeros(len(self._process_of), bool)
         self._computes[column("SELECT thread FROM activity WHERE role = 'compute'")] = True
+        unmarked = column("SELECT DISTINCT thread FROM unmarked_work")
+        self._computes[unmarked] = True
+        self.has_step_work = len(unmarked) > 0
         self._nesting = Nesting()
 
-        processes, files, names = len(self._rank_of), len(self.mount_of) - 1, len(self._is_compute)
+        processes, files, names = len(self._rank_of), len(self.is_data), len(self._is_compute) - 1
         self.span: int = trace.value("SELECT latest - origin FROM span")
         self.job, self.ranks = Exposure(1), Exposure(processes + 1)
         keys = {
@@ -195,6 +165,7 @@ class Sweep:
             "process": processes,
             "file": files,
             "mount_id": self.mount_of.max() + 1,
+            "group_id": self.group_of.max() + 1,
             "region": names,
         }
         self.by = {dimension: Tally(count) for dimension, count in keys.items()}
@@ -203,7 +174,7 @@ class Sweep:
         # For each rank: the time in summed calls, and whether any I/O, and any compute, is summed.
         self.rank_summed_ns = np.zeros(processes + 1, np.int64)
         self.rank_has_sums = np.zeros((2, processes + 1), bool)
-        self.reads = Reads(files)
+        self.reads, self.writes = (Transfers(op, self.is_data) for op in (READ, WRITE))
         self.layers = Layers(processes, files)
         self.bandwidth = Bins(2, TIME_BINS, self.span) if series else None
         self.busy = Bins(processes, TIME_BINS, self.span) if series else None
@@ -224,7 +195,7 @@ class Sweep:
         rows = trace.value("SELECT sum(row_count) FROM parts") or 0
         # NumPy lets go of the GIL. A batch's jobs share no result, and run as the next is fetched.
         with trace.db.cursor() as cursor, ThreadPoolExecutor(trace.threads) as pool:
-            cursor.execute(ORDERED)
+            cursor.execute(ORDERED.format(WITH_STEP_WORK if self.has_step_work else "records"))
             trace.progress.stage("measuring", rows)
             running: Iterator[None] = iter(())
             for batch in self._batches(cursor):
@@ -248,20 +219,29 @@ class Sweep:
 
     def _calls(self, batch: Columns) -> Columns:
         unused = {"layer", "storage_bytes", "async", "name_id"}
-        calls = _choose(batch, batch["op"] >= 0, batch.keys() - unused)
+        calls = choose(batch, batch["op"] >= 0, batch.keys() - unused)
         calls["mount_id"] = self.mount_of.take(calls["file"])
+        calls["group_id"] = self.group_of.take(calls["file"])
         return calls
 
     def _jobs(self, batch: Columns) -> list[Callable[[], None]]:
         start, end, calls = batch["began"], batch["end"], self._calls(batch)
         blocks = self._computes[batch["thread"]] & ~batch["async"]
         shape = (start, end, batch["op"] >= 0, self._is_compute[batch["name_id"]], blocks)
+        jobs: list[Callable[[], None]] = [
+            partial(self.ranks.add, self._rank_of[batch["process"]], *shape),
+            partial(self.job.add, np.zeros_like(start), *shape),
+        ]
+        if self.has_step_work:
+            batch = choose(batch, batch["name_id"] >= 0, batch.keys())
+            if not len(batch["began"]):
+                return jobs
         return [
             partial(self._add_by_region, batch, calls),
             partial(self._add_calls, calls),
             partial(self.reads.add, calls),
-            partial(self.ranks.add, self._rank_of[batch["process"]], *shape),
-            partial(self.job.add, np.zeros_like(start), *shape),
+            partial(self.writes.add, calls),
+            *jobs,
             partial(self.layers.add, batch),
             partial(self._add_names, batch),
         ]
@@ -270,6 +250,7 @@ class Sweep:
         calls = self._calls(batch)
         self._add_calls(calls)
         self.reads.add(calls)
+        self.writes.add(calls)
         self.layers.add(batch)
         self._add_names(batch)
         rank, io = self._rank_of[batch["process"]], batch["op"] >= 0
@@ -280,11 +261,11 @@ class Sweep:
     def _add_names(self, batch: Columns) -> None:
         np.add.at(self.name_count, batch["name_id"], batch.get("calls", 1))
         used = {"name_id", "began", "end", "duration", "calls"}
-        regions = _choose(batch, batch["layer"] < 0, used)
+        regions = choose(batch, batch["layer"] < 0, used)
         self.regions.add(regions["name_id"], regions)
 
     def _add_calls(self, calls: Columns) -> None:
-        for dimension in ("op", "file", "mount_id"):
+        for dimension in ("op", "file", "mount_id", "group_id"):
             self.by[dimension].add(calls[dimension], calls)
         process, since, until = self.by["process"].add(calls["process"], calls)
         if self.bandwidth and self.busy:
@@ -301,8 +282,3 @@ class Sweep:
         region = self._nesting.innermost(batch["thread"], start[-1], until, label)[io]
         self.by["region"].add(region, calls)
         self.percentiles.add({**calls, "region": region})
-
-
-def _choose(columns: Columns, rows: Flags | Ints, names: Collection[str]) -> Columns:
-    places = np.flatnonzero(rows) if rows.dtype == bool else rows
-    return {name: column.take(places) for name, column in columns.items() if name in names}

@@ -43,19 +43,15 @@ def _region(row: Row) -> str:
 
 
 def _mount(row: Row) -> str:
-    return str(row["mount"] + (f" ({row['fstype']})" if row["fstype"] else ""))
-
-
-def _step(row: Row) -> str:
-    return str(row["step"] if row["epoch"] is None else f"{row['epoch']}:{row['step']}")
+    return str(row["mount"] + f" ({row['fstype'] or 'guessed'})")
 
 
 def _worker(row: Row) -> str:
     if row["worker"] is None:
         return "-"
-    if row["worker_pid"] == row["worker_tid"]:
-        return "itself" if row["worker"] == row["process"] else f"pid {row['worker_pid']}"
-    return f"tid {row['worker_tid']}"
+    if row["worker"] != row["process"]:
+        return f"pid {row['worker_pid']}"
+    return "main thread" if row["worker_pid"] == row["worker_tid"] else f"tid {row['worker_tid']}"
 
 
 def _cached(row: Row) -> str:
@@ -99,6 +95,14 @@ REGIONS: list[Column] = [
     ("count", lambda row: f"{row['count']:,}"),
     ("time", _time("time_s")),
 ]
+GROUPS: list[Column] = [
+    ("files", lambda row: row["pattern"]),
+    ("count", lambda row: f"{row['file_count']:,}"),
+]
+THREADS: list[Column] = [
+    ("thread", lambda row: f"{row['process']}, {row['name'] or 'thread'} {row['tid']}"),
+    *((state, _time(f"{state}_s")) for state in ("running", "runnable", "sleeping")),
+]
 # What takes the place of wall time in a trace with sums.
 OF_SUMS: dict[str, Column] = {
     "time": ("total", lambda row: seconds(row.get("total_time_s", row["call_time_s"]))),
@@ -118,10 +122,12 @@ RANKS: list[Column] = [
 ]
 STALLS: list[Column] = [
     ("rank", lambda row: row["process"]),
-    ("step", _step),
+    ("epoch", lambda row: "-" if row["epoch"] is None else row["epoch"]),
+    ("step", lambda row: row["step"]),
     ("at", lambda row: f"{row['start_s']:.3f} s"),
     ("took", _time("duration_s")),
     ("waited", _time("wait_s")),
+    ("saved", lambda row: seconds(row["checkpoint_s"] or None)),
     ("for worker", _worker),
     ("on file", lambda row: row["file"] or "-"),
     ("its I/O", _time("file_io_s")),
@@ -135,24 +141,29 @@ def _time_in_io(summary: Row) -> str:
             f"Time in calls: {seconds(summary['call_time_s'])}, over all threads. "
             "Sums do not say how much of it overlapped or was hidden by compute."
         )
-    hiding = "No compute region is marked, so none of it is hidden."
+    hiding = "How much of it compute hid is unknown, since none is marked."
     if unhidden is None:
         hiding = "Sums do not say how much of it compute hid."
     elif summary["has_compute"]:
         hiding = f"Not hidden by compute: {seconds(unhidden)} ({share(unhidden, wall)})."
+    elif summary["step_time_s"]["wait"]:
+        hiding = f"Not hidden by the steps' work: {seconds(unhidden)} ({share(unhidden, wall)})."
     return f"Time in I/O: {seconds(io)} ({share(io, wall)} of the run). {hiding}"
 
 
 def headline(summary: Row) -> list[str]:
     cache = f" Read from the page cache: {_cached(summary)}." if summary["bytes_read"] else ""
+    faults = sum(row["fault_calls"] for row in summary["operations"])
+    mapped = f", besides what {plural(faults, 'page fault')} moved" if faults else ""
     jobs = summary["job_ids"]
     job = f" in job {printable(jobs[0])}" if len(jobs) == 1 else f" in {len(jobs):,} jobs"
     lines = [
         f"{plural(summary['events'], 'event')} from {plural(summary['process_count'], 'process')}"
         f"{job if jobs else ''} on {plural(summary['host_count'], 'host')}, "
-        f"over {seconds(summary['wall_time_s'])}.",
+        f"over {seconds(summary['wall_time_s'])}"
+        + (f" from {summary['from_s']:.3f} s on." if summary["from_s"] else "."),
         f"Read {size(summary['bytes_read'])} and wrote {size(summary['bytes_written'])}, "
-        f"in {plural(summary['file_count'], 'file')}.{cache}",
+        f"in {plural(summary['file_count'], 'file')}{mapped}.{cache}",
         _time_in_io(summary),
     ]
     if summary["has_compute"] and len(summary["ranks"]) > 1:
@@ -172,31 +183,45 @@ def headline(summary: Row) -> list[str]:
 
 def tables(summary: Row) -> list[Table]:
     def table(title: str, key: str, columns: list[Column], total: int = 0) -> Table:
-        rows = summary[key]
+        rows = shown.get(key, summary[key])
         title += f" (top {len(rows)} of {total:,})" if total > len(rows) else ""
         if summary["summed_events"] and key != "ranks":
             columns = [OF_SUMS.get(name, (name, cell)) for name, cell in columns]
         cells = [[printable(cell(row)) for _, cell in columns] for row in rows]
-        return Table(
-            title, [name for name, _ in columns], cells, (0, 6) if key == "stalls" else (0,)
-        )
+        headers = [name for name, _ in columns]
+        names = (0, headers.index("on file")) if key == "stalls" else (0,)
+        return Table(title, headers, cells, names)
 
     def first(header: str, key: str) -> list[Column]:
         return [(header, lambda row: row[key]), *FIGURES]
 
+    shown = {
+        "files": [row for row in summary["files"] if not row["apart"]],
+        "file_groups": [row for row in summary["file_groups"] if row["file_count"] > 1],
+    }
+    data_files = summary["file_count"] - sum(row["file_count"] for row in summary["set_apart"])
+    stalls = summary["stalls"]
+    unused = {
+        "epoch": all(row["epoch"] is None for row in stalls),
+        "saved": not any(row["checkpoint_s"] for row in stalls),
+    }
+    steps = [column for column in STALLS if not unused.get(column[0])]
     cache: list[Column] = [("from cache", _cached)]
     queued = any(row["queue_depth"] for row in summary["processes"])
     queue: list[Column] = [("queue depth", _queue)] if queued else []
     made = [
-        table("Slowest steps", "stalls", STALLS, summary["step_count"]),
+        table("Slowest steps", "stalls", steps, summary["step_count"]),
         table("By operation", "operations", first("operation", "op")),
         table("By layer", "layers", LAYERS),
-        table("By file", "files", first("file", "path") + cache, summary["file_count"]),
+        table("By folder and pattern", "file_groups", GROUPS + FIGURES + cache),
+        table("By file", "files", first("file", "path") + cache, data_files),
+        table("Set apart, but in the totals", "set_apart", GROUPS + FIGURES[:4]),
         table(
             "By process", "processes", first("process", "process") + queue, summary["process_count"]
         ),
         table("By mount", "mounts", [("mount", _mount), *FIGURES, *cache]),
         table("By innermost region", "regions", REGIONS + FIGURES),
         table("By rank", "ranks", RANKS),
+        table("Busiest threads", "threads", THREADS),
     ]
     return [table for table in made if table.rows]

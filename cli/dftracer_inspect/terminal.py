@@ -4,21 +4,39 @@ from __future__ import annotations
 
 import shutil
 import textwrap
+from dataclasses import replace
 
 from tabulate import tabulate
 
+from .health import SEVERAL_RUNS
 from .tables import Table, headline, tables
 from .trace import Row
-from .units import printable, seconds
+from .units import plural, printable, seconds, share
 
 PROBLEMS_SHOWN = 10
+CAUSES_SHOWN = 3
+# For a pipe or a file, unless COLUMNS is set.
+PIPE_WIDTH = 160
+PROSE_WIDTH = 100
+# A name is cut to the first of these widths before any column goes, and to the second after all.
+FAIR_NAME, LEAST_NAME = 40, 12
+# In the order in which a narrow terminal loses them.
+DISPENSABLE = (
+    *("p99", "size p50", "queue depth", "from cache", "bandwidth", "rate in calls", "workers"),
+    *("comm", "at", "its I/O", "latency p50", "in steps", "for worker", "count", "calls"),
+)
 
 
-def warnings(state: Row, limit: int | None = PROBLEMS_SHOWN) -> list[str]:
+def warnings(state: Row, limit: int | None = PROBLEMS_SHOWN, notes: bool = True) -> list[str]:
     lines = [f"Warning: {problem}" for problem in state["problems"][:limit]]
     if more := len(state["problems"]) - len(lines):
         lines.append(f"Warning: {more:,} more, which `dftracer-inspect validate` lists.")
-    return [printable(line) for line in lines + [f"Note: {note}" for note in state["notes"]]]
+    for note in state["notes"]:
+        if note.startswith(SEVERAL_RUNS):
+            lines.append(f"Warning: {note}")
+        elif notes:
+            lines.append(f"Note: {note}")
+    return [printable(line) for line in lines]
 
 
 def format_table(table: Table) -> str:
@@ -28,21 +46,84 @@ def format_table(table: Table) -> str:
     )
 
 
+def _shorten(name: str, width: int) -> str:
+    """Keeps most of the end, which tells files and processes apart."""
+    if len(name) <= width:
+        return name
+    head = (width - 3) // 4
+    return f"{name[:head]}...{name[len(name) - (width - 3 - head) :]}"
+
+
+def fit(table: Table, width: int) -> Table:
+    def needed(table: Table, longest: int) -> int:
+        cut = shortened(table, longest)
+        columns = zip(table.headers, zip(*cut.rows))
+        # tabulate pads a header by two, and puts two more between columns.
+        return sum(max(len(header) + 2, *map(len, cells)) + 2 for header, cells in columns) - 2
+
+    def shortened(table: Table, longest: int) -> Table:
+        rows = [
+            [_shorten(cell, longest) if n in table.names else cell for n, cell in enumerate(row)]
+            for row in table.rows
+        ]
+        return replace(table, rows=rows)
+
+    for header in DISPENSABLE:
+        if header in table.headers and needed(table, min(FAIR_NAME, width // 3)) > width:
+            kept = [n for n, name in enumerate(table.headers) if name != header]
+            table = Table(
+                table.title,
+                [table.headers[n] for n in kept],
+                [[row[n] for n in kept] for row in table.rows],
+                tuple(kept.index(n) for n in table.names),
+            )
+    longest = width
+    while longest > LEAST_NAME and (excess := needed(table, longest) - width) > 0:
+        longest = max(LEAST_NAME, longest - max(1, excess // len(table.names)))
+    return shortened(table, longest)
+
+
 def format_summary(summary: Row) -> str:
-    blocks = ["\n".join(warnings(summary)), "\n".join(headline(summary))]
-    blocks += [f"{table.title}\n{format_table(table)}" for table in tables(summary)]
-    blocks.append("Findings" if summary["findings"] else "No findings.")
-    wrapper = textwrap.TextWrapper(
-        min(shutil.get_terminal_size((100, 0)).columns, 100),
-        initial_indent="   ",
-        subsequent_indent="   ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    for number, finding in enumerate(summary["findings"], 1):
-        blocks.append(
-            f"{number}. {finding['title']} (about {seconds(finding['cost_s'])})\n"
-            f"{wrapper.fill(printable(finding['evidence']))}\n"
-            f"{wrapper.fill('Remedy: ' + finding['remedy'])}"
+    width = shutil.get_terminal_size((PIPE_WIDTH, 0)).columns
+    prose = min(width, PROSE_WIDTH)
+
+    def wrap(text: str, first: str = "", rest: str = "  ", width: int = width) -> str:
+        return textwrap.fill(
+            printable(text),
+            max(width, 20),
+            initial_indent=first,
+            subsequent_indent=rest,
+            break_long_words=False,
+            break_on_hyphens=False,
         )
+
+    notices = warnings(summary)
+    verdict = [wrap(summary["headline"], width=prose)]
+    for cause in summary["why"]["causes"][:CAUSES_SHOWN] if summary["why"] else []:
+        verdict.append(wrap(cause["evidence"], f"{cause['share']:4.0%}  ", " " * 6, prose))
+        verdict.append(wrap(f"Try: {cause['remedy']}", " " * 6, " " * 6, prose))
+    verdict += [wrap(limit, width=prose) for limit in summary["limits"]]
+    blocks = [
+        "\n".join(wrap(line) for line in notices if line.startswith("Warning")),
+        "\n".join(verdict),
+        "Findings" if summary["findings"] else "",
+    ]
+    for number, finding in enumerate(summary["findings"], 1):
+        cost = f"about {seconds(finding['cost_s'])}, {share(finding['share'], 1)} of the run"
+        texts = finding["evidence"], f"Remedy: {finding['remedy']}"
+        blocks.append(
+            "\n".join(
+                [
+                    wrap(f"{number}. {finding['title']} ({cost})", "", "   "),
+                    *(wrap(text, "   ", "   ", prose) for text in texts),
+                ]
+            )
+        )
+    none = "" if summary["findings"] else "No findings. "
+    minor = summary["minor_findings"]
+    hidden = f"--all-findings shows {plural(minor, 'minor one')}, under 2% of the run."
+    blocks.append(wrap(none + hidden if minor else none))
+    facts = headline(summary) + [line for line in notices if line.startswith("Note")]
+    blocks.append("\n".join(map(wrap, facts)))
+    blocks += [f"{table.title}\n{format_table(fit(table, width))}" for table in tables(summary)]
     return "\n\n".join(filter(None, blocks))

@@ -41,7 +41,6 @@ def write_timeline(
         FROM {PLACED if trace.has_sums else "records"}
         JOIN processes USING (process) JOIN names USING (name_id), span
         WHERE (records.kind <> 'tracer' OR name IN ('lost', 'unsupported'))
-            AND raw_kind NOT IN ('wait', 'sample', 'tally')
             AND ($since::DOUBLE IS NULL OR (finish - origin) / 1e9 >= $since)
             AND ($until::DOUBLE IS NULL OR (start - origin) / 1e9 <= $until)
             AND (len($pids::BIGINT[]) = 0 OR list_contains($pids, pid))
@@ -64,21 +63,38 @@ def write_timeline(
         )
     trace.progress.stage("writing the timeline", count)
     trace.db.execute(
+        f"""CREATE TABLE with_states AS SELECT DISTINCT process, thread {chosen}
+        AND raw_kind IN ('wait', 'tally')""",
+        filters,
+    )
+    trace.db.execute(
         f"""CREATE TABLE shown AS
-        SELECT process, thread, tid, records.kind, cat, file, sequence, args, async, aggregated,
+        SELECT process, thread, tid, records.kind, cat, opened_as AS file, sequence, args, async,
+            aggregated, stack_key,
             CASE WHEN aggregated THEN name || ' (summed)' ELSE name END AS name,
             greatest(start - origin, ($since * 1e9)::BIGINT) AS start,
-            least(finish - origin, ($until * 1e9)::BIGINT) AS finish {chosen}""",
+            least(finish - origin, ($until * 1e9)::BIGINT) AS finish {chosen}
+            AND raw_kind NOT IN ('wait', 'tally')""",
         filters,
     )
     trace.db.register("misfits", _misfits(trace))
     trace.db.create_function("finite_json", _finite_json, ["VARCHAR"], "VARCHAR")
     trace.db.execute(resource("timeline.sql"))
+    views = ["timeline_names", "timeline_events"]
+    if trace.has_waits:
+        trace.db.execute(
+            """CREATE TABLE filters AS SELECT coalesce($1::DOUBLE * 1e9, 0)::BIGINT AS since,
+                coalesce($2::DOUBLE * 1e9, 4e18)::BIGINT AS until,
+                ARRAY(SELECT DISTINCT process FROM with_states) AS processes""",
+            [since, until],
+        )
+        trace.db.execute(resource("states.sql"))
+        views.append("timeline_states")
     origin = trace.value("SELECT origin // 1000 FROM span")
     with output.open("w", encoding="utf-8") as file:
         file.write('{"traceEvents":[\n')
         separator = ""
-        for view in ("timeline_names", "timeline_events"):
+        for view in views:
             cursor = trace.db.execute(f"SELECT line FROM {view}")
             while rows := cursor.fetchmany(ROWS_PER_FETCH):
                 file.write(separator + ",\n".join(row[0] for row in rows))

@@ -55,7 +55,7 @@ def test_the_share_from_cache_is_by_file_and_never_guessed(tmp_path, summary, cl
     assert {r["mount"]: r["cached_share"] for r in found["mounts"]} == {"/m": 0.5, "/nfs": None}
     assert (found["bytes_of_known_source"], found["storage_bytes"]) == (12_000, 10_000)
     lines = cli("summary", tmp_path).out.splitlines()
-    assert lines[1].endswith("page cache: 50% of 11.7 KiB, the rest unknown.")
+    assert any(line.endswith("page cache: 50% of 11.7 KiB, the rest unknown.") for line in lines)
     assert [line.split()[-1] for line in lines if line.startswith("/nfs")] == ["unknown"] * 2
 
 

@@ -77,15 +77,13 @@ def test_export_holds_the_documented_table(tmp_path, cli):
     cli("export", process.save(tmp_path), "-o", output)
     cursor = duckdb.execute("FROM read_parquet(?)", [str(output)])
     row = dict(zip((column[0] for column in cursor.description), *cursor.fetchall()))
-    section = (
-        (ROOT / "docs/inspect.md").read_text().split("## The events table")[1].split("\n#")[0]
-    )
+    section = (ROOT / "docs/inspect.md").read_text().split("## The events table")[1].split("\n#")[0]
     first_cells = "".join(re.findall(r"^\|([^|]*)\|", section, re.MULTILINE))
     assert re.findall(r"`(\w+)`", first_cells) == list(row)
     assert json.loads(row.pop("args"))["fd"] == 3
     assert list(row.values()) == [
         *("node1", 10, 10, "dd", "io", "POSIX", "pread", "read", "/m/a", "/m", 7, 9, 7),
-        *(5e-6, EPOCH + 5, 2.0, (EPOCH + 5) * 1000, 2000, 1, 5, "syscall", None, None),
+        *(5e-6, EPOCH + 5, 2.0, (EPOCH + 5) * 1000, 2000, 1, 5, "syscall", None, None, "/m/a", 1),
     ]
 
 

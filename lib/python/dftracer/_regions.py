@@ -134,7 +134,9 @@ class dft_fn:
             region.level.close()
             if region.armed:
                 empty = exception and exception[0] is StopIteration and self._cat == LOADER_CAT
-                self._emit(self._name, region.start, region.level.number, EXHAUSTED if empty else None)
+                self._emit(
+                    self._name, region.start, region.level.number, EXHAUSTED if empty else None
+                )
 
     def _start(self) -> None:
         """A loader may leave its last start() open, and count on the next to take its place."""

@@ -82,7 +82,9 @@ def locked():
         held = os.open("data/lock", os.O_RDWR | os.O_CREAT)
         fcntl.flock(held, fcntl.LOCK_EX)
         os.write(told, b"x")
-        while "->" not in "".join(line for line in open("/proc/locks") if f" {os.getppid()} " in line):
+        while "->" not in "".join(
+            line for line in open("/proc/locks") if f" {os.getppid()} " in line
+        ):
             time.sleep(0.01)
         time.sleep(0.2)
         os._exit(0)
