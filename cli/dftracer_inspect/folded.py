@@ -17,10 +17,13 @@ WEIGHTS = {
     "running": """SELECT process, stack_key, '[' || call || ']' AS leaf, weight_ns AS weight
         FROM samples""",
     "waiting": """SELECT process, stack_key, duration AS weight, CASE state
-            WHEN 'runnable' THEN '[waiting for a CPU]' ELSE '[' || coalesce(call, 'asleep') || ']' END AS leaf
+            WHEN 'runnable' THEN '[waiting for a CPU]'
+            ELSE '[' || coalesce(call, 'asleep') || ']' END AS leaf
         FROM waits
-        UNION ALL SELECT process, NULL, total_ns, '[' || coalesce(call, 'asleep') || ']' FROM short_sleeps
-        UNION ALL SELECT process, NULL, short_runnable_ns, '[waiting for a CPU]' FROM thread_times""",
+        UNION ALL SELECT process, NULL, total_ns, '[' || coalesce(call, 'asleep') || ']'
+        FROM short_sleeps
+        UNION ALL SELECT process, NULL, short_runnable_ns, '[waiting for a CPU]'
+        FROM thread_times""",
     "bytes": """SELECT process, stack_key, '[' || op || ']' AS leaf, size AS weight FROM records
         WHERE raw_kind = 'io' AND size > 0""",
 }
@@ -39,8 +42,8 @@ def write_folded(trace: Trace, output: Path, weight: str) -> tuple[int, str]:
     unit = 1 if weight == "bytes" else 1000
     trace.db.execute(
         f"""CREATE TABLE folded AS
-        SELECT concat_ws(';', replace(app, ';', ':'), coalesce(stack, '{NO_STACK}'), leaf) AS frames,
-            stack IS NULL AS bare, round(sum(weight) / {unit})::HUGEINT AS amount
+        SELECT concat_ws(';', replace(app, ';', ':'), coalesce(stack, '{NO_STACK}'), leaf)
+            AS frames, stack IS NULL AS bare, round(sum(weight) / {unit})::HUGEINT AS amount
         FROM ({WEIGHTS[weight]}) JOIN processes USING (process) LEFT JOIN stacks USING (stack_key)
         GROUP BY ALL HAVING amount > 0"""
     )

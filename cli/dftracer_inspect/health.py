@@ -213,7 +213,8 @@ def _unseen(trace: Trace) -> list[str]:
             EXISTS (FROM lifecycle WHERE name = 'start'
                 AND contains(args ->> 'layers', 'faults')) AS faults_asked
         FROM (SELECT *, coalesce(file_key_of(file, segment) NOT IN (
-                  SELECT key FROM file_ids JOIN files USING (file) WHERE apart IS NOT NULL), true) AS is_data
+                  SELECT key FROM file_ids JOIN files USING (file)
+                  WHERE apart IS NOT NULL), true) AS is_data
               FROM raw) JOIN threads ON part_key = hash(segment, host, pid, tid)
         WHERE name_key IN (SELECT name_key FROM names
             WHERE kind = 'io' AND (stdio OR op = 'fault' OR name LIKE 'mmap%'))"""

@@ -18,7 +18,8 @@ LEVELS = 3
 LOTS = r"""
 CREATE TABLE lots AS
 WITH split AS (
-    SELECT file, mount, regexp_replace(parse_dirpath(path, 'forward_slash'), '[0-9]+', '0', 'g') AS folder,
+    SELECT file, mount,
+        regexp_replace(parse_dirpath(path, 'forward_slash'), '[0-9]+', '0', 'g') AS folder,
         regexp_extract(path, '[^/](\.[A-Za-z][A-Za-z0-9_]{0,11})$', 1) AS ending,
         hash(regexp_replace(path, '[0-9]+', '0', 'g')) AS shape
     FROM files WHERE has_io AND apart IS NULL

@@ -52,7 +52,8 @@ WHERE raw.rowid = place;
 INSERT INTO file_ids
 SELECT DISTINCT key, key, final, mount_id FROM moves JOIN mounts USING (mount);
 
-UPDATE files SET has_io = file IN (SELECT file FROM records WHERE raw_kind = 'io' AND file IS NOT NULL)
+UPDATE files SET has_io = file IN (
+    SELECT file FROM records WHERE raw_kind = 'io' AND file IS NOT NULL)
 WHERE file IN (SELECT file FROM moves UNION SELECT final FROM moves);
 """
 

@@ -24,8 +24,8 @@ WITH starts AS (
 )
 SELECT min(born) AS since, max(died) AS until,
     arg_min({command: began.command, parent: began.parent, host: host, pid: pid, job: job_id}, born)
-FROM (SELECT *, sum(first::INTEGER) OVER (ORDER BY born, process ROWS UNBOUNDED PRECEDING) AS stretch
-      FROM apart) JOIN processes USING (process)
+FROM (SELECT *, sum(first::INTEGER) OVER (ORDER BY born, process ROWS UNBOUNDED PRECEDING)
+      AS stretch FROM apart) JOIN processes USING (process)
 GROUP BY stretch ORDER BY since
 """
 # After finalize a process goes on in a second file at once.

@@ -13,7 +13,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from .classes import ASYNC_LAYERS, LAYERS
-from .intervals import Bins, Columns, Cover, Depth, Exposure, Flags, Ints, Nesting, choose
+from .intervals import Bins, Columns, Cover, Depth, Exposure, Ints, Nesting, choose
 from .percentiles import Percentiles
 from .trace import Trace
 from .transfers import SMALL, Transfers
@@ -141,7 +141,8 @@ class Sweep:
         )
         self.group_of = np.append(
             column(
-                "SELECT coalesce(group_id, -1) FROM files LEFT JOIN grouped USING (file) ORDER BY file"
+                """SELECT coalesce(group_id, -1) FROM files LEFT JOIN grouped USING (file)
+                ORDER BY file"""
             ),
             -1,
         )

@@ -63,7 +63,8 @@ def test_a_finding_costs_its_own_calls_and_small_ones_are_hidden(habits, summary
     every = summary("--all-findings", habits["locked"])
     found = {row["kind"]: row for row in every["findings"]}
     query = """SELECT sum(dur) FILTER (name = 'flock') / 1e6,
-        sum(dur) FILTER (name IN ('stat', 'open') AND file NOT LIKE '/dev/shm%') / 1e6 FROM events"""
+        sum(dur) FILTER (name IN ('stat', 'open') AND file NOT LIKE '/dev/shm%') / 1e6
+        FROM events"""
     costs = found["lock_waits"]["cost_s"], found["metadata_storm"]["cost_s"]
     assert costs == pytest.approx(sql(query, habits["locked"])[0])
     assert found["metadata_storm"]["data"]["folder"].endswith("data/set/classa")

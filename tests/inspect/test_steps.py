@@ -20,7 +20,7 @@ def loops(services, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "loop", "loader generator iterator block zipped zipped_generators zipped_iters".split()
+    "loop", ["loader", "generator", "iterator", "block", "zipped", "zipped_generators", "zipped_iters"]
 )
 def test_three_epochs_of_four_batches_are_twelve_steps(loops, summary, loop):
     found = summary(*loops[loop])

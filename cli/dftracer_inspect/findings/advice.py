@@ -69,8 +69,8 @@ _REMEDIES: dict[str, dict[str | None, str]] = {
         "process a file of its own.",
         "hdf5": "HDF5 locks a file for as long as it is open. Open it read-only where you can, or "
         "use SWMR.",
-        "database": "Keep transactions short. In SQLite, PRAGMA journal_mode=WAL lets readers go on "
-        "while one process writes.",
+        "database": "Keep transactions short. In SQLite, PRAGMA journal_mode=WAL lets readers go "
+        "on while one process writes.",
     },
     "page_faults": {
         None: "A fault fetches little at a time. Read the file once from start to end beforehand, "

@@ -20,7 +20,7 @@ LOCKS = "kind = 'io' AND name IN ('flock', 'fcntl', 'lockf')"
 # F_SETLKW and F_OFD_SETLKW, and flock without LOCK_NB or LOCK_UN. A sum has no such args.
 LOCK_WAIT = """duration >= 1000000 * calls AND coalesce(integer_arg(args, 'operation') & 12 = 0,
     integer_arg(args, 'cmd') IN (1, 7, 38), true)"""
-# 1 ms, and the time that its bytes would take at 100 MB/s. A read from the cache was only preempted.
+# 1 ms, and the time that its bytes take at 100 MB/s. A read from the cache was only preempted.
 SLOW = """duration > 1000000::HUGEINT * calls + 10::HUGEINT * coalesce(size, 0)
     AND storage_bytes IS DISTINCT FROM 0"""
 FINISHED = "NOT coalesce(flag_arg(args, 'unfinished'), false)"
@@ -30,7 +30,8 @@ def sync_storm(case: Case) -> Iterator[Row]:
     if sum(case.names("op = 'sync'").values()) < MANY_SYNCS:
         return
     # The syncs of a save are that finding's.
-    outside = "NOT EXISTS (FROM saves s WHERE s.thread = records.thread AND records.start BETWEEN s.start AND s.finish)"
+    outside = """NOT EXISTS (FROM saves s
+        WHERE s.thread = records.thread AND records.start BETWEEN s.start AND s.finish)"""
     if (
         syncs := case.choose("op = 'sync'", f"{ON_DATA} AND {FINISHED} AND {outside}")
     ) < MANY_SYNCS:
@@ -97,10 +98,11 @@ def page_faults(case: Case) -> Iterator[Row]:
     ):
         return
     major = case.trace.value(
-        "SELECT coalesce(sum(calls), 0) FROM calls JOIN names USING (name_id) WHERE name = 'major_fault'"
+        """SELECT coalesce(sum(calls), 0) FROM calls JOIN names USING (name_id)
+        WHERE name = 'major_fault'"""
     )
     worst = case.costliest()
-    cached = "The pages were in memory already. Map the file with MAP_POPULATE, or read it in large pieces."
+    cached = "The pages were in memory. Map the file with MAP_POPULATE, or read it in large pieces."
     yield finding(
         "page_faults",
         "Faults on mapped files",
@@ -129,7 +131,8 @@ def slow_mounts(case: Case) -> Iterator[Row]:
             SELECT mount_id, op, sum(calls) AS total FROM records
             WHERE name_id IN (SELECT name_id FROM names WHERE {names}) AND {moving} GROUP BY ALL)
         SELECT * FROM slow JOIN mounts USING (mount) JOIN total USING (mount_id, op)
-        WHERE slow >= {MANY_SLOW} AND slow >= {SLOW_SHARE} * total AND fstype IS DISTINCT FROM 'tmpfs'
+        WHERE slow >= {MANY_SLOW} AND slow >= {SLOW_SHARE} * total
+            AND fstype IS DISTINCT FROM 'tmpfs'
         QUALIFY row_number() OVER (PARTITION BY mount ORDER BY time DESC) = 1 ORDER BY mount"""
     )
     for mount in mounts:
@@ -143,7 +146,8 @@ def slow_mounts(case: Case) -> Iterator[Row]:
             case.cost(),
             f"{mount['mount']} ({mount['fstype'] or 'guessed'}) takes {seconds(mount['usual'])} a "
             f"call{each}, in {mount['slow']:,} of {mount['total']:,} {what} "
-            f"({share(mount['slow'], mount['total'])}), above all on {case.costliest()['pattern']}.",
+            f"({share(mount['slow'], mount['total'])}), "
+            f"above all on {case.costliest()['pattern']}.",
             "Work on a faster or local disk and copy the data in one go, or keep more calls in "
             "flight with more workers." + (fewer if (mount["size"] or 0) < 4 * SMALL else ""),
             mount=mount["mount"],
@@ -163,7 +167,8 @@ def unfinished_calls(case: Case) -> Iterator[Row]:
                 AND flag_arg(args, 'unfinished')
             UNION ALL SELECT process, tid, 'a page fault', file, duration, clipped FROM waits
             WHERE unfinished AND call = 'fault' AND file IS NOT NULL)
-        JOIN processes USING (process) LEFT JOIN files USING (file) ORDER BY duration DESC, pid, tid"""
+        JOIN processes USING (process) LEFT JOIN files USING (file)
+        ORDER BY duration DESC, pid, tid"""
     )
     if not stuck:
         return
@@ -182,7 +187,7 @@ def unfinished_calls(case: Case) -> Iterator[Row]:
         + (
             "names the lock's holder."
             if is_lock
-            else "shows where. Check that the mount answers, or that the other end of a FIFO is open."
+            else "shows where. Check that the mount answers, or that a FIFO's other end is open."
         ),
         calls=len(stuck),
         call=worst["call"],
@@ -202,7 +207,7 @@ def checkpoints(case: Case) -> Iterator[Row]:
                   least(saves.start, min(region.start)) AS start,
                   greatest(saves.finish, max(region.finish)) AS finish
               FROM saves LEFT JOIN work_regions region ON region.thread = saves.thread
-                  AND role = 'checkpoint' AND region.start <= saves.start AND region.finish >= saves.start
+                  AND role = 'checkpoint' AND saves.start BETWEEN region.start AND region.finish
               GROUP BY saves.process, saves.thread, bytes, file, saves.start, saves.finish)
         GROUP BY process, thread, start"""
     )

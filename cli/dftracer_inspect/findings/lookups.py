@@ -11,17 +11,17 @@ from ..units import plural, share
 from .case import ON_DATA, Case, finding
 
 MANY_LOOKUPS = 200
-# Seeks, closes, locks and removals are metadata to DFTracer's readers, but are not what this is about.
-LOOKUPS = """op = 'metadata' AND NOT contains(name, 'close')
-    AND regexp_matches(name, 'open|creat|stat|access|readdir|readlink|(get|list)xattr|realpath|to_handle')"""
+# Seeks, closes, locks and removals are metadata to DFTracer's readers, but no lookups.
+LOOKUPS = """op = 'metadata' AND NOT contains(name, 'close') AND regexp_matches(name,
+    'open|creat|stat|access|readdir|readlink|(get|list)xattr|realpath|to_handle')"""
 
 
 def _main_folder(case: Case, lookups: int) -> str | None:
     """The deepest folder that has most of `calls` under it."""
     under: Counter[str] = Counter()
     for folder, calls in case.trace.db.execute(
-        """SELECT parse_dirpath(path, 'forward_slash'), sum(calls) FROM calls JOIN files USING (file)
-        GROUP BY ALL"""
+        """SELECT parse_dirpath(path, 'forward_slash'), sum(calls)
+        FROM calls JOIN files USING (file) GROUP BY ALL"""
     ).fetchall():
         while folder.strip("/"):
             under[folder] += calls
@@ -79,7 +79,8 @@ def imports(case: Case) -> Iterator[Row]:
         return
     seen = case.trace.row(
         r"""SELECT count(DISTINCT process) AS processes, count(DISTINCT file) AS files,
-            bool_or(regexp_matches(path, '\.pyc?$')) AS modules FROM calls JOIN files USING (file)"""
+            bool_or(regexp_matches(path, '\.pyc?$')) AS modules
+        FROM calls JOIN files USING (file)"""
     )
     hidden = " Most of such calls are not recorded without `-d all`, so the cost is higher."
     yield finding(

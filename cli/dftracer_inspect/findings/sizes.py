@@ -158,7 +158,7 @@ def data_sieving(case: Case) -> Iterator[Row]:
         case.cost(),
         f"{worst['writers']:,} processes took turns to lock, read and rewrite blocks of "
         f"{worst['path']}, in {worst['locks']:,} lock calls. They wrote "
-        f"{size(int(writes.placed_bytes[worst['file']]))}, which is {ratio:.1f} times what it holds.",
+        f"{size(int(writes.placed_bytes[worst['file']]))}, {ratio:.1f} times what it holds.",
         remedy("data_sieving"),
         file=worst["path"],
         writers=worst["writers"],

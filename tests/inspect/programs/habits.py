@@ -82,9 +82,7 @@ def locked():
         held = os.open("data/lock", os.O_RDWR | os.O_CREAT)
         fcntl.flock(held, fcntl.LOCK_EX)
         os.write(told, b"x")
-        while "->" not in "".join(
-            line for line in open("/proc/locks") if f" {os.getppid()} " in line
-        ):
+        while f" {os.getppid()} " not in Path("/proc/locks").read_text():
             time.sleep(0.01)
         time.sleep(0.2)
         os._exit(0)
