@@ -16,3 +16,12 @@ WHERE regexp_matches(path,
 UPDATE files SET apart = 'shared_memory'
 WHERE regexp_matches(path,
     '^/(dev|run)/shm(/(torch_|sem\.|pym-|psm_|__KMP_|nccl-|cuda\.shm|sm_segment|vader_segment|mpich_shar|ucx_shm)[^/]*)?$|/pymp-[^/]*(/|$)');
+
+-- Each import looks at every folder on sys.path: the working one, and those that hold modules.
+UPDATE files SET apart = 'interpreter'
+WHERE apart IS NULL AND EXISTS (FROM python_homes) AND path IN (
+        SELECT name FROM file_notes WHERE tag = 'FH' AND value IN (SELECT args ->> 'cwd' FROM lifecycle)
+        UNION SELECT unnest([regexp_replace(path, '/[^/]*$', ''), regexp_replace(path, '/[^/]*/__init__\.py$', '')])
+        FROM files WHERE ends_with(path, '.py'))
+    AND file NOT IN (SELECT file FROM records
+        WHERE name_id IN (SELECT name_id FROM names WHERE op = 'sync') AND file IS NOT NULL);

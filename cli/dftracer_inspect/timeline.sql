@@ -5,14 +5,15 @@
 CREATE TABLE viewer_ids AS
 WITH numbered AS (
     SELECT *, dense_rank() OVER (ORDER BY host) - 1 AS host_number,
-        (SELECT count(DISTINCT host) > 200 FROM processes) AS serial
+        (SELECT count(DISTINCT host) > 200 FROM processes) AS serial,
+        (SELECT count(*) FROM processes) AS process_count, count(*) OVER () AS thread_count
     FROM (SELECT DISTINCT process, thread, tid FROM parts) JOIN processes USING (process)
 )
 SELECT process, thread, label, tid, pid,
     CASE WHEN serial THEN process + 1 ELSE host_number * 10000000 + pid END AS viewer_pid,
-    CASE WHEN serial THEN (SELECT count(*) FROM processes) + thread + 1
+    CASE WHEN serial THEN process_count + thread + 1
         ELSE host_number * 10000000 + coalesce(nullif(tid, 0), pid) END AS viewer_tid,
-    viewer_tid + CASE WHEN serial THEN (SELECT count(*) FROM thread_ids) ELSE 5000000 END AS state_tid,
+    viewer_tid + CASE WHEN serial THEN thread_count ELSE 5000000 END AS state_tid,
     coalesce(name, CASE WHEN tid IN (0, pid) THEN 'main' ELSE 'thread' END) AS thread_label
 FROM numbered LEFT JOIN (SELECT thread, arg_max(name, start) AS name FROM thread_times GROUP BY thread)
     USING (thread);

@@ -13,14 +13,15 @@ def loops(services, tmp_path_factory):
         pids = json.loads(tracer.run(VENVS / "torch/bin/python", program, flags=flags).stdout)
         yield {
             name: [
-                trace.path for trace in tracer.traces() if pid in (trace.pid, trace.start["ppid"])
+                trace.path for trace in tracer.traces() if pid in (trace.pid, trace.start["args"]["ppid"])
             ]
             for name, pid in pids.items()
         }
 
 
 @pytest.mark.parametrize(
-    "loop", ["loader", "generator", "iterator", "block", "zipped", "zipped_generators", "zipped_iters"]
+    "loop",
+    ["loader", "generator", "iterator", "block", "zipped", "zipped_generators", "zipped_iters"],
 )
 def test_three_epochs_of_four_batches_are_twelve_steps(loops, summary, loop):
     found = summary(*loops[loop])

@@ -40,7 +40,8 @@ print(os.getpid(), producer.native_id)
 
 @pytest.fixture(scope="module")
 def job(services, tmp_path_factory):
-    with Tracer(tmp_path_factory.mktemp("waits"), services("auto").socket, USER="test") as tracer:
+    folder, socket = tmp_path_factory.mktemp("waits"), services("auto").socket
+    with Tracer(folder, socket, USER="test", PYTHONPATH="") as tracer:
         flags = ("-o", "out/t", "-d", "data", "--layers", "waits,stacks")
         printed = tracer.run(sys.executable, "-S", "-c", JOB, flags=flags).stdout
         tracer.main, tracer.producer = map(int, printed.split())

@@ -140,7 +140,7 @@ def data_sieving(case: Case) -> Iterator[Row]:
                 count(*) FILTER (op = 'write') AS writes, count(*) FILTER (op = 'read') AS reads,
                 count(*) FILTER (op = 'metadata' AND integer_arg(args, 'cmd') = 7) AS locks
             FROM records JOIN files USING (file) WHERE file IN (SELECT unnest(?::INTEGER[]))
-            GROUP BY ALL HAVING writers > 1 AND locks >= writes AND 2 * reads >= writes
+            GROUP BY ALL HAVING writers > 1 AND locks >= writers AND 2 * reads >= writes
             ORDER BY writes DESC, file""",
             suspects.tolist(),
         )
