@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Generator
 from inspect import Parameter
@@ -64,6 +65,7 @@ def make(_dft_function, _dft_site, _dft_recording, _dft_compiling, {shared}):
         nonlocal _dft_function{more}{body}
     return _dft_wrapper
 """
+_generators = itertools.count(1)
 _ANY_CALL = inspect.signature(lambda *args, **kwargs: None)
 
 # The level, the thread's updates at the start, the call's own tags, and the start time.
@@ -146,7 +148,7 @@ class _Site:
 
     def generate(self, generator: Any, sources: tuple[Any, ...]) -> Generator[Any, Any, Any]:
         levels = Suspended()
-        loader: Tags = {"loader": (0, id(generator))}
+        loader: Tags = {"loader": (0, next(_generators))}
 
         def resume(step: Callable[..., Any], *arguments: Any) -> Any:
             call = self.begin(*sources) if _native.recording() else None

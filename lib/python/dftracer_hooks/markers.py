@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import time
 from array import array
 from types import FrameType
 from typing import Any, Callable
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -21,6 +23,8 @@ _FETCH = "enumerate(DataLoader)#"
 
 _guard = Guard("markers are not recorded")
 _installed = False
+_loaders: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+_loader_numbers = itertools.count(1)
 # By name, when each range began that PyTorch's profiler saw too, on the profiler's clock.
 profiled_starts: dict[str, array[int]] = {}
 
@@ -41,7 +45,12 @@ def _fetching_loader() -> int:
     while frame and frame.f_code.co_name != "__next__":
         frame = frame.f_back
     iterator = frame.f_locals.get("self") if frame else None
-    return id(getattr(iterator, "_index_sampler", iterator))
+    sampler = getattr(iterator, "_index_sampler", iterator)
+    try:
+        # Not its id, which the next loader may be given.
+        return _loaders.setdefault(sampler, next(_loader_numbers))
+    except TypeError:
+        return id(sampler)
 
 
 class _Range:
