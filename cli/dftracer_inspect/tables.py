@@ -183,7 +183,7 @@ def headline(summary: Row) -> list[str]:
 
 def tables(summary: Row) -> list[Table]:
     def table(title: str, key: str, columns: list[Column], total: int = 0) -> Table:
-        rows = shown.get(key, summary[key])
+        rows = (summary | shown)[key]
         title += f" (top {len(rows)} of {total:,})" if total > len(rows) else ""
         if summary["summed_events"] and key != "ranks":
             columns = [OF_SUMS.get(name, (name, cell)) for name, cell in columns]

@@ -99,7 +99,7 @@ def random_transfers(case: Case) -> Iterator[Row]:
 
 def _extent(moved: Transfers) -> Ints:
     """No more different bytes were moved than lie between the lowest and the highest."""
-    return np.maximum(moved.highest - moved.lowest, 1)
+    return np.asarray(np.maximum(moved.highest - moved.lowest, 1), np.int64)
 
 
 def rereads(case: Case) -> Iterator[Row]:
