@@ -10,7 +10,7 @@ from support.processes import private_daemons
 from support.tracer import wait_until
 from support.traces import load_traces
 
-from .jobs import hang, main_thread_in
+from .jobs import PATIENT, hang, main_thread_in
 
 HOST = socket.gethostname()
 
@@ -131,3 +131,23 @@ def test_what_keeps_a_job_from_being_reached_is_told(asker):
     assert "is not shared with this node" in stderr and "no Slurm cgroup on this node" in stderr
     assert "no answer from 1 of the job's 3 nodes (n[1-3])" in stderr
     assert list(asker.folder.glob("why-*")) == []
+
+
+def test_the_nodes_answers_are_joined(asker, stack):
+    """Each node of this srun has a process in place of the job."""
+    jobs = [hang(asker, stack, "idle_pools", "sleep")[0] for _ in range(2)]
+    install(asker, "squeue", "echo 8 RUNNING 2 'n[1-2]'")
+    install(
+        asker,
+        "srun",
+        f"""while [[ $1 == -* || $1 =~ ^[0-9]+$ ]]; do shift; done
+        SLURM_PROCID=0 "${{@:1:$#-2}}" --pid {jobs[0].pid} >first &
+        SLURM_PROCID=1 "${{@:1:$#-2}}" --pid {jobs[1].pid} >second
+        wait; paste -d '\\n' first second""",
+    )
+    threads = json.loads(asker.ctl("stacks", "--json", *PATIENT, "--job", 8).stdout)["threads"]
+    assert [(t["pid"], t["host"]) for t in threads] == [
+        (job.pid, HOST) for job in jobs for _ in range(5)
+    ]
+    _, *files = asker.ctl("why", "--duration", "0.2", "--job", 8).stdout.splitlines()
+    assert len(files) == 4 and sorted(files) == sorted(map(str, only_folder(asker).iterdir()))
