@@ -188,8 +188,9 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
     /* msync is recorded even where its mapping cannot be found. */
     if (!event.target && !(row->traits & TRAIT_FILELESS) && row->kind != CALL_MSYNC)
         return;
-    if ((process->entry->audiences[LAYER_STACKS] & audience) && !operation && !call->sums &&
-        !is_unfinished && !(traits & EVENT_IS_INCIDENTAL))
+    /* The layer may be off by now, if its recording is stopping. */
+    if ((process->layer_state[LAYER_STACKS] || process->entry->audiences[LAYER_STACKS]) &&
+        !operation && !call->sums && !is_unfinished && !(traits & EVENT_IS_INCIDENTAL))
         deliver_call_with_stack(process, audience, &event);
     else
         deliver_event(process, audience, &event);

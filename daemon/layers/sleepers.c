@@ -1,3 +1,4 @@
+#include "daemon/kernel/wait_calls.h"
 #include "lib/base/proc.h"
 #include "look.h"
 #include "waits.h"

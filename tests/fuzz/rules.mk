@@ -17,6 +17,8 @@ $(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 	$(Q)$(CLANG) $(PROJECT_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP \
 		$(shell pkg-config --cflags $(DAEMON_PACKAGES)) -c $< -o $@
 
+# The test asks which functions were reached, so they must stay functions.
+$(call fuzz_objects,$(addprefix daemon/unwinder/,demangle.c lines.c rules.c)): FUZZ_FLAGS += -fno-inline
 $(call fuzz_objects,$(USES_GENERATED)): $(DAEMON_GENERATED)
 
 # $(call link_wrapped,SOURCES): each __wrap_NAME in those sources stands in for NAME.

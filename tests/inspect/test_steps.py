@@ -13,7 +13,9 @@ def loops(services, tmp_path_factory):
         pids = json.loads(tracer.run(VENVS / "torch/bin/python", program, flags=flags).stdout)
         yield {
             name: [
-                trace.path for trace in tracer.traces() if pid in (trace.pid, trace.start["args"]["ppid"])
+                trace.path
+                for trace in tracer.traces()
+                if pid in (trace.pid, trace.start["args"]["ppid"])
             ]
             for name, pid in pids.items()
         }

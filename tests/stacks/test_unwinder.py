@@ -117,11 +117,14 @@ def test_a_library_on_a_hung_mount_costs_only_its_own_frames(alice, built, gated
 def test_snapshots_leave_a_small_ring_to_the_events(serve, user, built):
     service = serve(arguments=("--ring-size", "1M"))
     alice = user(service)
-    job, recording = begin(alice, built / "chain", "line", *["nap"] * 100, "save", "line")
+    words = ("line", "nap", "line", *["nap"] * 99, "save", "line")
+    job, recording = begin(alice, built / "chain", *words)
+    step(job)
+    naps_so_far(alice, 1)  # by then the daemon has read its mappings
     service.process.send_signal(signal.SIGSTOP)
     step(job)
     service.process.send_signal(signal.SIGCONT)
     found = finish(alice, job, recording)
     trace = alice.trace()
     assert (len(sleeps(trace, "clock_nanosleep")), len(trace.named("pwrite"))) == (100, 1000)
-    assert (found[0], found[-1], trace.lost) == (chain("nap"), None, 0)
+    assert (found[1], found[-1], trace.lost) == (chain("nap"), None, 0)

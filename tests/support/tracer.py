@@ -49,7 +49,11 @@ class Service:
                 stderr=log,
             )
         # In an emulated guest, the verifier alone can take over half a minute.
-        wait_until(lambda: "ready" in self.log() or self.process.poll() is not None, seconds=90)
+        try:
+            wait_until(lambda: "ready" in self.log() or self.process.poll() is not None, seconds=90)
+        except AssertionError:
+            self.process.kill()
+            raise
         assert self.process.poll() is None, self.log()
 
     def log(self):

@@ -166,10 +166,10 @@ def hog(seconds):
 
 def gil():
     """One thread takes the GIL from another after each of its sleeps."""
-    thread = threading.Thread(target=hog, args=(0.4,))
+    thread = threading.Thread(target=hog, args=(1,))
     thread.start()
     tell(role="waiter")
-    for _ in range(10):
+    for _ in range(50):  # on a busy machine the other does not always get a turn
         time.sleep(0.002)
     thread.join()
     lock = threading.Lock()
