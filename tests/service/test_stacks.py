@@ -133,11 +133,11 @@ def test_memory_that_hangs_holds_one_thread_however_often_it_is_asked_for(user, 
             assert "main" in functions(thread) and "does not answer" in result.stderr
         tasks = f"/proc/{service.process.pid}/task"
 
-        def errands():
+        def stuck_threads():
             names = [read_or_empty(f"{tasks}/{tid}/comm") for tid in os.listdir(tasks)]
-            return names.count("dft-errand\n")
+            return names.count("dft-deadline\n")
 
-        wait_until(lambda: errands() == 1)
+        wait_until(lambda: stuck_threads() == 1)
 
 
 def test_a_user_sees_only_what_they_could_ptrace(alice, bob, root, stack):
