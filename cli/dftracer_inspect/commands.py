@@ -128,7 +128,7 @@ def _summary(trace: Trace, options: Namespace) -> int:
     from .summary import summarize
 
     top = options.top or (1000 if options.json else 10)
-    summary, _ = summarize(trace, top, options.compute, all_findings=options.all_findings)
+    summary, *_ = summarize(trace, top, options.compute, all_findings=options.all_findings)
     trace.progress.clear()
     print(json.dumps(summary, indent=2) if options.json else terminal.format_summary(summary))
     return 0

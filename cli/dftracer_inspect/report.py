@@ -18,7 +18,7 @@ from .tables import headline, tables
 from .terminal import warnings
 from .trace import Row, Trace, resource
 from .training import STEP_PARTS
-from .why import Explanation, Steps, explain
+from .why import Explanation, Steps
 from .why.result import OWN_WORK, UNKNOWN
 
 HEAT_MAP_ROWS = 64
@@ -78,12 +78,11 @@ SELECT * REPLACE (other - io AS other) FROM (
 
 
 def render(trace: Trace, title: str, top: int, compute: Sequence[str], all_findings: bool) -> str:
-    summary, sweep = summarize(trace, top, compute, series=True, all_findings=all_findings)
-    explanation = explain(trace)
+    summary, sweep, why = summarize(trace, top, compute, series=True, all_findings=all_findings)
     trace.progress.stage("drawing")
     charts = []
-    if explanation.steps and trace.has_waits:
-        charts.append(_steps_on_path(explanation, explanation.steps))
+    if why and why.steps and trace.has_waits:
+        charts.append(_steps_on_path(why, why.steps))
     elif summary["step_count"]:
         charts.append(_steps(trace))
     if summary["io_calls"]:
@@ -93,25 +92,17 @@ def render(trace: Trace, title: str, top: int, compute: Sequence[str], all_findi
     environment.filters.update(printable=units.printable, seconds=units.seconds, share=units.share)
     return environment.from_string(resource("report.html")).render(
         title=title,
-        why=explanation,
-        notes=[note for note in explanation.notes if not _repeats(note, summary)],
-        path=_critical_path(explanation, sweep),
-        flame=flame.boxes(explanation.path, explanation.judged),
+        why=why,
+        path=_critical_path(why, sweep) if why else {"data": []},
+        flame=flame.boxes(why.path, why.judged) if why else [],
         colors=KIND_COLORS,
-        views=_views(explanation, sweep),
+        views=_views(why, sweep) if why else [],
         summary=summary,
         warnings=warnings(summary),
         headline=headline(summary),
         tables=tables(summary),
         charts=[chart for chart in charts if chart["data"]],
         plotly=get_plotlyjs(),
-    )
-
-
-def _repeats(note: str, summary: Row) -> bool:
-    """`why` passes on the trace's warnings, some with an ending of its own."""
-    return any(
-        note.startswith(line.split(". ")[0]) for line in summary["problems"] + summary["notes"]
     )
 
 

@@ -11,6 +11,7 @@ from .classes import LAYERS
 from .intervals import Flags, Ints
 from .sweep import OPS, READ, WRITE, Sweep, Tally
 from .trace import Row, Trace
+from .why import Explanation
 
 NAMING = {
     "op": f"SELECT unnest(range({len(OPS)})) AS key, unnest({list(OPS)}) AS op",
@@ -30,7 +31,7 @@ def summarize(
     compute: Sequence[str] = (),
     series: bool = False,
     all_findings: bool = False,
-) -> tuple[Row, Sweep]:
+) -> tuple[Row, Sweep, Explanation | None]:
     """Each breakdown keeps the `top` rows with the most time. Runs once for a Trace."""
     state = health.assess(trace)
     training.prepare(trace, compute)
@@ -82,7 +83,7 @@ def summarize(
     found = findings.diagnose(trace, sweep, ranks, explanation)
     shown = [row for row in found if all_findings or row["share"] >= findings.LEAST_SHARE]
     summary.update(findings=shown, minor_findings=len(found) - len(shown))
-    return summary, sweep
+    return summary, sweep, explanation
 
 
 def _window(trace: Trace) -> Row:

@@ -137,6 +137,16 @@ def test_without_waits_a_step_shows_its_own_file_calls(tmp_path, cli, driver, te
     assert texts("#flame") == [] and any("no waits" in note for note in texts(".note"))
 
 
+def test_a_trace_too_large_for_a_verdict_has_its_charts(tmp_path, cli, driver, texts, monkeypatch):
+    monkeypatch.setattr("dftracer_inspect.verdict.MOST_EVENTS", 10)
+    training_job(tmp_path)
+    cli("report", tmp_path, "-o", tmp_path / "report.html")
+    driver.get((tmp_path / "report.html").as_uri())
+    assert driver.get_log("browser") == []
+    assert texts("h1")[0].startswith("No verdict") and texts("#path") == []
+    assert texts("#steps .point")
+
+
 def test_perfetto_loads_every_event(tmp_path, cli, driver):
     training_job(tmp_path, slow_file=HOSTILE)
     awkward = Process(10, host="node2").add("region", "app", 0, 100)
