@@ -13,8 +13,8 @@ struct share_entry {
     __u32 ring_eighth;
     __u32 shard_count;
     __u32 allowed[TABLES];
-    __u32 tenant;    /* the first user but root whose program ran in it, or 0 */
-    __u32 is_mixed;  /* another's has too */
+    __u32 tenant;              /* the first user but root whose program ran in it, or 0 */
+    __u32 is_mixed;            /* another's has too */
     __u32 unused[12 - TABLES]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;

@@ -5,8 +5,9 @@
 #include "task_states.bpf.h"
 
 #define POLLED_MAX 64
-#define FAULT_DEPTH_WORDS 192 /* the kernel's struct vm_fault lies within a few frames of the top \
-                               */
+#define FAULT_DEPTH_WORDS                                                   \
+    192 /* the kernel's struct vm_fault lies within a few frames of the top \
+         */
 
 const volatile struct wait_settings wait_settings SEC(".rodata.waits") = {};
 

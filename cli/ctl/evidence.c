@@ -16,8 +16,9 @@
 #include <sys/signalfd.h>
 
 #define DURATION_NS (10 * NS_PER_SECOND)
-#define MARGIN_NS (60 * NS_PER_SECOND) /* then the daemon ends a recording whose client has gone \
-                                        */
+#define MARGIN_NS                                                                  \
+    (60 * NS_PER_SECOND) /* then the daemon ends a recording whose client has gone \
+                          */
 #define STACKS_TIMEOUT "3s"
 #define CLASHES_MAX 1000
 

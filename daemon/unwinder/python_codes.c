@@ -1,7 +1,8 @@
 #include "python_codes.h"
 
-#define WEIGHT_MAX (8 << 20) /* bytes; what is forgotten can be read again from a living process \
-                              */
+#define WEIGHT_MAX                                                                \
+    (8 << 20) /* bytes; what is forgotten can be read again from a living process \
+               */
 
 struct codes {
     struct code *table; /* oldest first */

@@ -26,7 +26,7 @@ static int64_t line_by_ranges(const struct line_table *table, int64_t offset)
     int64_t line = table->first_line;
 
     for (size_t at = 0; at + 1 < table->size; at += 2) {
-        int step = (int8_t)table->bytes[at + 1];
+        int step = (table->bytes[at + 1] ^ 0x80) - 0x80; /* a signed byte */
 
         line += step == NO_LINE_STEP ? 0 : step;
         if ((offset -= table->bytes[at]) < 0)

@@ -141,14 +141,16 @@ bool python_offsets(int minor, bool is_free_threaded, struct python_layout *layo
     return true;
 }
 
+static __u64 word_at(const struct debug_offsets *offsets, size_t place)
+{
+    return offsets->words[(place - offsetof(struct debug_offsets, words)) / 8];
+}
+
 bool python_apply_debug_offsets(int minor, const struct debug_offsets *offsets,
                                 struct python_layout *layout)
 {
 /* What the table holds at that place, which moved in 3.14. */
-#define GIVEN(in_3_13, in_3_14)                                                                   \
-    offsets                                                                                       \
-        ->words[((minor == 13 ? (in_3_13) : (in_3_14)) - offsetof(struct debug_offsets, words)) / \
-                8]
+#define GIVEN(in_3_13, in_3_14) word_at(offsets, (const size_t[]){in_3_13, in_3_14}[minor != 13])
     __u64 gc = GIVEN(80, 88), collecting = gc + GIVEN(576, 656);
     __u64 holder = GIVEN(144, 152) - GIVEN(120, 128);
     const struct {

@@ -121,7 +121,7 @@ static void add(struct image *image, struct mapping mapping, const struct mapped
 
     *kept = *file;
     kept->first_image = image->id;
-    memcpy(kept->path, path, length);
+    snprintf(kept->path, length + 1, "%s", path);
     mapping.id = INCREASE(last_mapping_id, 1);
     snprintf(mapping.name, sizeof(mapping.name), "%.*s", MODULE_NAME_MAX - 1, basename(path));
     insert(image, index, &mapping, kept);

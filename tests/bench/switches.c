@@ -1,4 +1,5 @@
-/* For each line on stdin, two threads on one CPU wake each other. Prints ns for a context switch. */
+/* For each line on stdin, two threads on one CPU wake each other. Prints ns for a context switch.
+ */
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>

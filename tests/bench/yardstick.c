@@ -35,8 +35,7 @@ int main(int argc, char **argv)
     struct ring_buffer *ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "ring"),
                                                 count_record, &records, NULL);
 
-    bpf_object__for_each_program(program, object)
-    {
+    bpf_object__for_each_program (program, object) {
         if (strstr(bpf_program__name(program), argv[2]) && !bpf_program__attach(program))
             return 2;
     }
