@@ -84,3 +84,6 @@ struct code_record {
     __u8 widths[CODE_TEXTS]; /* bytes to a character; 0 if the text is missing */
     __u8 has_all_lines;
 };
+
+#define ONLY_NATIVE ", so its stacks have only native frames"
+#define PYTHON_MISFIT_NOTE "this CPython is not laid out like others of its version" ONLY_NATIVE

@@ -50,4 +50,12 @@ $(addprefix tidy/,$(wildcard bpf/*.bpf.c)) tidy/tests/bench/yardstick.bpf.c: TID
 $(USES_GENERATED:%=tidy/%): $(DAEMON_GENERATED)
 TIDY_BASE = $(if $(filter %.cpp,$@),$(filter-out -std=%,$(PROJECT_FLAGS)),$(PROJECT_FLAGS))
 $(TIDY_TARGETS): tidy/%:
-	$(Q)words=$$(clang-tidy --quiet $* -- $(TIDY_BASE) $(TIDY_FLAGS) 2>&1) || { echo "$$words"; exit 1; }
+	$(Q)words=$$(clang-tidy --quiet $* -- $(TIDY_BASE) $(TIDY_FLAGS) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) 2>&1) || { echo "$$words"; exit 1; }
+
+# How far the analyzer follows each function's paths. Its own default takes ten times as long.
+TIDY_NODES ?= 15000
+SOAKS += soak-lint
+.PHONY: soak-lint
+soak-lint:
+	$(Q)$(MAKE) lint TIDY_NODES=225000

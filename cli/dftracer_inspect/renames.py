@@ -5,10 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .trace import Trace
+from duckdb import DuckDBPyConnection
 
 RENAME_EXCHANGE = 2
 # Rotated logs make chains of any length, and each file walks its own.
@@ -88,17 +86,17 @@ class _History:
             move = self._next(path, move[0])
 
 
-def follow_renames(trace: Trace) -> None:
+def follow_renames(db: DuckDBPyConnection) -> None:
     """Gives `records.file` the final name, and `records.opened_as` the one that the call used."""
-    if not trace.value("SELECT EXISTS (FROM names WHERE kind = 'io' AND name = 'rename')"):
+    if not db.execute("FROM names WHERE kind = 'io' AND name = 'rename' LIMIT 1").fetchall():
         return
-    history = _History(trace.db.execute(RENAMES).fetchall())
-    cursor, moves = trace.db.execute("SELECT file, path FROM files"), []
+    history = _History(db.execute(RENAMES).fetchall())
+    cursor, moves = db.execute("SELECT file, path FROM files"), []
     while rows := cursor.fetchmany(10_000):
         moves += [(file, *move) for file, path in rows for move in history.moves(path)]
     if moves:
         import pandas as pd
 
-        trace.db.register("given", pd.DataFrame(moves, columns=["file", "moment", "final"]))
-        trace.db.execute(APPLY)
-        trace.db.unregister("given")
+        db.register("given", pd.DataFrame(moves, columns=["file", "moment", "final"]))
+        db.execute(APPLY)
+        db.unregister("given")

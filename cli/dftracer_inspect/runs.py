@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .trace import Trace
+from duckdb import DuckDBPyConnection
 
 # A trace does not name its recording. So a run begins where nothing is left running, and a command
 # that began an earlier run is started again by another parent, or attached to again.
@@ -32,12 +29,12 @@ GROUP BY stretch ORDER BY since
 LEAST_PAUSE_NS = 100_000_000
 
 
-def find_runs(trace: Trace) -> None:
+def find_runs(db: DuckDBPyConnection) -> None:
     """Fills the table `runs`."""
     runs: list[list[int]] = []
     earlier: dict[object, dict[str, object]] = {}
     job = None
-    for since, until, first in trace.db.execute(STRETCHES).fetchall():
+    for since, until, first in db.execute(STRETCHES).fetchall():
         before = earlier.get((first["host"], first["command"])) if first["command"] else None
         again = before and (
             before["parent"] != first["parent"]
@@ -47,7 +44,7 @@ def find_runs(trace: Trace) -> None:
             runs.append([since, until])
         runs[-1][1] = until
         earlier[first["host"], first["command"]], job = first, first["job"]
-    trace.db.execute(
+    db.execute(
         """INSERT INTO runs SELECT unnest(range(1, len($1::BIGINT[]) + 1)),
             unnest($1::BIGINT[]), unnest($2::BIGINT[])""",
         [[run[0] for run in runs], [run[1] for run in runs]],

@@ -2,7 +2,6 @@
 
 #include "extension.h"
 #include "programs.h"
-#include "scheduler.h"
 #include "tables.h"
 
 #include <bpf/libbpf.h>
@@ -56,10 +55,8 @@ static bool may_read_in_interrupts(void)
            (version >= KERNEL_VERSION(6, 1, 39) && version < KERNEL_VERSION(6, 2, 0));
 }
 
-void kernel_map_images(void)
+void kernel_map_images(struct bpf_object *object)
 {
-    struct bpf_object *object = scheduler_object();
-
     settings = extension_map_table(object, ".data.stacks", sizeof(*settings));
     settings->reads_in_interrupts = may_read_in_interrupts();
     command_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "run_image_command"));

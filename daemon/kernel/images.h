@@ -7,8 +7,9 @@
 
 #define IMAGE_PROCESS(id) ((uint32_t)((id) >> 32))
 
+struct bpf_object;
 /* Before their hooks first run. */
-void kernel_map_images(void);
+void kernel_map_images(struct bpf_object *object);
 void kernel_set_tick(uint64_t ns);
 
 /* Has the kernel announce the image of a process that may be asleep, unless it has done so. */

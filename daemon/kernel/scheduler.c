@@ -79,7 +79,7 @@ static bool load(bool with_stacks)
     schedules = extension_map_table(opened, "schedules", SCHEDULE_SLOTS * sizeof(*schedules));
     STORE(object, opened);
     if (with_stacks)
-        kernel_map_images();
+        kernel_map_images(opened);
     return true;
 }
 

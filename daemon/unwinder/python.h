@@ -6,8 +6,6 @@
 #include "module.h"
 
 #define PYTHON_NOTE_MAX 256
-#define ONLY_NATIVE ", so its stacks have only native frames"
-#define PYTHON_MISFIT_NOTE "this CPython is not laid out like others of its version" ONLY_NATIVE
 
 /* The interpreter of one process, until it exits or runs another program. */
 struct python;

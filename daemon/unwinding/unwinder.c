@@ -2,7 +2,6 @@
 
 #include "daemon/kernel/images.h"
 #include "daemon/output/spawner.h"
-#include "daemon/unwinder/python.h"
 #include "lib/base/deadline.h"
 #include "visit.h"
 
