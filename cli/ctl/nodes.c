@@ -179,26 +179,13 @@ json_t *nodes_ask(const struct nodes *nodes, const char *const *words,
     AUTO_CLOSE int signals = catch_interrupts();
     int status;
 
-    words_add_all(&command, (const char *[]){"srun",
-                                             "--jobid",
-                                             nodes->job,
-                                             "--overlap",
-                                             "--nodes",
-                                             count,
-                                             "--ntasks",
-                                             count,
-                                             "--ntasks-per-node=1",
-                                             "--cpus-per-task=1",
-                                             "--cpu-bind=none",
-                                             "--mpi=none",
-                                             "--kill-on-bad-exit=0",
-                                             "--wait=0",
-                                             "--input=none",
-                                             "--job-name=dftracer",
-                                             "--quiet",
-                                             self ?: "dftracer-ctl",
-                                             "node",
-                                             NULL});
+    words_add_all(&command,
+                  (const char *[]){"srun", "--jobid", nodes->job, "--overlap", "--nodes", count,
+                                   "--ntasks", count, "--ntasks-per-node=1", "--cpus-per-task=1",
+
+                                   "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--input=none",
+                                   "--job-name=dftracer", "--quiet", self ?: "dftracer-ctl", "node",
+                                   NULL});
     words_add_all(&command, words);
     words_add_all(&command, (const char *const *)options->flags);
     AUTO_FREE char *text = collect(command.items, patience_ns, signals, &status);

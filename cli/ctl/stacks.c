@@ -8,7 +8,7 @@
 #include "nodes.h"
 #include "thread_groups.h"
 
-#define NODES_PATIENCE_NS (60 * NS_PER_SECOND)
+#define NODES_PATIENCE_NS (180 * NS_PER_SECOND)
 
 int stacks_make_request(const char *pid, const char *job, const char *timeout,
                         struct dft_message *request, struct failure *failure)

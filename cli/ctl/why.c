@@ -12,7 +12,7 @@
 
 #define INSPECT "dftracer-inspect"
 #define BASE "trace"
-#define NODES_MARGIN_NS (120 * NS_PER_SECOND)
+#define NODES_MARGIN_NS (180 * NS_PER_SECOND)
 #define NAMES_SIZE_MAX (1 << 20) /* half of what a command line usually holds */
 
 struct destination {
