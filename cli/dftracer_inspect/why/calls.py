@@ -127,7 +127,8 @@ class Calls:
     @cached_property
     def hand_offs(self) -> Ints:
         """When it mapped a tensor that PyTorch shares between processes."""
-        return self.start[(self.kind == HAND_OFF) & self.named("mmap")]
+        times: Ints = self.start[(self.kind == HAND_OFF) & self.named("mmap")]
+        return times
 
     @cached_property
     def _sums(self) -> Ints:

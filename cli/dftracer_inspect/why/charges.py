@@ -61,6 +61,8 @@ class Charge:
     stack: Stack
     wait: Wait | None
     route: Route
+    # Its stack is that of a sample nearby, which shows the activity but not the line.
+    is_borrowed: bool = False
     # Where it lies once the charges are laid end to end.
     at: float = 0
 

@@ -35,6 +35,7 @@ def how_it_ended(process: Process) -> str:
 
 def best_stack(charges: list[Charge]) -> Stack:
     """The commonest stack at the commonest line of the user's."""
+    charges = [charge for charge in charges if not charge.is_borrowed]
     code = commonest(charges, lambda charge: charge.stack.code)
     there = [charge for charge in charges if charge.stack.code == code]
     if total(there) < total(charge for charge in charges if charge.stack) / 10:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .calls import KINDS, File
 from .charges import Charge, total
@@ -62,7 +63,7 @@ def pattern_of(paths: list[str]) -> tuple[str, str]:
     if len(set(paths)) == 1:
         return paths[0], paths[0]
     split = [path.split("/") for path in paths]
-    shared = len(posixpath.commonprefix([parts[:-1] for parts in split]))  # type: ignore[type-var]
+    shared = len(posixpath.commonprefix([parts[:-1] for parts in split]))
     folder = "/".join(split[0][:shared])
     names = {parts[-1] for parts in split}
     shapes = {shape(name) for name in names}
@@ -100,7 +101,7 @@ def _main_files(times: dict[File, float]) -> list[File]:
     return best if enough else files
 
 
-def _touched(thread: Thread, charges: list[Charge], kinds: list[int]) -> np.ndarray:  # type: ignore[type-arg]
+def _touched(thread: Thread, charges: list[Charge], kinds: list[int]) -> NDArray[np.intp]:
     """The numbers of the thread's calls that the charges overlap."""
     calls = thread.calls
     depth = np.zeros(len(calls) + 1, np.int32)
@@ -125,7 +126,7 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
             calls, found = thread.calls, _touched(thread, awake, numbers)
             sums = np.bincount(calls.file[found], (calls.end - calls.start)[found])
             scale = min(1, total(awake) / max(1, sums.sum()))
-            for file in np.flatnonzero(sums):
+            for file in np.flatnonzero(sums).tolist():
                 times[job.files[file]] += sums[file] * scale
     if sum(times.values()) < total(charges) / 10:
         times = _mapped_files(job, charges)

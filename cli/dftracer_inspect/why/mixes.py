@@ -54,7 +54,7 @@ class Mixes:
 
     def file_work(self, thread: Thread, sample: Sample, times: list[int]) -> tuple[str, float]:
         """The kind of file call that a sample was in or about, and its share of the running."""
-        kind = _file_work(sample)
+        kind = file_work_of(sample)
         if kind and times[KINDS.index(kind)]:
             return kind, self._around_calls(thread)[kind]
         return "", 0
@@ -106,7 +106,7 @@ def _long_sleeps(
     return [wait.start for wait in waits], waits
 
 
-def _file_work(sample: Sample) -> str | None:
+def file_work_of(sample: Sample) -> str | None:
     return kind_of_call(sample.call) or sample.stack.file_work
 
 
@@ -122,7 +122,7 @@ def _around_calls(thread: Thread) -> dict[str, float]:
             times = thread.calls.times(start, end)
             for kind, ns in zip(KINDS, times):
                 timed[kind] += ns
-                if ns and kind == _file_work(sample):
+                if ns and kind == file_work_of(sample):
                     sampled[kind] += end - start
                     rest[kind] += end - start - sum(times)
     return {kind: min(1, max(0, sampled[kind] - timed[kind]) / (rest[kind] or 1)) for kind in KINDS}

@@ -9,7 +9,7 @@ from .calls import KINDS, LOCK
 from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
 from .job import MARKED, MS, NO_SAMPLE, RAGGED_END, Piece, ShortSleeps, Thread, Wait
-from .mixes import Mix, Mixes
+from .mixes import Mix, Mixes, file_work_of
 from .result import OWN_WORK, UNKNOWN
 from .roles import Roles
 from .saves import mark_checkpoints
@@ -202,8 +202,10 @@ class _Walker:
         times = [0] * len(KINDS) if wait else thread.calls.times(start, end)
         call = thread.calls.around(start, end) if any(times) or not thread.is_watched else None
         for n, ns in enumerate(times):
-            own = call.stack if call and call.kind == n else None
-            self._charge(thread, start, end, KINDS[n], own or stack, None, route, ns)
+            if ns > 0:
+                own = call.stack if call and call.kind == n else None
+                self._charge(thread, start, end, KINDS[n], own or stack, None, route, ns)
+                self.charges[-1].is_borrowed = not own and file_work_of(sample) != KINDS[n]
         if (rest := end - start - sum(times)) <= 0:
             return
         if "collective" in stack.traits and "accelerator" not in stack.traits:
@@ -272,6 +274,9 @@ class _Walker:
             self.charges[first:] = [
                 c for c in self.charges[first:] if not (c.wait and c.wait.waker in passed)
             ]
+        for charge in self.charges[first:]:
+            if charge.wait is wait and wait.stack is piece.sample.stack:
+                charge.is_borrowed = piece.sample.call != sleeps.call
         if self._scale(first, start, end, ns):
             return
         if wait.sort == waiting.THREAD and (other := wait.waker):

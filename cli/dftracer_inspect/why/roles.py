@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy as np
+
 from . import waiting
+from .calls import Ints
 from .frames import EXIT, IMPORT, RANK_THREADS, START
 from .job import MS, Coverage, Job, Piece, Process, Thread, Wait
 
@@ -24,7 +27,9 @@ class Roles:
         self.in_collectives = cache(_in_collectives)
         self._resting = cache(_resting)
         self._standing = cache(self._standing_of)
-        self._has_talked = cache(_has_talked)
+        self._lives = cache(_lives_of_children)
+        self._talkers = set(filter(_has_talked, job.processes))
+        self._talking_broods = {(p.parent, p.app) for p in self._talkers if p.parent}
         self.ranks = self._find_ranks()
         by_depth = sorted(self.ranks, key=lambda rank: len([*rank.process.lineage()]))
         self._rank_of = {member: rank for rank in by_depth for member in rank.process.family()}
@@ -100,10 +105,9 @@ class Roles:
 
     def _talks(self, process: Process) -> bool:
         """A rank that never came to a collective is known by its siblings."""
-        if self._has_talked(process):
+        if process in self._talkers:
             return True
-        siblings = process.parent.children if process.parent else []
-        has_like = any(other.app == process.app and self._has_talked(other) for other in siblings)
+        has_like = (process.parent, process.app) in self._talking_broods
         life = process.end - process.start
         return has_like and self.activity(process.main, process.start, process.end) > life / 2
 
@@ -153,7 +157,9 @@ class Roles:
 
     def leading_child(self, process: Process, start: int, end: int) -> Process | None:
         """Of a launcher's children in the span, the one that ends last, or a pipeline's last."""
-        children = [child for child in process.children if child.start < end and child.end > start]
+        lives = self._lives(process)
+        alive = np.flatnonzero((lives[0] < end) & (lives[1] > start))
+        children = [process.children[n] for n in alive]
         children = [child for child in children if self._standing(child)[0]] or children
         last = max((min(child.end, end) for child in children), default=0)
         ending = (child for child in children if child.end >= last - 50 * MS)
@@ -164,6 +170,10 @@ class Roles:
         busy = max(self.activity(thread, child.start, child.end) for thread in child.team)
         is_filter = child.app in _LOG_FILTERS and busy < 3 * _LEAST_WORK * life
         return not is_filter, busy > life // 1000, child.start if child.is_new else 0, child.pid
+
+
+def _lives_of_children(process: Process) -> Ints:
+    return np.array([(child.start, child.end) for child in process.children]).reshape(-1, 2).T
 
 
 def _has_talked(process: Process) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
+from . import waiting
 from .calls import WRITE
 from .charges import Charge, total
 from .files import final_name, shape
@@ -17,34 +19,36 @@ from .result import OWN_WORK, UNKNOWN
 _LEAST_BYTES = 256 << 10
 # Files that are written more often than this are the job's output.
 _LEAST_GAP = 200 * MS
-_USUAL_NAME = re.compile(
-    r"ckpt|che?c?kpo?i?n?t|snapshot|restart|\.(pth?|safetensors)\b", re.IGNORECASE
-)
+_USUAL_NAME = re.compile(r"ckpt|che?c?kpo?i?n?t|snapshot|restart|\.(pth?|safetensors)\b")
+_LIKELY_NAME = re.compile(r"state|model|weights")
 _PART_OF_SAVE = (OWN_WORK, UNKNOWN, "write", "metadata", "loader_cpu", "memory", "cpu_contention")
 
 
 class Save(NamedTuple):
     start: int
     end: int
-    size: int
     path: str
+    # Whether it began with an open. A file that stays open is a log, or the job's output.
+    is_whole: bool
 
 
 def _written_files(job: Job, thread: Thread) -> list[Save]:
-    """Each stretch from a file's open to the last call on it before the next open."""
+    """Each stretch of calls on one file, from an open or a break to the next."""
     calls = thread.calls
     writes = (calls.kind == WRITE) & (calls.file >= 0)
     sizes = np.bincount(calls.file[writes], calls.size[writes])
     opens, found = calls.named("open"), []
     order = np.flatnonzero(np.isin(calls.file, np.flatnonzero(sizes >= _LEAST_BYTES)))
     order = order[np.argsort(calls.file[order], kind="stable")]
-    cuts = np.flatnonzero(opens[order][1:] | (np.diff(calls.file[order]) != 0)) + 1
+    is_apart = calls.start[order][1:] - calls.end[order][:-1] >= _LEAST_GAP
+    cuts = np.flatnonzero(opens[order][1:] | (np.diff(calls.file[order]) != 0) | is_apart) + 1
     for own in np.split(order, cuts):
-        if (size := int(calls.size[own][writes[own]].sum())) >= _LEAST_BYTES:
+        if calls.size[own][writes[own]].sum() >= _LEAST_BYTES:
             # A later look at the file, or its removal, is no part of writing it.
             late = calls.start[own] > calls.end[own[writes[own]][-1]] + 10 * MS
             path = final_name(job, job.files[calls.file[own[0]]].path)
-            found.append(Save(int(calls.start[own[0]]), int(calls.end[own[~late][-1]]), size, path))
+            start, end = int(calls.start[own[0]]), int(calls.end[own[~late][-1]])
+            found.append(Save(start, end, path, bool(opens[own[0]])))
     return sorted(found)
 
 
@@ -54,14 +58,19 @@ def _series(written: list[Save]) -> list[Save]:
         by_shape[shape(save.path)].append(save)
     found = []
     for name, saves in by_shape.items():
-        span = saves[-1].end - saves[0].start
-        gaps = [after.start - before.end for before, after in zip(saves, saves[1:])]
-        if len(saves) < 2 or sum(gaps) < span * 0.1:
-            continue
-        is_rewritten = len({save.path for save in saves}) <= (len(saves) + 1) // 2
-        is_rare = sorted(gaps)[len(gaps) // 2] >= _LEAST_GAP
-        if _USUAL_NAME.search("/".join(name.split("/")[-2:])) or is_rewritten and is_rare:
-            found += saves
+        ending = "/".join(name.lower().split("/")[-2:])
+        gaps = sorted(after.start - before.end for before, after in zip(saves, saves[1:]))
+        if not gaps:
+            is_state = saves[0].is_whole and bool(_USUAL_NAME.search(ending))
+        elif sum(gaps) < (saves[-1].end - saves[0].start) / 10:
+            is_state = False
+        else:
+            paths = {save.path for save in saves}
+            is_rewritten = 2 * len(paths) <= sum(save.is_whole for save in saves) + 1
+            is_likely = is_rewritten or bool(_LIKELY_NAME.search(ending))
+            is_rare = gaps[len(gaps) // 2] >= _LEAST_GAP
+            is_state = bool(_USUAL_NAME.search(ending)) or (is_likely and is_rare)
+        found += saves * is_state
     return sorted(found)
 
 
@@ -70,31 +79,31 @@ def mark_checkpoints(job: Job, charges: list[Charge]) -> None:
     for charge in charges:
         by_thread[charge.thread].append(charge)
     for thread, own in by_thread.items():
-        if not any(charge.state == "write" for charge in own):
-            continue
-        spans: list[tuple[int, int]] = []
-        for save in _series(_written_files(job, thread)):
-            spans.append((max(save.start, spans[-1][1] if spans else 0), save.end))
-        if not (spans := [(start, end) for start, end in spans if start < end]):
-            continue
-        saving = Coverage(spans)
-        inside = [
-            c
-            for c in own
-            if saving.within(c.start, c.end) > (c.end - c.start) / 2
-            or c.state == "write"
-            and saving.within(c.start, c.end)
-        ]
-        functions = _saving_functions(thread, spans, saving)
-        serialising = [
-            c for c in own if any(frame.name in functions for frame in c.stack.own_frames)
-        ]
-        # A file that stays open while the job works is a log.
-        if total(c for c in inside if c.state == "pause") > total(inside) / 2:
-            continue
-        for charge in inside + serialising:
-            if charge.kind in _PART_OF_SAVE:
-                charge.kind = "checkpoint"
+        if any(charge.state == "write" for charge in own):
+            _mark(thread, own, _series(_written_files(job, thread)))
+
+
+def _mark(thread: Thread, charges: list[Charge], saves: list[Save]) -> None:
+    spans: list[tuple[int, int]] = []
+    for save in saves:
+        if (start := max(save.start, spans[-1][1] if spans else 0)) < save.end:
+            spans.append((start, save.end))
+    saving = Coverage(spans)
+
+    def is_inside(charge: Charge) -> bool:
+        least = 0 if charge.state == "write" else (charge.end - charge.start) / 2
+        return saving.within(charge.start, charge.end) > least
+
+    inside = list(filter(is_inside, charges))
+    # A job that goes on with its steps meanwhile is writing its output.
+    stepping = (waiting.PAUSE, waiting.ACCELERATOR)
+    if total(charge for charge in inside if charge.state in stepping) >= total(inside) / 2:
+        return
+    functions = _saving_functions(thread, spans, saving)
+    serialising = [c for c in charges if any(f.name in functions for f in c.stack.own_frames)]
+    for charge in inside + serialising:
+        if charge.kind in _PART_OF_SAVE:
+            charge.kind = "checkpoint"
 
 
 def _saving_functions(
@@ -103,18 +112,14 @@ def _saving_functions(
     """The user's functions that write the file, and that the job leaves between two saves."""
     seen = [(sample.time, sample.stack) for sample in thread.samples]
     seen += [(wait.start, wait.stack) for wait in thread.waits if wait.stack]
-    seen.sort(key=lambda pair: pair[0])
     found = {
         f.name for time, stack in seen if saving.within(time, time + 1) for f in stack.own_frames
     }
-    kept = set()
-    for function in found:
-        left = [
-            time
-            for time, stack in seen
-            if stack.own_frames and all(f.name != function for f in stack.own_frames)
-        ]
-        gaps = [(before[1], after[0]) for before, after in zip(spans, spans[1:])]
-        if 2 * sum(any(start <= time < end for time in left) for start, end in gaps) > len(gaps):
-            kept.add(function)
-    return kept
+    ends = [end for _, end in spans]
+    left_in: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for time, stack in seen:
+        gap = bisect_right(ends, time)
+        if stack.own_frames and 0 < gap < len(spans) and time < spans[gap][0]:
+            for function in found - {frame.name for frame in stack.own_frames}:
+                left_in[function].add(gap)
+    return {function for function, gaps in left_in.items() if 2 * len(gaps) >= len(spans)}

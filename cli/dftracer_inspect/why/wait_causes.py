@@ -33,7 +33,7 @@ _DOING = {
 def _target(wait: Wait | None) -> str | None:
     if wait and wait.file:
         return wait.file.path
-    return wait and (wait.peer or wait.object)
+    return (wait.peer or wait.object) if wait else None
 
 
 def _doing(seen: Evidence, charges: list[Charge]) -> str:
