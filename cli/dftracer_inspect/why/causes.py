@@ -23,7 +23,7 @@ KINDS_OF_CAUSE = {
     "lock": ("waiting for a lock", wait_causes.lock),
     "gil": ("waiting for Python's interpreter lock", wait_causes.gil),
     "gc": ("collecting garbage", cpu_causes.gc),
-    "peer": ("waiting for another rank or program", wait_causes.peer),
+    "peer": ("waiting for another thread, program or host", wait_causes.peer),
     "memory": ("waiting for memory", cpu_causes.memory),
     "worker_death": ("waiting for a worker that died", wait_causes.worker_death),
 }

@@ -82,6 +82,12 @@ class Charge:
         return not (route.leading or route.foreign) and self.kind in _PART_OF_LOADING
 
     @property
+    def is_fault(self) -> bool:
+        if self.wait:
+            return self.wait.call in ("fault", None)
+        return self.thread.sample_at(self.start).call == "fault"
+
+    @property
     def is_endless(self) -> bool:
         is_own = self.kind in (OWN_WORK, "cpu_contention")
         return not is_own and (self.route.endless or bool(self.wait and self.wait.endless))

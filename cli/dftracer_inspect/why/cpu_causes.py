@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..units import plural
 from . import waiting
 from .calls import KINDS
-from .charges import weigh
+from .charges import commonest, weigh
 from .cpus import listed
 from .evidence import (
     Evidence,
@@ -113,6 +113,11 @@ def memory(seen: Evidence) -> tuple[str, str]:
         return (
             "page faults in forked workers, which copy each page of their parent's that they touch",
             "Keep the dataset in arrays, not in Python objects, and reuse large buffers.",
+        )
+    if (call := commonest(seen.charges, lambda c: c.wait and (c.wait.call or "fault"))) != "fault":
+        return (
+            f"waiting in {call}, for the kernel to change the process's memory",
+            "Reuse large buffers and mappings, and check that the host has memory to spare.",
         )
     return (
         "waiting for memory, as the kernel reclaims or swaps it",

@@ -24,10 +24,7 @@ def read(seen: Evidence) -> tuple[str, str]:
     use = seen.files("read")
     label = use.label or "files that were not recorded"
     is_remote = (use.fstype or "").startswith(waiting.SERVED)
-    if (
-        seen.part(lambda c: c.wait and c.wait.call in ("fault", None)) > 0.5
-        or "major_fault" in use.by_name
-    ):
+    if seen.part(lambda charge: charge.is_fault) > 0.5 or "major_fault" in use.by_name:
         return (
             f"faults on mapped {label}: its pages are fetched as they are touched",
             "Read it in one pass before use, or copy it to a local disk."

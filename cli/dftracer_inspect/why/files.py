@@ -60,6 +60,9 @@ def shape(path: str) -> str:
 
 def pattern_of(paths: list[str]) -> tuple[str, str]:
     """A glob for the paths, and their common folder or the only one."""
+    # A scan also looks at the folders above its files.
+    folders = {posixpath.dirname(path) for path in paths}
+    paths = [path for path in paths if path not in folders] or paths
     if len(set(paths)) == 1:
         return paths[0], paths[0]
     split = [path.split("/") for path in paths]
@@ -129,7 +132,7 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
             for file in np.flatnonzero(sums).tolist():
                 times[job.files[file]] += sums[file] * scale
     if sum(times.values()) < total(charges) / 10:
-        times = _mapped_files(job, charges)
+        times = _mapped_files(job, charges) or times
     if not times:
         return FileUse()
     files = _main_files(times)
@@ -158,7 +161,7 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
 
 def _mapped_files(job: Job, charges: list[Charge]) -> dict[File, float]:
     """A short fault names no file. If the process mapped data files, it was on those."""
-    faulting = {c.thread.process for c in charges if c.wait and c.wait.call == "fault"}
+    faulting = {c.thread.process for c in charges if c.is_fault}
     threads = [t for process in faulting for t in process.threads]
     waited = {w.file for t in threads for w in t.waits if w.call == "fault" and w.file}
     mapped = {

@@ -95,6 +95,9 @@ class _Loader:
             process = self.processes[owner]
             if name == "exit":
                 process.exit = Exit(*ending)
+                for thread in process.threads:
+                    thread.end = max(thread.start, min(thread.end, start))
+                process.end = max(thread.end for thread in process.threads)
             elif name == "exec":
                 process.is_new |= start < process.start + 1000 * MS
                 process.is_fork = False

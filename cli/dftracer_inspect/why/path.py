@@ -181,8 +181,12 @@ class _Walker:
         route = charge.route
         if route.endless:
             return "worker_death" if charge.thread.process.has_died else "peer"
+        if route.foreign:
+            return "peer"
         # The kernel takes its time to free a large process.
-        return "peer" if route.foreign else "worker_start" if route.activity == START else UNKNOWN
+        process = charge.thread.process
+        is_freed = process.exit and process.is_worker and charge.end < process.end + RAGGED_END
+        return "worker_start" if is_freed else UNKNOWN
 
     def _before_birth(self, thread: Thread, start: int, end: int, route: Route) -> None:
         """Whoever made it explains that time. That is taken to be a main thread."""

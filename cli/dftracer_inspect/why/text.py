@@ -39,7 +39,9 @@ def format_text(explanation: Explanation) -> str:
     lines = [wrap(explanation.headline)]
     for n, cause in enumerate(explanation.causes):
         lines += cause_lines(cause, n < CAUSES_SHOWN and explanation.verdict != "healthy")
-    lines += ["", wrap(_shares(explanation.judged))]
+    lines.append("")
+    if explanation.verdict != "hung":
+        lines.append(wrap(_shares(explanation.judged)))
     if steps := explanation.steps:
         count = ("at least " if steps.source == "stacks" else "") + plural(steps.count, "step")
         lines.append(
@@ -65,7 +67,7 @@ def format_text(explanation: Explanation) -> str:
     lines += [wrap(f"Note: {note}") for note in notes[:NOTES_SHOWN]]
     if len(notes) > NOTES_SHOWN:
         lines.append(f"Note: --json has {len(notes) - NOTES_SHOWN} more.")
-    return "\n".join(lines)
+    return "\n".join(lines).rstrip()
 
 
 def _shares(period: Period) -> str:

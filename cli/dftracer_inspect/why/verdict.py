@@ -95,11 +95,22 @@ def _periods(
     return startup, steady, judged or describe_period(WHOLE, charges, roles, steps)
 
 
+def _is_for_ranks(charges: list[Charge]) -> bool:
+    def sort(charge: Charge) -> str:
+        return charge.first_wait.wait.sort if charge.first_wait else charge.state
+
+    return commonest((c for c in charges if c.kind == "peer"), sort) == waiting.COLLECTIVE
+
+
 def _headline(verdict: str, judged: Period, charges: list[Charge]) -> str:
     if verdict == "healthy":
         return f"Healthy: {judged.time[OWN_WORK]:.0%} of the time is the job's own work."
     first, lost = judged.causes[0], judged.lost
     lost_to = KINDS_OF_CAUSE[first.kind][0]
+    if first.kind == "peer" and _is_for_ranks(charges):
+        lost_to = (
+            "waiting for other ranks" if first.rank is None else f"waiting for rank {first.rank}"
+        )
     if verdict == "hung":
         return f"Hung: no progress for {units.seconds(judged.length_s)}, {lost_to}."
     kinds = {cause.kind for cause in judged.causes}

@@ -180,19 +180,22 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
         return f"polling for {seen.cause.file}, which is not there", "Look at what should make it."
     if state == waiting.STOPPED:
         return "stopped by a signal or a debugger", f"Let it go on: kill -CONT {seen.cause.pid}."
-    pid = wait and wait.waker_pid
-    if state == waiting.THREAD and not pid and seen.part(lambda charge: charge.first_wait) > 0.5:
+    pid, target = wait and wait.waker_pid, _target(wait)
+    link = commonest(seen.charges, lambda charge: next(reversed(charge.route.links), None))
+    if state == waiting.THREAD and not pid and link and not link.thread.process.is_launcher:
+        seen.where = f"{seen.name_of(link.thread)} waits for it{at_code(link.wait.stack)}"
+        on = f"on {target}" if target else "for another thread"
         return (
-            "a cycle: the thread that the job waits for is waiting too, and none is at work",
+            f"probably a cycle: {seen.name_of(seen.busiest)} waits {on}{at_code(seen.stack)}",
             "Look at what each expects of the other: dftracer-ctl stacks shows them all.",
         )
-    if state == waiting.THREAD and not pid and not _target(wait):
+    if state == waiting.THREAD and not pid:
         return (
-            "waiting for another thread or process, but none is at work",
-            "Look for one that ended early: dftracer-ctl stacks shows those that are left.",
+            f"waiting {f'on {target}' if target else 'for a thread'}, but no other is at work",
+            "Look for one that ended early, or is not recorded: dftracer-ctl stacks shows the rest.",
         )
     end = f"pid {pid} at the other end" if pid else "the other end"
-    what = f"waiting on {_target(wait) or 'the network'}: {end} is not in this trace"
+    what = f"waiting on {target or 'the network'}: {end} is not in this trace"
     if seen.is_stall:
         return what, "Look at the other end, and wait with a timeout."
     return what, "Speed up the other end, or ask it for more at once, or ahead of need."
