@@ -17,7 +17,6 @@ from . import InspectError, folded, health, limits, spreadsheet, terminal, why
 from .inputs import SUFFIXES, find_inputs
 from .progress import Progress
 from .tables import Table
-from .timeline import write_timeline
 from .trace import Trace, open_trace
 from .units import plural, printable
 
@@ -204,6 +203,8 @@ def _print_answer(trace: Trace, options: Namespace) -> int:
 
 
 def _timeline(trace: Trace, options: Namespace, output: Path) -> str:
+    from .timeline import write_timeline
+
     count = write_timeline(
         trace,
         output,

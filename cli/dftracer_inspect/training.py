@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from . import InspectError
 from .trace import Row, Trace, resource
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_STALLS = 20
 # A file is blamed for a step only if it explains this much of it.
@@ -66,7 +68,14 @@ QUALIFY preference IN (2, 4)
 
 
 def prepare(trace: Trace, compute: Sequence[str]) -> None:
-    """Makes the tables `roles`, `activity`, `saves`, `steps` and `teams`."""
+    """Makes the tables of `find_steps`, and `teams`."""
+    find_steps(trace, compute)
+    trace.db.register("assigned", _teams(trace))
+    trace.db.execute("CREATE TABLE teams AS FROM assigned")
+
+
+def find_steps(trace: Trace, compute: Sequence[str]) -> None:
+    """Makes the tables `roles`, `activity`, `saves` and `steps`."""
     trace.progress.stage("finding steps")
     for name in compute:
         if not trace.value(
@@ -76,12 +85,13 @@ def prepare(trace: Trace, compute: Sequence[str]) -> None:
     trace.db.execute(ROLES.replace("$compute", "$compute::VARCHAR[]"), {"compute": list(compute)})
     trace.db.execute(MARKERS)
     trace.db.execute(resource("marks.sql") + resource("saves.sql") + resource("steps.sql"))
-    trace.db.register("assigned", _teams(trace))
-    trace.db.execute("CREATE TABLE teams AS FROM assigned")
 
 
 def _teams(trace: Trace) -> pd.DataFrame:
     """A process's rank is the nearest of itself and its ancestors that computes or steps."""
+    # `why` uses this module, and has no time to import it.
+    import pandas as pd
+
     processes = trace.rows(
         """SELECT process, host, pid, ppid, app, process IN (
             SELECT process FROM activity WHERE role = 'compute' UNION SELECT process FROM markers

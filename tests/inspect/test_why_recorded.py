@@ -11,9 +11,10 @@ from support.tracer import DAEMON
 LAYERS = ("--layers", "waits,stacks", "-o", "out/t")
 
 POOL_BEHIND_A_FILE_LOCK = """
-import fcntl, multiprocessing, sys
+import fcntl, multiprocessing, os, pathlib, sys
 
 def update(path):
+    pathlib.Path("worker").write_text(str(os.getpid()))
     with open(path) as file:
         print("locking", flush=True)
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -78,7 +79,7 @@ def test_a_pool_is_followed_to_the_lock_that_its_worker_waits_for(tracer, cli, s
 
     cause = answer["causes"][0]
     assert (answer["verdict"], cause["kind"], cause["file"]) == ("hung", "lock", str(path))
-    assert "at update (job.py:7)" in cause["evidence"]
+    assert cause["pid"] == int((tracer.folder / "worker").read_text())
 
 
 def test_two_threads_in_a_deadlock(tracer, cli, script):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import training
 from ..trace import Trace
 from . import waiting
 from .calls import READ
@@ -32,12 +33,9 @@ def marked_steps(trace: Trace, job: Job) -> dict[Thread, list[Marked]]:
     if trace.value("SELECT EXISTS (FROM duckdb_tables() WHERE table_name = 'steps')"):
         rows = trace.db.execute(query).fetchall()
     else:
-        # It needs pandas, which takes as long to import as the whole answer takes.
-        from .. import training
-
         trace.db.begin()
         try:
-            training.prepare(trace, [])
+            training.find_steps(trace, [])
             rows = trace.db.execute(query).fetchall()
         finally:
             trace.db.rollback()

@@ -192,7 +192,7 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
     if state == waiting.THREAD and not pid:
         return (
             f"waiting {f'on {target}' if target else 'for a thread'}, but no other is at work",
-            "Look for one that ended early, or is not recorded: dftracer-ctl stacks shows the rest.",
+            "Look for one that ended early, or that is not recorded.",
         )
     end = f"pid {pid} at the other end" if pid else "the other end"
     what = f"waiting on {target or 'the network'}: {end} is not in this trace"
