@@ -24,6 +24,7 @@ VERIFIED_ONCE int read_thread(__u64 address, __u64 registers)
 
     look.switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
     look.state = BPF_CORE_READ(task, exit_state) ? THREAD_ENDED : thread_state_of(task);
+    look.exec_id = BPF_CORE_READ(task, self_exec_id);
     look.flags = flags_of_sleep(state_of(task));
     look.asleep_for_ns = look.state == THREAD_SLEEPING ? time_asleep(task) : 0;
     look.has_user_stack = registers && BPF_CORE_READ(task, mm);
@@ -49,7 +50,7 @@ int run_command(__u64 *context)
                look.state == THREAD_SLEEPING ? call_of_task(task, registers, look.flags)
                                              : IN_NO_CALL);
     if (site_in(scratch)->nr >= 0) {
-        describe_syscall(SCRATCH_LOOK, registers, context[1]);
+        describe_syscall(SCRATCH_LOOK, registers, context[1], false);
         describe_close(SCRATCH_LOOK);
     } else if (look.state == THREAD_SLEEPING && !(look.flags & WAIT_STOPPED)) {
         describe_fault(SCRATCH_LOOK, registers);

@@ -60,7 +60,11 @@ VERIFIED_ONCE int watch_thread(__u32 fd, __u32 serial)
 
     if (!process || process->serial != serial)
         return -ESRCH;
-    begin_schedule((__u64)task, thread_state_of(task));
+    struct schedule *schedule = schedule_at(begin_schedule((__u64)task, thread_state_of(task)));
+
+    /* A recording from another pid namespace may have come since it last ran. */
+    for (int view = 0; schedule && view < VIEWS; view++)
+        schedule->tid[view] = id_at_level(task, process->views[view].level) ?: schedule->tid[view];
     return 0;
 }
 

@@ -196,7 +196,6 @@ struct thread_entry {
     __u64 last_region[3];
     __u64 host_tid;
     __u64 fault_start_ns;
-    __u64 area; /* where a search of the mappings has got to */
     __u64 last_closed_id;
     __u64 stream_id;
     struct async_request request;
@@ -227,7 +226,7 @@ enum command {
     COMMAND_RELEASE_THREAD, /* (tid in the first pid namespace) */
     COMMAND_WATCH_CGROUP,   /* (descriptor of the cgroup, recording) */
     COMMAND_UNWATCH_CGROUP, /* (0, recording) */
-    COMMAND_FIND,           /* (proc, a recording that must be allowed to look, or 0) -> process */
+    COMMAND_FIND,           /* (proc, a recording that must be allowed or 0, anew) -> process */
     COMMAND_BURY,           /* (process, the proc of its pid, or -1) */
     COMMAND_FORGET_FILE,    /* (address, share) */
     COMMAND_CHECK_FILE,     /* (address, share, id) -> whether it is open under that id */

@@ -155,7 +155,8 @@ struct thread_look {
     __u8 state;
     __u8 flags;
     __u8 has_user_stack;
-    __u8 unused[5];
+    __u8 unused;
+    __u32 exec_id; /* changes with its program */
     char name[16];
     struct wait_site site;
     char path[WALKED_PATH_MAX + 1024 + TYPED_PATH_MAX];

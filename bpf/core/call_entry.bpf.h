@@ -67,7 +67,7 @@ static __always_inline void note_cwd(struct call *call)
 static __always_inline bool begin_msync(struct subject *subject)
 {
     struct call *call = &subject->thread->call;
-    struct vm_area_struct *area = find_area(subject, call->args[1]);
+    struct vm_area_struct *area = find_area(call->args[1]);
 
     if (!area)
         return true;

@@ -82,7 +82,7 @@ VERIFIED_ONCE int change_process(__u32 command, __u32 serial, __u32 recording, _
 }
 
 /* The daemon looks into a process only if this finds it, both before and after. */
-VERIFIED_ONCE int find_by_fd(__u32 fd, __u32 recording)
+VERIFIED_ONCE int find_by_fd(__u32 fd, __u32 recording, __u32 checks_anew)
 {
     struct task_struct *task = (struct task_struct *)live_task_at(fd);
     struct process_entry *process = task ? process_of(task) : NULL;
@@ -97,7 +97,8 @@ VERIFIED_ONCE int find_by_fd(__u32 fd, __u32 recording)
         return -EPERM;
     bool is_checked = process->exec_id == EXEC_ID(task) && !process->unchecked.at[bounded(place)];
 
-    return is_checked || may_adopt(recording, (__u64)task) ? (int)process->serial : -EPERM;
+    return (is_checked && !checks_anew) || may_adopt(recording, (__u64)task) ? (int)process->serial
+                                                                             : -EPERM;
 }
 
 /* Ends an entry whose process is past its exit hook. `fd` is the pid's present holder, or -1. */
@@ -216,7 +217,7 @@ int run_command(__u64 *context)
     case COMMAND_UNWATCH_CGROUP:
         return unwatch_cgroup(second);
     case COMMAND_FIND:
-        return find_by_fd(first, second);
+        return find_by_fd(first, second, third);
     case COMMAND_BURY:
         return bury(first, second);
     case COMMAND_FORGET_FILE:

@@ -1,21 +1,20 @@
 /* Which mapping holds an address. */
 #pragma once
 
-#include "threads.bpf.h"
+#include "access.bpf.h"
 
 #define MAPLE_HEIGHT_MAX 8
 #define MAPLE_NODE_MASK 0xffull
+#define MAPLE_TYPE(entry) ((entry) >> 3 & 0xf)
 enum { MAPLE_LEAF = 1, MAPLE_RANGE, MAPLE_RANGE_WITH_GAPS };
 
-/* Goes one level down from thread->area. Returns whether that was the last. */
-VERIFIED_ONCE int descend_to(__u32 slot, __u64 address)
+/* Goes one level down from an entry of the tree. */
+VERIFIED_ONCE __u64 descend_to(__u64 entry, __u64 address)
 {
-    struct thread_entry *thread = thread_at(slot);
-
-    if (!thread || !bpf_core_field_exists(((struct mm_struct *)0)->mm_mt))
-        return true;
-    __u64 node = thread->area & ~MAPLE_NODE_MASK, pivot = 0;
-    __u32 type = thread->area >> 3 & 0xf, index = 0;
+    if (!bpf_core_field_exists(((struct mm_struct *)0)->mm_mt))
+        return 0;
+    __u64 node = entry & ~MAPLE_NODE_MASK, pivot = 0;
+    __u32 type = MAPLE_TYPE(entry), index = 0;
     __u32 pivots_at = FIELD_OFFSET(maple_range_64, pivot);
     __u32 slots_at = type == MAPLE_RANGE_WITH_GAPS ? FIELD_OFFSET(maple_arange_64, slot)
                                                    : FIELD_OFFSET(maple_range_64, slot);
@@ -26,25 +25,28 @@ VERIFIED_ONCE int descend_to(__u32 slot, __u64 address)
         if (address <= pivot || (index && !pivot))
             break;
     }
-    bpf_probe_read_kernel(&thread->area, sizeof(thread->area),
-                          (void *)(node + slots_at + index * sizeof(pivot)));
-    return type == MAPLE_LEAF;
+    bpf_probe_read_kernel(&pivot, sizeof(pivot), (void *)(node + slots_at + index * sizeof(pivot)));
+    return pivot;
 }
 
 /*
  * Walks the tree with no lock, so the result is checked, and may be NULL. bpf_find_vma gives up
  * whenever another thread is changing any mapping: for most faults of a threaded loader.
  */
-static __always_inline struct vm_area_struct *find_area(struct subject *subject, __u64 address)
+static __always_inline struct vm_area_struct *find_area(__u64 address)
 {
     struct mm_struct *mm = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm);
 
     if (!bpf_core_field_exists(mm->mm_mt))
         return NULL;
-    subject->thread->area = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
-    for (int level = 0; level < MAPLE_HEIGHT_MAX && !descend_to(subject->slot, address); level++)
-        ;
-    struct vm_area_struct *area = (struct vm_area_struct *)subject->thread->area;
+    __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+    bool is_leaf = false;
+
+    for (int level = 0; level < MAPLE_HEIGHT_MAX && !is_leaf; level++) {
+        is_leaf = MAPLE_TYPE(entry) == MAPLE_LEAF;
+        entry = descend_to(entry, address);
+    }
+    struct vm_area_struct *area = (struct vm_area_struct *)entry;
 
     return BPF_CORE_READ(area, vm_mm) == mm && BPF_CORE_READ(area, vm_start) <= address &&
                    address < BPF_CORE_READ(area, vm_end)

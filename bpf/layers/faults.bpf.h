@@ -81,7 +81,7 @@ static __always_inline int finish_fault(__u64 address, __u32 major)
         return 0;
     __u64 end_ns = bpf_ktime_get_ns();
     struct call_target *target = &subject.thread->call.target[0];
-    struct vm_area_struct *area = find_area(&subject, address);
+    struct vm_area_struct *area = find_area(address);
 
     if (area)
         note_mapping(NULL, area, &mapping);

@@ -174,14 +174,9 @@ VERIFIED_ONCE __u64 find_area_in_tree(__u64 address)
     return 0;
 }
 
-VERIFIED_ONCE __u64 area_holding(__u32 serial, __u64 address)
+VERIFIED_ONCE __u64 area_holding(__u64 address)
 {
-    struct subject subject = {.process = process_at(serial)};
-
-    if (!subject.process || (!find_subject(&subject, current_ids()) && !begin_subject(&subject)) ||
-        !subject.thread)
-        return 0;
-    return (__u64)find_area(&subject, address) ?: find_area_in_tree(address);
+    return (__u64)find_area(address) ?: find_area_in_tree(address);
 }
 
 static __always_inline __u64 modified_s_of(struct inode *inode)
@@ -220,6 +215,7 @@ VERIFIED_ONCE __u64 describe_mapping(__u32 serial, __u64 address, __u32 kind, __
     record->is_first = kind == MAPPED_PROGRAM;
     record->is_vdso = kind == MAPPED_VDSO;
     record->path = (struct path_bytes){};
+    scratch->other_task = 0;
     scratch->size = sizeof(*record);
     return (__u64)file;
 }
@@ -234,7 +230,7 @@ VERIFIED_ONCE int tell_mapping(__u32 serial, __u64 address, __u64 end, __u32 kin
     if (!process || !image || !scratch)
         return 0;
     struct mapping_record *record = (struct mapping_record *)scratch->bytes;
-    __u64 area = area_holding(serial, address);
+    __u64 area = area_holding(address);
 
     count_mapping(image);
     if (!area)
@@ -257,7 +253,7 @@ static __always_inline void tell_new_program(__u32 serial, __u64 registers, __u3
 
     tell_mapping(serial, code, 0, MAPPED_PROGRAM, owner);
     /* A second segment of code, as after a link-time optimiser. */
-    if (area_holding(serial, code_end - 1) != area_holding(serial, code))
+    if (area_holding(code_end - 1) != area_holding(code))
         tell_mapping(serial, code, ~0ull, MAPPED_BY_CALL, owner);
     if (entry < code || entry >= code_end)
         tell_mapping(serial, entry, 0, MAPPED_BY_CALL, owner);

@@ -203,7 +203,7 @@ VERIFIED_ONCE int snapshot_thread(__u32 slot, __u32 owner, __u32 reason, __u64 n
         !current_image(process, owner + SCRATCH_BESIDE) ||
         !begin_draft(process->serial, owner, reason, now))
         return false;
-    int nr = call_in(schedule->registers);
+    int nr = call_of_task(schedule->task, schedule->registers, 0);
 
     draft->record.image.header.nr = nr < 0 ? NO_CALL : nr;
     if (reason == SNAPSHOT_IN_CALL)
@@ -263,7 +263,7 @@ static __always_inline void stack_on_call_exit(struct scheduled *thread, __s64 r
         !audience_of(thread->process, LAYER_STACKS) ||
         !current_image(thread->process, SCRATCH_CALL_END))
         return;
-    int nr = call_in(schedule->registers);
+    int nr = call_of_task(schedule->task, schedule->registers, 0);
 
     follow_mappings(thread->process, schedule->registers, nr, ret, SCRATCH_CALL_END);
     __u64 start_ns = start_of_file_call(schedule, nr);
@@ -302,11 +302,13 @@ static __always_inline void take_sample(bool was_in_kernel)
         return;
     __u64 registers = registers_of(bpf_get_current_task());
     bool has_image = current_image(process, SCRATCH_SAMPLE);
-    int nr = call_in(registers);
+    int nr = call_of_task(bpf_get_current_task(), registers, 0);
 
     begin_draft(serial, SCRATCH_SAMPLE, SNAPSHOT_SAMPLE, bpf_ktime_get_ns());
     draft->record.image.header.process = serial;
-    draft->record.image.header.nr = nr >= 0 ? nr : was_in_kernel ? FAULT_CALL : NO_CALL;
+    draft->record.image.header.nr = nr >= 0                                   ? nr
+                                    : was_in_kernel && call_in(registers) < 0 ? FAULT_CALL
+                                                                              : NO_CALL;
     draft->record.image.header.audience = audience;
     if (has_image && (!was_in_kernel || stack_settings.reads_in_interrupts) &&
         send_snapshot(serial, SCRATCH_SAMPLE, registers))

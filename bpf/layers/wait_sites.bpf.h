@@ -225,11 +225,21 @@ VERIFIED_ONCE int polled_descriptor(__u64 array, __u32 count)
     return count == 1 ? polled.fd : -1;
 }
 
+/* A copy to or from a socket or a pipe may have waited for either side. */
+static __always_inline bool is_storage_on_both_sides(struct scratch *scratch, __u64 registers,
+                                                     int fd)
+{
+    int other = read_argument(registers, spec_of(site_in(scratch)->nr)->target[1].fd);
+
+    return is_storage(file_of_task(scratch->other_task, fd)) &&
+           is_storage(file_of_task(scratch->other_task, other));
+}
+
 /*
  * Describes the syscall of the site. Only in the current task can a path, or poll's descriptors, be
  * read; of another, `polled_fd` says which it waits on.
  */
-VERIFIED_ONCE int describe_syscall(__u32 owner, __u64 registers, int polled_fd)
+VERIFIED_ONCE int describe_syscall(__u32 owner, __u64 registers, int polled_fd, __u32 has_returned)
 {
     struct scratch *scratch = scratch_of(owner);
 
@@ -246,6 +256,12 @@ VERIFIED_ONCE int describe_syscall(__u32 owner, __u64 registers, int polled_fd)
     /* By now the descriptor may be another file's, and the path another program's memory. */
     if (spec->traits & (TRAIT_CLOSES | TRAIT_OF_PROCESS))
         return 0;
+    /* A chdir has left the folder that its path starts at. */
+    if ((spec->kind == CALL_CHDIR && path && is_current) ||
+        (spec->kind == CALL_MMAP && (read_argument(registers, 4) & MAP_ANONYMOUS)))
+        return 0;
+    if (spec->kind == CALL_COPY && !is_storage_on_both_sides(scratch, registers, fd))
+        return 0;
     if (path) {
         describe_folder(owner, fd);
         if (is_current && !(site->target.path.typed = append_user_string(scratch, path)))
@@ -254,7 +270,7 @@ VERIFIED_ONCE int describe_syscall(__u32 owner, __u64 registers, int polled_fd)
     }
     if (role == WAITS_ON_FD || role == WAITS_TO_SEND)
         fd = site->argument;
-    else if (role == WAITS_ON_POLL)
+    else if (role == WAITS_ON_POLL && (has_returned || read_argument(registers, 2) == 1))
         fd =
             is_current ? polled_descriptor(site->argument, read_argument(registers, 2)) : polled_fd;
     describe_open_file(owner, file_of_task(scratch->other_task, fd));

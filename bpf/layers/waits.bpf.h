@@ -92,7 +92,9 @@ static __always_inline void send_pending_wait(struct scheduled *thread, const __
     thread->schedule->is_pending = false;
     begin_wait_record(thread->slot, owner);
     if (is_in_call_of_wait(thread->schedule) && settled_process()) {
-        describe_syscall(owner, thread->schedule->registers, -1);
+        if (owner == SCRATCH_CALL_END || stack_settings.reads_in_interrupts ||
+            !spec_of(thread->schedule->wait.nr)->target[0].path)
+            describe_syscall(owner, thread->schedule->registers, -1, owner == SCRATCH_CALL_END);
         describe_close(owner);
         if (with_stacks)
             stack_ns = stack_for_wait(thread, owner);

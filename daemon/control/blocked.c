@@ -71,6 +71,7 @@ static void add_process(struct roll *roll, const struct session *session,
                         const struct process_entry *entry)
 {
     uint32_t serial = entry->serial, recording = session->recording->serial;
+    uint32_t exec_id = LOAD(entry->exec_id);
     AUTO_CLOSE int proc = kernel_open_process(entry, recording);
 
     if (proc < 0 || !kernel_runs_in(entry, recording))
@@ -78,7 +79,7 @@ static void add_process(struct roll *roll, const struct session *session,
     struct viewer owner = owner_of(session, proc);
     AUTO_GLANCE struct glance *glance = glance_take(&owner, proc, false, roll->deadline_ns);
 
-    if (!glance || !kernel_vouches_for(proc, serial, recording))
+    if (!glance || !kernel_vouches_for(proc, serial, recording) || LOAD(entry->exec_id) != exec_id)
         return;
     for (size_t i = 0; i < glance->count; i++) {
         const struct seen_thread *thread = &glance->threads[i];

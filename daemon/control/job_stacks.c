@@ -1,6 +1,7 @@
 #include "job_stacks.h"
 
 #include "cgroup.h"
+#include "daemon/kernel/look.h"
 #include "enrol.h"
 #include "family.h"
 #include "lib/base/values.h"
@@ -16,6 +17,7 @@
 #define TIMEOUT_MAX_NS (30 * NS_PER_SECOND)
 #define HOLDER_GRACE_NS (100 * NS_PER_MS) /* a lock's holder matters more than the last stacks */
 #define REQUESTS_MAX 4                    /* of one user at a time */
+#define EXEC_TRIES 3
 #define THREADS_MAX 32768
 #define TEXT_MAX (8 << 20) /* of stacks and paths; the reply has room for them escaped */
 #define EXIT_CODE_FIELD 52 /* of /proc/PID/stat */
@@ -130,19 +132,29 @@ static void leave_out(struct inquiry *inquiry, int proc)
                        (status.euid || !inquiry->is_of_batch_job);
 }
 
-static void add_process(struct inquiry *inquiry, int proc)
+static uint32_t exec_id_of(int proc)
 {
+    struct thread_look look;
+
+    return kernel_look(proc, -1, &look) ? 0 : look.exec_id;
+}
+
+/* Returns false if it has run another program meanwhile, which may have been a privileged one. */
+static bool try_process(struct inquiry *inquiry, int proc)
+{
+    uint32_t exec_id = exec_id_of(proc);
     const struct viewer *viewer = &inquiry->viewer;
     CLEANUP(portrait_free) struct portrait portrait = {};
 
     if (may_show(inquiry, proc) &&
         !portrait_take(&portrait, viewer, proc, inquiry->live, inquiry->deadline_ns))
-        return;
-    /* Again: it may have run a privileged program meanwhile. */
+        return true;
     if (!portrait.count || !may_show(inquiry, proc)) {
         leave_out(inquiry, proc);
-        return;
+        return true;
     }
+    if (exec_id_of(proc) != exec_id)
+        return false;
     const struct glance *first = portrait.glances[0];
     pid_t ppid = viewer_translate(viewer, first->status.ppid);
 
@@ -151,6 +163,15 @@ static void add_process(struct inquiry *inquiry, int proc)
     inquiry->stuck += first->is_stuck && now_ns() < inquiry->deadline_ns;
     if (portrait.note)
         warn(inquiry, format_string("process %d: %s", first->pid, portrait.note));
+    return true;
+}
+
+static void add_process(struct inquiry *inquiry, int proc)
+{
+    for (int tries = 0; tries < EXEC_TRIES; tries++)
+        if (try_process(inquiry, proc))
+            return;
+    leave_out(inquiry, proc);
 }
 
 static int find_family(struct request *request, struct family *family)

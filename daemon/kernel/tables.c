@@ -262,6 +262,11 @@ bool kernel_vouches_for(int proc, uint32_t process, uint32_t recording)
     return proc >= 0 && run(COMMAND_FIND, proc, recording, 0) == (int)process;
 }
 
+bool kernel_allows_tracing(int proc, uint32_t process, uint32_t recording)
+{
+    return proc >= 0 && run(COMMAND_FIND, proc, recording, true) == (int)process;
+}
+
 int kernel_open_process(const struct process_entry *entry, uint32_t recording)
 {
     AUTO_CLOSE int proc = proc_open(entry->daemon_pid);

@@ -71,7 +71,9 @@ void kernel_expire_files(uint32_t process);
 int kernel_find(int proc);
 /* Whether `proc` is that process, and the recording's owner may still look into it. */
 bool kernel_vouches_for(int proc, uint32_t process, uint32_t recording);
-/* Its /proc/PID, if so. */
+/* The same, and the owner could trace it now: it may have forbidden that since it joined. */
+bool kernel_allows_tracing(int proc, uint32_t process, uint32_t recording);
+/* Its /proc/PID, if the kernel vouches for it. */
 int kernel_open_process(const struct process_entry *entry, uint32_t recording);
 /* Ends the entries of processes and threads that are gone, in case their hooks were skipped. */
 void kernel_sweep(void);

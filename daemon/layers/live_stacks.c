@@ -3,10 +3,12 @@
 #include "daemon/unwinding/unwinder.h"
 #include "daemon/unwinding/visit.h"
 
-#define PATIENCE_NS (150 * NS_PER_MS)
+#include <sys/param.h>
+
+#define LEAST_PATIENCE_NS (150 * NS_PER_MS)
 
 struct live_stacks {
-    uint64_t deadline_ns, images;
+    uint64_t deadline_ns, patience_ns, images;
     struct unwinder unwinder; /* of the last process's user */
 };
 
@@ -15,7 +17,8 @@ struct live_stacks *live_stacks_open(uint64_t deadline_ns)
     struct live_stacks *live = NEW(struct live_stacks);
 
     live->deadline_ns = deadline_ns;
-    live->unwinder = unwinder_for(&(struct image_user){}, PATIENCE_NS);
+    live->patience_ns = MAX(LEAST_PATIENCE_NS, (deadline_ns - MIN(deadline_ns, now_ns())) / 5);
+    live->unwinder = unwinder_for(&(struct image_user){}, live->patience_ns);
     return live;
 }
 
@@ -64,10 +67,10 @@ char *live_stacks_read(struct live_stacks *live, int proc, struct live_thread *t
         return NULL;
     if (!is_same_user(&user, &live->unwinder.user)) {
         unwinder_end(&live->unwinder);
-        live->unwinder = unwinder_for(&user, PATIENCE_NS);
+        live->unwinder = unwinder_for(&user, live->patience_ns);
     }
     live->unwinder.deadline_ns = live->deadline_ns;
-    struct image *image = image_new(++live->images, &user, proc, PATIENCE_NS);
+    struct image *image = image_new(++live->images, &user, proc, live->patience_ns);
     bool is_mapped = image_catch_up(image, 1);
 
     for (size_t i = 0; is_mapped && i < count && now_ns() < live->deadline_ns; i++)

@@ -53,30 +53,44 @@ static void add_stacks(struct live_stacks *live, int proc, struct sleeper *first
         sleeper->live = *thread++;
 }
 
+static void free_sleepers(struct sleeper **sleepers, struct sleeper *first)
+{
+    for (struct sleeper *sleeper = first, *following; sleeper; sleeper = following) {
+        following = sleeper->hh.next;
+        HASH_DEL(*sleepers, sleeper);
+        free(sleeper->live.stack);
+        free(sleeper);
+    }
+}
+
+static void add_process(struct search *search, const struct process_entry *entry,
+                        uint32_t recording, struct live_stacks *live)
+{
+    uint32_t exec_id = LOAD(entry->exec_id);
+    AUTO_CLOSE int proc = kernel_open_process(entry, recording);
+    AUTO_CLOSE int memory = openat(proc, "mem", O_RDONLY | O_CLOEXEC);
+
+    *search = (struct search){search->sleepers, entry->serial, memory, NULL};
+    if (kernel_allows_tracing(proc, search->process, recording))
+        proc_each_thread(proc, add_sleeper, search);
+    if (live && search->first_of_process)
+        add_stacks(live, proc, search->first_of_process);
+    /* It may have run a privileged program meanwhile. */
+    if (!kernel_allows_tracing(proc, search->process, recording) || LOAD(entry->exec_id) != exec_id)
+        free_sleepers(&search->sleepers, search->first_of_process);
+}
+
 struct sleeper *sleepers_list(const struct recording *recording, struct live_stacks *live)
 {
     const struct process_entry *entry;
     struct search search = {};
 
-    foreach_process_of (recording, entry, recording->serial) {
-        AUTO_CLOSE int proc = kernel_open_process(entry, recording->serial);
-        AUTO_CLOSE int memory = openat(proc, "mem", O_RDONLY | O_CLOEXEC);
-
-        search.process = entry->serial;
-        search.memory = memory;
-        search.first_of_process = NULL;
-        /* Again, now that we hold the memory of whatever program it runs. */
-        if (kernel_vouches_for(proc, entry->serial, recording->serial))
-            proc_each_thread(proc, add_sleeper, &search);
-        if (live && search.first_of_process)
-            add_stacks(live, proc, search.first_of_process);
-    }
+    foreach_process_of (recording, entry, recording->serial)
+        add_process(&search, entry, recording->serial, live);
     return search.sleepers;
 }
 
 void sleepers_free(struct sleeper **sleepers)
 {
-    for (struct sleeper *sleeper = *sleepers; sleeper; sleeper = sleeper->hh.next)
-        free(sleeper->live.stack);
-    TABLE_FREE(*sleepers);
+    free_sleepers(sleepers, *sleepers);
 }

@@ -194,6 +194,7 @@ static void tend(struct process *process, uint64_t time_ns)
         for (thread = watch->threads; thread; thread = thread->hh.next)
             thread->introduced &= watch->audience;
         watch->resident_bytes = watch->next_process_ns = 0;
+        watch->has_surveyed = false;
     }
     watch->audience = audience;
     survey_threads(process, watch, watchers);

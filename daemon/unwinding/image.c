@@ -14,6 +14,7 @@
 #define DELETED " (deleted)"
 #define VDSO "[vdso]"
 #define PATH_KEPT_MAX 1024
+#define USERS_MAPPINGS_MAX (1 << 18)
 
 static uint64_t last_mapping_id;
 
@@ -34,8 +35,16 @@ struct image *image_new(uint64_t id, const struct image_user *user, int proc, ui
     return image;
 }
 
-static void drop_file(struct mapped_file *file)
+static bool is_full(const struct image *image)
 {
+    return image->count >= MAPPINGS_MAX ||
+           (image->count_of_user && *image->count_of_user >= USERS_MAPPINGS_MAX);
+}
+
+static void drop_file(struct image *image, struct mapped_file *file)
+{
+    if (image->count_of_user)
+        --*image->count_of_user;
     if (!--file->references)
         free(file);
 }
@@ -43,7 +52,7 @@ static void drop_file(struct mapped_file *file)
 static void clear(struct image *image)
 {
     while (image->count)
-        drop_file(image->files[--image->count]);
+        drop_file(image, image->files[--image->count]);
     free(image->mappings);
     free(image->files);
     image->mappings = NULL;
@@ -71,6 +80,8 @@ static void insert(struct image *image, size_t index, const struct mapping *mapp
     image->mappings[index] = *mapping;
     image->files[index] = file;
     file->references++;
+    if (image->count_of_user)
+        ++*image->count_of_user;
     image->has_news = true;
 }
 
@@ -78,7 +89,7 @@ static void remove_at(struct image *image, size_t index)
 {
     size_t later = --image->count - index;
 
-    drop_file(image->files[index]);
+    drop_file(image, image->files[index]);
     memmove(image->mappings + index, image->mappings + index + 1, later * sizeof(struct mapping));
     memmove(image->files + index, image->files + index + 1, later * sizeof(void *));
 }
@@ -94,7 +105,7 @@ static size_t vacate(struct image *image, uint64_t start, uint64_t end)
     while (index < image->count && image->mappings[index].start < end) {
         struct mapping after = image->mappings[index];
 
-        if (after.end > end && image->count < MAPPINGS_MAX) {
+        if (after.end > end && !is_full(image)) {
             after.offset += end - after.start;
             after.start = end;
             insert(image, index + 1, &after, image->files[index]);
@@ -115,7 +126,7 @@ static void add(struct image *image, struct mapping mapping, const struct mapped
     size_t index = vacate(image, mapping.start, mapping.end);
     size_t length = strlen(path) < PATH_KEPT_MAX ? strlen(path) : 0;
 
-    if ((!file->inode && !(mapping.flags & MAPPING_IS_VDSO)) || image->count == MAPPINGS_MAX)
+    if ((!file->inode && !(mapping.flags & MAPPING_IS_VDSO)) || is_full(image))
         return;
     struct mapped_file *kept = must(calloc(1, sizeof(*kept) + length + 1));
 
@@ -132,7 +143,7 @@ void image_inherit(struct image *image, const struct image *parent, uint32_t map
     image->parent = parent->id;
     if (image->known || parent->known < mappings)
         return;
-    for (size_t i = 0; i < parent->count; i++)
+    for (size_t i = 0; i < parent->count && !is_full(image); i++)
         if (parent->mappings[i].since <= mappings)
             insert(image, image->count, &parent->mappings[i], parent->files[i]);
     /* What the parent learnt only later may be missing. */

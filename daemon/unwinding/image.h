@@ -26,8 +26,9 @@ struct image {
     struct mapping *mappings; /* by address */
     struct mapped_file **files;
     size_t count;
-    uint32_t known;    /* it has all that were made up to this count */
-    uint32_t surveyed; /* the count when /proc was last read */
+    size_t *count_of_user; /* in all the images of its queue, or NULL */
+    uint32_t known;        /* it has all that were made up to this count */
+    uint32_t surveyed;     /* the count when /proc was last read */
 
     /* For unwinder.c. */
     uint32_t told_to, told_shunning; /* the unwinder process, and its list of what to shun */

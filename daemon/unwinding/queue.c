@@ -17,6 +17,7 @@ struct queue {
     /* The rest is its thread's. */
     struct unwinder unwinder;
     struct image *images;
+    size_t mapping_count;
     struct chore *postponed;
     size_t postponed_count;
     uint64_t swept_ns;
@@ -71,6 +72,7 @@ static struct image *image_for(struct queue *queue, const struct image_header *h
     if (image)
         return image;
     image = image_new(id, &queue->user, -1, PATIENCE_NS);
+    image->count_of_user = &queue->mapping_count;
     TABLE_FIND(queue->images, header->parent, parent);
     if (parent) {
         unwinder_survey(&queue->unwinder, parent);

@@ -12,16 +12,18 @@
 #define MAPS_SIZE_MAX (4 << 20)
 #define START_CODE_FIELD 26 /* of /proc/PID/stat */
 
-static int open_maps(void *proc)
+/* The kernel allows this by its ptrace rule, and takes no lock that an exec holds. */
+static int read_namespace(void *proc)
 {
-    AUTO_CLOSE int maps = openat(*(int *)proc, "maps", O_RDONLY | O_CLOEXEC);
+    char link[64];
 
-    return maps < 0 ? -errno : 0;
+    return proc_read_link(*(int *)proc, "ns/mnt", link, sizeof(link)) > 0 ? 0 : -EPERM;
 }
 
 static bool user_may_look(int proc, const struct image_user *user)
 {
-    return !act_as(&(struct credentials){.uid = user->uid, .gid = user->gid}, open_maps, &proc);
+    return !act_as(&(struct credentials){.uid = user->uid, .gid = user->gid}, read_namespace,
+                   &proc);
 }
 
 static char *read_executable_maps(int proc)
@@ -175,7 +177,8 @@ int visit_find_user(int proc, struct image_user *user)
     /* The kernel gives root that file unless the process is dumpable. */
     *user = (struct image_user){uids[1], gids[1], false};
     user->is_plain = user->uid && uids[0] == uids[1] && gids[0] == gids[1] &&
-                     !fstatat(proc, "mem", &memory, 0) && memory.st_uid == user->uid;
+                     !fstatat(proc, "mem", &memory, 0) && memory.st_uid == user->uid &&
+                     user_may_look(proc, user);
     return 0;
 }
 

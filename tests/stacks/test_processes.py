@@ -1,10 +1,15 @@
 """Stacks of processes that fork, exec, load libraries, live in containers and exit at once."""
 
+import contextlib
+import json
+import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 from support.tracer import wait_until
+from support.waits import wait_for_sleep
 
 from .frames import FLAGS, chain, frames, naps
 
@@ -90,3 +95,34 @@ def test_in_a_rootless_container(alice, built):
     wait_until(lambda: len(naps(*alice.traces(complete=False))) == 2)
     job.communicate("\n")
     assert naps(*alice.traces()) == [in_plugin("first", "libown.so"), chain("in_child", "nap")]
+
+
+def test_execs_use_up_no_entries(serve, user):
+    """One tenant has room for some 18,000 threads, so a leak would show only much later."""
+    service = serve()
+    alice = user(service)
+    alice.run("sh", "-c", "for i in 1 2 3 4 5; do /bin/true; done", flags=FLAGS)
+    wait_until(lambda: not claimed_slots(service))
+
+
+def claimed_slots(service):
+    count = 0
+    for info in Path(f"/proc/{service.process.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            text = info.read_text()
+            if "map_type:\t1\nkey_size:\t4\nvalue_size:\t1\n" in text:
+                map_id = re.search(r"map_id:\t(\d+)", text)[1]
+                dump = ["/usr/sbin/bpftool", "-j", "map", "dump", "id", map_id]
+                count += len(json.loads(subprocess.check_output(dump)))
+    return count
+
+
+def test_a_process_that_has_forbidden_looking_gives_no_stack_at_stop(alice):
+    code = "import ctypes; print(); input(); ctypes.CDLL(None).prctl(4, 0); print(); input()"
+    job, recording = begin(alice, "/usr/bin/python3", "-uc", code)
+    print(file=job.stdin)
+    job.stdout.readline()
+    wait_for_sleep(job.pid)
+    alice.ctl("stop", recording)
+    (last,) = [e for e in alice.trace().named("sleep") if "unfinished" in e["args"]]
+    assert last["args"]["call"] == "read" and "stack_hash" not in last["args"]
