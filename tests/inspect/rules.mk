@@ -1,4 +1,5 @@
 SUITES += test-inspect
+SOAKS += soak-inspect
 BENCHES += bench-inspect
 LINTS += lint-inspect
 
@@ -12,10 +13,13 @@ $(VENVS)/inspect/.executorch: packaging/deps/executorch.pip $(VENVS)/inspect/.re
 	$(Q)$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	$(Q)touch $@
 
-.PHONY: test-inspect bench-inspect lint-inspect
+.PHONY: test-inspect soak-inspect bench-inspect lint-inspect
 test-inspect: all wheel $(VENVS)/inspect/.executorch $(VENVS)/core/.ready $(VENVS)/upstream/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
-		$(call pytest,inspect,inspect,tests/inspect)
+		$(call pytest,inspect,inspect,tests/inspect -m 'not soak')
+
+soak-inspect: all $(VENVS)/inspect/.ready
+	$(Q)$(call pytest,inspect,$@,tests/inspect -m soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \
