@@ -25,7 +25,7 @@ def limited(flag, mebibytes, *arguments):
 def test_a_tight_limit_gives_the_answer_or_is_named(tmp_path, flag, mebibytes):
     result = limited(flag, mebibytes, "summary", reader().save(tmp_path))
     if result.returncode == 0:
-        assert result.stdout.startswith("20 events")
+        assert "\n20 events" in result.stdout
     else:
         (line,) = result.stderr.splitlines()
         assert result.returncode == 1

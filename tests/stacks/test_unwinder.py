@@ -63,8 +63,10 @@ def test_it_runs_as_the_jobs_user_and_never_as_root(own_service, user, built):
 
 
 def test_a_process_that_forbids_looking_shows_its_stack_to_root_alone(alice, root, built):
-    job, recording = begin(alice, built / "chain", "line", "nap", "secret", "nap", "line")
+    job, recording = begin(alice, built / "chain", "line", "nap", "line", "secret", "nap", "line")
     roots = root.start(job.pid, FLAGS)
+    step(job)
+    naps_so_far(alice, 1)  # by then the daemon has read its mappings
     step(job)
     naps_so_far(root, 2)
     assert finish(alice, job, recording) == [chain("nap"), None]

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import functools
 import gc
 import json
 import os
@@ -31,7 +32,11 @@ def frames():
     return [f"{f.name} ({f.filename}:{f.lineno})" for f in traceback.extract_stack()[:-1]]
 
 
-def pause(sleep=time.sleep, how=0.01):
+# time.sleep has a deadline, which a busy machine can use up before the sleep begins.
+SLEEP = functools.partial(select.select, [], [], [])
+
+
+def pause(sleep=SLEEP, how=0.01):
     return tell(frames=frames()), sleep(how)
 
 
