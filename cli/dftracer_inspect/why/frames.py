@@ -58,7 +58,10 @@ def _any(*patterns: str) -> re.Pattern[str]:
 IMPORT, LOAD, SAVE, START, EXIT = "import", "load", "save", "start", "exit"
 
 _LOADER = _any(
-    r"/torch/utils/data/(dataloader\.py:(__next__|_next_data|__iter__|_reset)$|_utils/|datapipes/)",
+    r"/torch/utils/data/dataloader\.py:(__next__|_next_data|__iter__|_reset)$",
+    # Not the bodies of these modules and their classes, which run as PyTorch is imported.
+    r"/torch/utils/data/_utils/(worker|fetch|collate|pin_memory)\.py:_?[a-z]",
+    r"/torch/utils/data/datapipes/.*:(__next__|__iter__|wrap_generator|wrap_next)$",
     r"/(torchdata|webdataset|litdata|streaming|grain|ffcv|nvidia/dali|ray/data)/.*:(__next__|__iter__)$",
     r"/tensorflow/python/data/ops/iterator_ops\.py:",
     r"/datasets/(arrow|iterable)_dataset\.py:(__getitems?__|__iter__)$",
