@@ -23,6 +23,7 @@ STEP, RUN, DATA = "step", "run", "MiB"
 PATH, CODE, CALLS, MOUNTS, REGIONS = "path", "code", "calls", "mounts", "regions"
 # A fetch that is shorter than the time between two samples may be missed by stacks.
 _SURE_FETCH_S = 0.025
+_LONGEST_CYCLE = 2000
 
 _TIMED = f"""
     SELECT unnest(['{CALLS}', '{MOUNTS}']) AS part, unnest([op::VARCHAR, mount]) AS name,
@@ -90,7 +91,7 @@ def measure(trace: Trace) -> Run:
     # The first step also waits for the loader to start, and the last has no end.
     starts = _step_starts(explanation)[1:]
     if len(starts) > 1:
-        marks = np.linspace(0, len(starts) - 1, min(BLOCKS + 1, len(starts))).round()
+        marks = _block_marks(np.diff(starts))
         figures[STEP] = _by_time(trace, explanation, names, starts[marks.astype(int)], marks)
     if trace.value(_IS_WHOLE):
         figures[RUN] = _by_occurrence(trace, explanation, names, seconds)
@@ -108,6 +109,19 @@ def _step_starts(explanation: Explanation) -> Floats:
     if not steps or (steps.source == "stacks" and np.quantile(steps.waits_s, 0.1) < _SURE_FETCH_S):
         return np.empty(0)
     return np.unique(steps.starts_s)
+
+
+def _block_marks(durations: Floats) -> Floats:
+    """Workers take turns and saves recur. A block holds whole cycles, since they are no noise."""
+    count, centred = len(durations), durations - durations.mean()
+    lags = range(2, min(count // LEAST_BLOCKS, _LONGEST_CYCLE) + 1)
+    likeness = {lag: centred[lag:] @ centred[:-lag] for lag in lags}
+    cycle = max(likeness, key=likeness.__getitem__, default=1)
+    if cycle == 1 or likeness[cycle] <= centred @ centred / 2:
+        return np.linspace(0, count, min(BLOCKS, count) + 1).round()
+    cycles = count // cycle
+    marks = np.linspace(0, cycles, min(BLOCKS, cycles) + 1).round() * cycle
+    return np.append(marks[:-1], count)
 
 
 def _names_on_path(explanation: Explanation) -> dict[str, list[str | None]]:

@@ -71,9 +71,9 @@ def test_it_says_per_step_what_changed_and_by_how_much(tmp_path, diff, cli):
     assert cli("diff", fast, slow).out.startswith("Slower: a step took 21.8 ms before and 51.4 ms")
 
 
-@pytest.mark.parametrize(("steps", "verdict"), [(60, "unknown"), (300, "same")])
+@pytest.mark.parametrize(("steps", "verdict"), [(40, "unknown"), (80, "same")])
 def test_runs_of_the_same_job_do_not_differ(tmp_path, diff, steps, verdict):
-    """Six saves are too few to show that nothing changed."""
+    """Three saves are too few to show that nothing changed."""
     found = diff(*(training(tmp_path / str(n), steps=steps, seed=n, saves=90 * MS) for n in (0, 1)))
     assert (found["verdict"], changed(found)) == (verdict, {})
 
