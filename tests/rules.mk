@@ -44,6 +44,8 @@ lint-python: $(VENVS)/lint/.ready
 lint-shell:
 	$(Q)shellcheck .ci/run $(call sources,*.sh) $(call sources,*.bash)
 
+MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mpich))
+
 # A folder's rules add to TIDY_FLAGS what its files need, for all or for one `tidy/FILE`.
 .PHONY: $(TIDY_TARGETS)
 $(addprefix tidy/,$(wildcard bpf/*.bpf.c)) tidy/tests/bench/yardstick.bpf.c: TIDY_BASE = $(BPF_FLAGS) $(call bpf_defines,x86,modern)

@@ -91,7 +91,7 @@ int stacks_main(struct options *options)
 {
     json_auto_t *answer = NULL, *answers = NULL;
     struct failure failure;
-    struct nodes nodes;
+    struct nodes nodes = {};
     int result =
         options->times_given[OPTION_PID] + options->times_given[OPTION_JOB] == 1
             ? nodes_find(options, &nodes, &failure)

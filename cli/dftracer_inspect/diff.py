@@ -59,8 +59,8 @@ def compare(before: Run, after: Run) -> Row:
             # A job's own mounts, and those of containers, have another path in each run.
             in_both = (part, name) in old.parts and (part, name) in new.parts
             if part not in left_out and (in_both or part != MOUNTS):
-                pair = (figures.parts.get((part, name), Measure()) for figures in (old, new))
-                changes.append({"part": part, "name": name, **_change(*pair, scale=scale)})
+                was, now = (figures.parts.get((part, name), Measure()) for figures in (old, new))
+                changes.append({"part": part, "name": name, **_change(was, now, scale)})
         changes.sort(key=lambda change: -abs(change["change_s"]))
         whole = _change(old.whole, new.whole, scale=old.whole.seconds)
         if unit == RUN:

@@ -27,3 +27,5 @@ bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/co
 
 lint-inspect: $(VENVS)/inspect/.ready
 	$(Q)$(VENVS)/inspect/bin/mypy --config-file tests/inspect/mypy.ini --cache-dir $(BUILD)/mypy-inspect
+
+tidy/tests/inspect/programs/interleave.c: TIDY_FLAGS += $(MPI_HEADERS)

@@ -13,7 +13,7 @@ $(PLANTED_PROGRAMS):
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $(filter %.c,$^) $(PLANTED_LIBS) -o $@
 tidy/tests/planted/slowfs.c: TIDY_FLAGS = $(shell pkg-config --cflags fuse3)
-tidy/tests/planted/jobs/ranks.c: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mpich))
+tidy/tests/planted/jobs/ranks.c: TIDY_FLAGS += $(MPI_HEADERS)
 
 # It borrows the PyTorch of the torch environment, which is too large to install twice.
 $(VENVS)/planted/.ready: packaging/deps/planted.pip $(VENVS)/torch/.ready

@@ -62,7 +62,7 @@ $(VM)/ranks: tests/vm/ranks.c
 $(VM)/ranks: VM_FLAGS = $(shell pkg-config --cflags mpich) -lmpich
 $(VM)/first-call: tests/vm/first-call.c
 $(VM)/first-call: VM_FLAGS = -static -nostartfiles -Wl,--entry=begin -fno-stack-protector
-tidy/tests/vm/ranks.c: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mpich))
+tidy/tests/vm/ranks.c: TIDY_FLAGS += $(MPI_HEADERS)
 $(VM_PROGRAMS):
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $(filter %.c,$^) \

@@ -198,7 +198,8 @@ FRAME void inner(const char *word)
     else if (IS("thread"))
         CHECK(!pthread_create(&thread, NULL, in_thread, NULL) && !pthread_join(thread, NULL));
     else if (IS("signal"))
-        CHECK(signal(SIGUSR1, in_handler) != SIG_ERR && !raise(SIGUSR1));
+        CHECK(!sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler}, NULL) &&
+              !raise(SIGUSR1));
     else if (IS("save"))
         save();
     else if (IS("fork"))
