@@ -3,6 +3,7 @@
 #include "control/config.h"
 #include "control/server.h"
 #include "control/sessions.h"
+#include "kernel/look.h"
 #include "kernel/programs.h"
 #include "lib/protocol/client.h"
 #include "lib/protocol/spawn.h"
@@ -81,6 +82,7 @@ int serve_main(struct options *options)
     AUTO_CLOSE int name = activated ? -1 : open(config.socket, O_PATH | O_CLOEXEC);
     struct stat status;
 
+    kernel_prepare_looks();
     sessions_enable_log();
     say("ready on %s: version " DFTRACERD_VERSION ", %s programs, rings %lu x %lu KiB, open to %s",
         activated ? "systemd's socket" : config.socket, programs_variant(), config.shards,

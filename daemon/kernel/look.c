@@ -21,11 +21,16 @@ static void load(void)
         answer = extension_map_table(object, ".data.look", sizeof(*answer));
 }
 
-int kernel_look(int task, int polled_fd, struct thread_look *look)
+void kernel_prepare_looks(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, load);
+}
+
+int kernel_look(int task, int polled_fd, struct thread_look *look)
+{
+    kernel_prepare_looks();
     LOCKED(&mutex);
     int result = answer ? extension_run(object, task, polled_fd, 0) : -EOPNOTSUPP;
 

@@ -54,9 +54,6 @@ def test_many_users_record_at_once_each_with_their_own_options(user, service):
 def test_an_idle_service_holds_nothing_and_sleeps(serve, user):
     service = serve()
     alice = user(service)
-    idle_threads = threads(service)
-    alice.ctl("stacks", "--pid", alice.puppet().pid)  # loads a program, which is kept
-    wait_until(lambda: threads(service) == idle_threads and not children_of(service.process.pid))
     before = descriptors(service), threads(service)
     assert bpf_links(service) == 0
 
