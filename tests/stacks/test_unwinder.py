@@ -1,5 +1,6 @@
 """Who unwinds, and what becomes of events when that goes wrong."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -27,6 +28,12 @@ def unwinders(service):
         except (FileNotFoundError, ProcessLookupError):
             continue
     return {pid: each for pid, each in found.items() if each["Name"] == ["dftracerd-stack"]}
+
+
+def end_stopped(pidfd):
+    with contextlib.suppress(ProcessLookupError):
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    os.close(pidfd)
 
 
 def step(job):
@@ -74,12 +81,13 @@ def test_a_process_that_forbids_looking_shows_its_stack_to_root_alone(alice, roo
     assert naps(*root.traces()) == [chain("nap")] * 2
 
 
-def test_a_stopped_unwinder_holds_up_only_stacks(own_service, user, built):
+def test_a_stopped_unwinder_holds_up_only_stacks(own_service, user, built, stack):
     alice = user(own_service)
     job, recording = begin(alice, built / "chain", "line", "nap", "line", "nap", "save", "line")
     step(job)
     naps_so_far(alice, 1)
     (pid,) = unwinders(own_service)
+    stack.callback(end_stopped, os.pidfd_open(pid))
     os.kill(pid, signal.SIGSTOP)
     step(job)
     (trace,) = wait_until(lambda: [t for t in alice.traces(complete=False) if t.named("pwrite")])
