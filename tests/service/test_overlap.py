@@ -121,6 +121,7 @@ def test_four_recordings_take_no_more_of_the_ring_than_one(serve, user):
         puppet.do("stat", 0, "/")
         alice.status()
         service.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, service.process.pid, os.WSTOPPED)  # its threads stop one by one
         puppet.do("write", 5000, "data/f")
         service.process.send_signal(signal.SIGCONT)
         for i, recording in enumerate(recordings):
