@@ -40,8 +40,8 @@ LINTS :=         # targets behind `make lint`
 .SECONDARY:
 .PHONY: all install uninstall test-programs test soak bench lint clean
 
-include $(wildcard bpf/rules.mk daemon/rules.mk cli/rules.mk lib/rules.mk lib/python/rules.mk \
-	packaging/rules.mk tests/rules.mk tests/*/rules.mk)
+include $(wildcard bpf/rules.mk daemon/rules.mk cli/rules.mk lib/rules.mk lib/markers/rules.mk \
+	lib/python/rules.mk packaging/rules.mk tests/rules.mk tests/*/rules.mk)
 
 all: $(PRODUCTS)
 

@@ -3,8 +3,9 @@
  *
  * LAYER(ID, name, cat of its events, when it is on, what it records)
  *
- * A layer is on WITH_IO, WITH_REGIONS, or once --layers names it: ON_REQUEST, or BY_PRELOAD if it
- * also needs libdftracer_NAME.so in the program. A cat of "" is the program's own.
+ * A layer is on WITH_IO, WITH_REGIONS, or once --layers names it: ON_REQUEST, or if it
+ * also needs libdftracer_NAME.so in the program, BY_PRELOAD or BY_COLLECTOR, for one that the
+ * program's own libraries load. A cat of "" is the program's own.
  */
 /* clang-format off */
 LAYER(POSIX,    posix,    "POSIX", WITH_IO,      "file syscalls")
@@ -15,4 +16,5 @@ LAYER(STDIO,    stdio,    "STDIO", BY_PRELOAD,   "fread, fwrite and the rest of 
 LAYER(REGIONS,  regions,  "",      WITH_REGIONS, "the regions that a program marks")
 LAYER(WAITS,    waits,    "WAIT",  ON_REQUEST,   "where each thread's time goes, and what it waits for")
 LAYER(STACKS,   stacks,   "SAMPLE", ON_REQUEST,  "stacks of waits and slow calls, and samples of running threads")
+LAYER(MARKERS,  markers,  "",      BY_COLLECTOR, "NVTX and ITT ranges, as regions")
 /* clang-format on */

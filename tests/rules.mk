@@ -31,7 +31,9 @@ demo: deps-build
 
 SOURCE_FOLDERS := bpf daemon lib cli tests packaging docs
 sources = $(shell find $(SOURCE_FOLDERS) -name '$(1)' -not -path '*/build/*')
-TIDY_TARGETS := $(addprefix tidy/,$(call sources,*.c) $(call sources,*.cpp))
+# These need headers that only PyTorch's environment has.
+UNTIDIED := $(addprefix tests/python/programs/,itt_ranges.c nvtx_ranges.c)
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(UNTIDIED),$(call sources,*.c) $(call sources,*.cpp)))
 LINTS += lint-format lint-python lint-shell $(TIDY_TARGETS)
 
 lint-format:

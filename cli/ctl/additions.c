@@ -2,6 +2,14 @@
 
 #include <libgen.h>
 
+/* Each of these has room for one collector. */
+static const struct collector_place {
+    const char *variable, *interface;
+} collector_places[] = {{"NVTX_INJECTION64_PATH", "NVTX"}, {"INTEL_LIBITTNOTIFY64", "ITT"}, {}};
+
+#define FOR_EACH_COLLECTOR_PLACE(place) \
+    for (const struct collector_place *place = collector_places; place->variable; place++)
+
 /* From our own path, so that a prefix can be moved. */
 static char *installed_file(const char *name)
 {
@@ -42,11 +50,24 @@ static int check_library(const struct layer_name *layer, struct failure *failure
     if (access(path, R_OK))
         return fail(failure, ENOENT, "the %s layer needs %s: %m; install dftracerd again",
                     layer->name, path);
-    if (strpbrk(path, " :"))
+    if (layer->when == SWITCHED_BY_PRELOAD && strpbrk(path, " :"))
         return fail(failure, EIO,
                     "the %s layer cannot preload %s; install to a path with no space or colon",
                     layer->name, path);
     return 0;
+}
+
+static void warn_of_other_collectors(const struct layer_name *layer)
+{
+    AUTO_FREE char *ours = library_of(layer);
+
+    FOR_EACH_COLLECTOR_PLACE (place) {
+        const char *given = getenv(place->variable) ?: "";
+
+        if (*given && !ends_with(given, strrchr(ours, '/')))
+            say("warning: %s ranges go to %s, and not to the %s layer; unset %s to record them",
+                place->interface, given, layer->name, place->variable);
+    }
 }
 
 int find_preloads(const struct dft_message *reply, layer_names_set *layers, struct failure *failure)
@@ -56,19 +77,40 @@ int find_preloads(const struct dft_message *reply, layer_names_set *layers, stru
     *layers = 0;
     dft_message_foreach (name, reply, "preload")
         *layers |= layer_named(name);
-    FOR_EACH_LAYER_NAME (layer)
-        if (!result && *layers & layer_name_bit(layer))
-            result = check_library(layer, failure);
+    FOR_EACH_LAYER_NAME (layer) {
+        if (result || !(*layers & layer_name_bit(layer)))
+            continue;
+        result = check_library(layer, failure);
+        if (layer->when == SWITCHED_BY_COLLECTOR)
+            warn_of_other_collectors(layer);
+    }
     return result;
 }
 
-void add_preloads(layer_names_set layers)
+static void add_collector(const char *path, FILE *report)
+{
+    FOR_EACH_COLLECTOR_PLACE (place) {
+        if (*(getenv(place->variable) ?: ""))
+            continue;
+        setenv(place->variable, path, 1);
+        if (report)
+            fprintf(report, "%s=%s\n", place->variable, path);
+    }
+}
+
+void add_preloads(layer_names_set layers, FILE *report)
 {
     FOR_EACH_LAYER_NAME (layer) {
-        if (layers & layer_name_bit(layer)) {
-            AUTO_FREE char *path = library_of(layer);
+        if (!(layers & layer_name_bit(layer)))
+            continue;
+        AUTO_FREE char *path = library_of(layer);
 
-            set_joined("LD_PRELOAD", getenv("LD_PRELOAD") ?: "", path);
+        if (layer->when == SWITCHED_BY_COLLECTOR) {
+            add_collector(path, report);
+            continue;
         }
+        set_joined("LD_PRELOAD", getenv("LD_PRELOAD") ?: "", path);
+        if (report)
+            fprintf(report, "LD_PRELOAD=%s\n", path);
     }
 }

@@ -10,8 +10,14 @@
  */
 bool add_python_markers(void);
 
-/* The layers that `reply` asks for. Fails if LD_PRELOAD cannot name the library of one. */
+/*
+ * The layers that `reply` asks for. Fails if the library of one cannot be loaded, and warns where a
+ * collector of the user's keeps its place.
+ */
 int find_preloads(const struct dft_message *reply, layer_names_set *layers,
                   struct failure *failure);
-/* Adds their libraries to LD_PRELOAD, after the user's own. */
-void add_preloads(layer_names_set layers);
+/*
+ * Adds their libraries to LD_PRELOAD, after the user's own, or names them as collectors. `report`,
+ * unless NULL, gets a line of NAME=PATH for each addition.
+ */
+void add_preloads(layer_names_set layers, FILE *report);

@@ -24,7 +24,7 @@ __attribute__((noreturn)) static void become_command(int gate, char **command)
     add_python_markers(); /* without it, only a Python that has our package gets markers */
     if (TEMP_FAILURE_RETRY(read(gate, &preloads, sizeof(preloads))) != sizeof(preloads))
         _exit(EXIT_FAILURE);
-    add_preloads(preloads);
+    add_preloads(preloads, NULL);
     execvp(command[0], command);
     int error = errno;
 

@@ -78,12 +78,10 @@ static void print_additions(const struct dft_message *reply)
     unsetenv("PYTHONPATH");
     if (add_python_markers())
         printf("PYTHONPATH=%s\n", getenv("PYTHONPATH"));
-    if (find_preloads(reply, &preloads, &failure)) {
+    if (find_preloads(reply, &preloads, &failure))
         say("warning: %s", failure.text);
-    } else if (preloads) {
-        add_preloads(preloads);
-        printf("LD_PRELOAD=%s\n", getenv("LD_PRELOAD"));
-    }
+    else
+        add_preloads(preloads, stdout);
 }
 
 static int start_step(const char *typed, const char *typed_in, struct failure *failure)

@@ -58,9 +58,15 @@ static void add_layer(const struct layer_name *layer, const struct dft_message *
         dft_message_add(settings, "layer", layer->name);
         break;
     case SWITCHED_BY_PRELOAD:
+    case SWITCHED_BY_COLLECTOR:
         if (dft_message_get(request, "childless")) {
             dft_message_add(settings, "layer", layer->name);
             dft_message_add(settings, "preload", layer->name);
+        } else if (layer->when == SWITCHED_BY_COLLECTOR) {
+            dft_message_addf(settings, "warning",
+                             "the %s layer needs a program that `dftracer-ctl run` starts, so only "
+                             "one that was started with its collector gives ranges",
+                             layer->name);
         } else {
             dft_message_addf(settings, "warning",
                              "the %s layer needs a program that `dftracer-ctl run` starts, so it "

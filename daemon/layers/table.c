@@ -3,7 +3,7 @@
 #include "daemon/kernel/programs.h"
 #include "lib/options/settings.h"
 
-enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD };
+enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD, BY_COLLECTOR };
 
 #define LAYER(id, name, ...) extern const struct layer name##_layer;
 #include "bpf/layer_table.h"
@@ -49,8 +49,9 @@ uint16_t layers_wanted(const struct dft_message *settings)
     bool io = equals(dft_message_get(settings, "io"), "1");
     uint16_t layers = layers_of_regions();
 
-    for (int i = 0; io && i < LAYER_COUNT; i++)
-        if (rows[i].when == WITH_IO || settings_have_layer(settings, rows[i].name))
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if ((io || rows[i].when == BY_COLLECTOR) &&
+            (rows[i].when == WITH_IO || settings_have_layer(settings, rows[i].name)))
             layers |= 1 << i;
     return layers;
 }

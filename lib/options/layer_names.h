@@ -8,6 +8,7 @@ enum layer_switch {
     SWITCHED_WITH_REGIONS,
     SWITCHED_ON_REQUEST,
     SWITCHED_BY_PRELOAD,
+    SWITCHED_BY_COLLECTOR,
 };
 
 struct layer_name {

@@ -16,8 +16,8 @@
  *   all                                         if every file is data
  *   data_dir, each followed by its `spelling`s  the absolute paths that stand for it
  *   data_exists                                 if some data dir is there already
- *   layer                                       each ON_REQUEST or BY_PRELOAD layer that is on
- *   preload                                     each BY_PRELOAD one again, for the client
+ *   layer                                       each layer that is on only because it was named
+ *   preload                                     each that needs a library again, for the client
  *   interval_ns, min_duration_ns                if calls are summed
  *   min_wait_ns, sample_rate                    for the waits and stacks layers
  *   inclusion, exclusion                        each a rule for which are

@@ -12,6 +12,7 @@ SERVICE_FILES = {
     "bin/dftracer-ctl",
     "lib/systemd/system/dftracerd.service",
     "lib/systemd/system/dftracerd.socket",
+    "lib/dftracer/libdftracer_markers.so",
     "lib/dftracer/markers.zip",
     "lib/dftracer/spank_dftracer.so",
     "share/dftracer/plugstack.conf",

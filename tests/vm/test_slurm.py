@@ -251,6 +251,16 @@ def test_srun_returns_to_complete_files_with_the_tasks_status(cluster, user):
 
 
 @pytest.mark.soak
+def test_tasks_get_the_collector_of_markers_unless_they_have_one(cluster, user):
+    options = "--dftracer='-q -o out/t --layers markers'"
+    task = "printenv NVTX_INJECTION64_PATH INTEL_LIBITTNOTIFY64"
+    result = user.call(f"env INTEL_LIBITTNOTIFY64=/opt/tool.so srun -N1 -n1 {options} {task}")
+    nvtx, itt = result.stdout.split()
+    assert nvtx.endswith("/lib/dftracer/libdftracer_markers.so") and itt == "/opt/tool.so"
+    assert result.stderr.count("ITT ranges go to /opt/tool.so") == 1
+
+
+@pytest.mark.soak
 def test_salloc_records_its_steps_and_no_other_job_is_recorded(cluster, user):
     user.shell(f"salloc {TWO_TASKS} {TRACED} srun {mark('task')}; srun {mark('plain')}")
     assert written(user.traces()) == marks("task")

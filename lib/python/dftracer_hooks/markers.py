@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from . import when_imported
+from . import collector, when_imported
 from .guard import Guard
 from .levels import Level
 from .pairing import OpenRegions, callers
@@ -94,6 +94,7 @@ def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple
     native = getattr(module, f"_{category}")
     built_in = hasattr(torch._C, f"_{category}")
     ranges: OpenRegions[_Range] = OpenRegions()
+    annotate = collector.unheard(torch.autograd._record_function_with_args_enter)
 
     @_guard
     def begin(message: object) -> int:
@@ -101,9 +102,7 @@ def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple
             return 0
         name, keys = _name(message), callers()
         # Not record_function's operator, which would end up in a graph that is being traced.
-        annotation = torch.autograd._record_function_with_args_enter(
-            name.encode(errors="backslashreplace")
-        )
+        annotation = annotate(name.encode(errors="backslashreplace"))
         outer, opened = ranges.find(keys[:1]), _Range(name, category)
         opened.annotation, opened.depth = annotation, outer.depth + 1 if outer else 0
         ranges.add(opened, keys)
@@ -125,6 +124,8 @@ def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple
 
     def hook(name: str, record: Callable[..., object]) -> Callable[..., Any]:
         function = getattr(native, name)
+        if record is not end:
+            function = collector.unheard(function)
 
         def call(*arguments: Any, **named: Any) -> Any:
             # A build without the library has a stub, which raises.
@@ -148,6 +149,8 @@ def _hook_ranges(module: Any, category: str, push: str, mark: str) -> list[tuple
 def _hook_record_function() -> list[tuple[Any, str]]:
     target: Any = torch.autograd.profiler.record_function
     enter, leave = target.__enter__, target.__exit__
+    # Under emit_itt and emit_nvtx, PyTorch makes a range of each.
+    enter_unheard = collector.unheard(enter)
     ranges: OpenRegions[_Range] = OpenRegions()
 
     def keys(annotation: object) -> tuple[object, ...]:
@@ -167,7 +170,7 @@ def _hook_record_function() -> list[tuple[Any, str]]:
 
     @functools.wraps(enter)
     def enter_region(self: Any) -> Any:
-        result = enter(self)
+        result = enter_unheard(self)
         begin(self)
         return result
 
