@@ -32,12 +32,12 @@ class Result:
 
 
 class Guest:
-    def __init__(self, kernel=KERNEL, options="", cpus=1):
+    def __init__(self, kernel=KERNEL, options="", cpus=1, root="root.img"):
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(TIMEOUT)
         disks = []
         linux = VM / f"linux-{kernel}"
-        images = ("root.img", "payload.tar", "spare.img", linux / "modules.img")
+        images = (root, "payload.tar", "spare.img", linux / "modules.img")
         for number, name in enumerate(images, 1):
             disks += ["-drive", f"file={VM / name},format=raw,if=none,snapshot=on,id=disk{number}"]
             disks += ["-device", f"nvme-ns,drive=disk{number},nsid={number}"]

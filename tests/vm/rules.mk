@@ -9,13 +9,13 @@ RELEASE_WITH_6.12 := trixie
 RELEASE_WITH_7 := trixie-backports
 
 VM := $(BUILD)/vm
-VM_PROGRAMS := $(addprefix $(VM)/,worker worker-regions regions ranks first-call crowd)
+VM_PROGRAMS := $(addprefix $(VM)/,worker worker-regions regions ranks straggler first-call crowd)
 
 # $(call in_guest,SUITE,ARGUMENTS), after `guest`.
 in_guest = DFTRACER_VM_KERNEL=$(VM_KERNEL) $(call pytest,pytest,$(1),--timeout 600 $(2))
 
-SOAKS += test-kernels soak-vm soak-slurm-v1
-.PHONY: guest test-vm test-kernel test-kernels soak-vm soak-slurm-v1
+SOAKS += test-kernels soak-vm soak-slurm-v1 soak-why-job
+.PHONY: guest test-vm test-kernel test-kernels soak-vm soak-slurm-v1 soak-why-job
 guest: deps-build deps-deb deps-vm
 	$(if $(RELEASE_WITH_$(VM_KERNEL)),,$(error VM_KERNEL must be one of $(VM_KERNELS)))
 	$(Q)$(MAKE) -j$(JOBS) $(VM)/root.img $(VM)/payload.tar $(VM)/linux-$(VM_KERNEL)/vmlinuz \
@@ -34,7 +34,10 @@ test-kernels:
 
 soak-vm: guest
 	$(Q)$(call in_guest,soak-vm,tests/vm -m soak \
-		--ignore tests/vm/test_kernel.py --ignore tests/vm/test_preemption.py)
+		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py why_job.py))
+
+soak-why-job: guest $(VM)/root-torch.img
+	$(Q)$(call in_guest,why-job,tests/vm/test_why_job.py)
 
 soak-slurm-v1: guest
 	$(Q)DFTRACER_VM_CGROUPS=v1 $(call in_guest,slurm-v1,tests/vm/test_slurm.py \
@@ -44,9 +47,11 @@ $(VM)/linux-%/vmlinuz: tests/vm/fetch-kernel.sh
 	$(call say,KERNEL,$@)
 	$(Q)$< $(RELEASE_WITH_$*) $(@D)
 
-$(VM)/root.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
+# The second is for `why --job`: it has PyTorch, and what `dftracer-inspect why` imports.
+$(VM)/root-torch.img: VM_EXTRAS = python3-torch duckdb numpy tabulate
+$(VM)/root.img $(VM)/root-torch.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
 	$(call say,GUEST,$@)
-	$(Q)tests/vm/build-guest.sh $(@D)
+	$(Q)PYTHON=$(PYTHON) tests/vm/build-guest.sh $@ $(VM_EXTRAS)
 
 $(VM)/spare.img:
 	$(call say,DISK,$@)
@@ -59,10 +64,11 @@ $(VM)/worker $(VM)/worker-regions: tests/vm/worker.c
 $(VM)/regions: docs/examples/regions.c
 $(VM)/crowd: tests/vm/crowd.c
 $(VM)/ranks: tests/vm/ranks.c
-$(VM)/ranks: VM_FLAGS = $(shell pkg-config --cflags mpich) -lmpich
+$(VM)/straggler: tests/vm/straggler.c
+$(VM)/ranks $(VM)/straggler: VM_FLAGS = $(shell pkg-config --cflags mpich) -lmpich
 $(VM)/first-call: tests/vm/first-call.c
 $(VM)/first-call: VM_FLAGS = -static -nostartfiles -Wl,--entry=begin -fno-stack-protector
-tidy/tests/vm/ranks.c: TIDY_FLAGS += $(MPI_HEADERS)
+tidy/tests/vm/ranks.c tidy/tests/vm/straggler.c: TIDY_FLAGS += $(MPI_HEADERS)
 $(VM_PROGRAMS):
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $(filter %.c,$^) \
@@ -70,7 +76,7 @@ $(VM_PROGRAMS):
 
 # The guest reads it as a disk. It has the tracer's own tests too, to run them on that kernel.
 GUEST_TESTS := tests/pytest.ini tests/conftest.py tests/vm/before_6_0.py tests/vm/start-slurm.sh \
-	$(wildcard bpf/*_table.h) \
+	tests/vm/straggler.py $(wildcard bpf/*_table.h) \
 	$(wildcard tests/support/*.py tests/integration/*.py tests/regions/*.py tests/waits/*.py)
 GUEST_PROGRAMS := $(WORKLOADS) $(REGION_TEST_PROGRAMS) $(STACKED)/chain
 $(VM)/payload.tar: $(BUILD)/deb/.ready $(VM_PROGRAMS) $(GUEST_PROGRAMS) $(GUEST_TESTS)

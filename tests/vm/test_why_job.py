@@ -1,0 +1,88 @@
+"""`why --job` and `stacks --job` from a login shell, on real jobs of three ranks on two nodes."""
+
+import base64
+import contextlib
+import json
+import subprocess
+
+import pytest
+from cluster import Cluster
+from guest import PAYLOAD, Guest
+from support.tracer import ROOT
+
+pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
+
+INSPECT = ("cli/dftracer_inspect", "bpf/syscall_table.h", "bpf/layer_table.h", "lib/stdio")
+# Slurm puts ranks 0 and 1 on the first node.
+HOSTS = ("guest", "guest", "second")
+# A login node has no service.
+FROM_LOGIN = "env DFTRACER_SOCKET=/nonexistent dftracer-ctl"
+
+
+@pytest.fixture(scope="module")
+def guest():
+    """With PyTorch, and with this tree's dftracer-inspect."""
+    packing = ["tar", "-czC", ROOT, "--exclude=__pycache__", *INSPECT]
+    source = base64.b64encode(subprocess.check_output(packing)).decode()
+    with contextlib.closing(Guest(cpus=2, root="root-torch.img")) as booted:
+        booted.install().call(f"""
+            echo {source} | base64 -d | tar -xzC {PAYLOAD}
+            echo '#!/bin/sh
+            PYTHONPATH={PAYLOAD}/cli:/opt/wheels exec python3 -m dftracer_inspect "$@"' \\
+                | install /dev/stdin /usr/local/bin/dftracer-inspect
+        """)
+        yield booted
+
+
+@pytest.fixture(scope="module")
+def cluster(guest):
+    with contextlib.closing(Cluster(guest)) as started:
+        yield started
+
+
+@pytest.mark.parametrize(
+    ("command", "late", "collective"),
+    [
+        (f"--mpi pmi2 {PAYLOAD}/straggler", 2, "MPI_Allreduce"),
+        (f"python3 {PAYLOAD}/tests/vm/straggler.py", 1, "all_reduce"),
+    ],
+    ids=["mpi", "gloo"],
+)
+def test_the_rank_that_the_others_wait_for_is_named(
+    request, cluster, user, other, command, late, collective
+):
+    def ask(*words):
+        result = user.call(f"{FROM_LOGIN} {' '.join(words)} --job {job.id}")
+        print(result.stderr, result.stdout, sep="\n")
+        assert "warning" not in result.stderr
+        return result.stdout
+
+    def assert_blames_the_late_rank(answer, verdict, function):
+        cause = answer["causes"][0]
+        assert (answer["verdict"], cause["kind"], cause["rank"]) == (verdict, "peer", late)
+        assert cause["host"] == HOSTS[late] and cause["code"].startswith(f"{function} (")
+        assert f"waiting for rank {late}" in answer["headline"]
+        assert f"the other ranks wait in {collective}" in cause["evidence"].replace("PMPI", "MPI")
+
+    job = cluster.submit(user, "--nodes 2 --ntasks 3", f"srun {command} {late}")
+    request.addfinalizer(lambda: cluster.guest.call(f"scancel {job.id}"))
+    job.wait_for("ready")
+    assert_blames_the_late_rank(json.loads(ask("why --json")), "slow", "solve")
+
+    job.release("stop")
+    job.wait_for("stopped")
+    assert_blames_the_late_rank(json.loads(ask("why --json --duration 5")), "hung", "await_input")
+    threads = json.loads(ask("stacks --json --timeout 60"))["threads"]
+    for function, hosts in (
+        ("await_input", [HOSTS[late]]),
+        (collective, [host for rank, host in enumerate(HOSTS) if rank != late]),
+    ):
+        assert sorted(t["host"] for t in threads if f"{function} (" in t["stack"]) == hosts
+    assert "await_input" in ask("stacks --timeout 60")
+
+    refusal = other.call(f"{FROM_LOGIN} why --job {job.id}", status=1)
+    assert refusal.stdout == "" and other.shell("ls").stdout == "data"
+    # Asking has left the job running, and no step or recording behind.
+    assert user.call(f"squeue --noheader --jobs {job.id} --format %T").stdout == "RUNNING"
+    assert "dftracer" not in user.call("squeue --steps --format %j").stdout
+    assert user.recordings() == []
