@@ -42,12 +42,20 @@ def torch(name: str, story: str, kind: str | None, command: str = "", **more: ob
     return Case(name, story, kind, command, libraries=True, **more)
 
 
-def ranks(name: str, story: str, kind: str, **more: object) -> Case:
+def ranks(name: str, story: str, kind: str | None, **more: object) -> Case:
     return torch(name, story, kind, f"torchrun {name.replace('-', '_')}", **more)
 
 
 def python(name: str, story: str, kind: str | None, job: str = "", **more: object) -> Case:
     return Case(name, story, kind, f"analyse.py {job or name.replace('-', '_')}", **more)
+
+
+def workflow(name: str, story: str, kind: str | None, **more: object) -> Case:
+    return Case(name, story, kind, f"workflows.py {name.replace('-', '_')}", **more)
+
+
+def team(name: str, story: str, kind: str | None, **more: object) -> Case:
+    return Case(name, story, kind, f"teams.py {name.replace('-', '_')}", **more)
 
 
 def stuck(name: str, story: str, kind: str, job: str = "", **more: object) -> Case:
@@ -116,6 +124,46 @@ CASES = [
     Case("mpi-sieving", "MPI-IO writes strided records by data sieving", "write", "mpirun sieving",
          mount=Mount(write=10)),
 
+    workflow("event-loop", "An asyncio program awaits reads from slow storage", "read",
+             **SLOW_SAMPLES),
+    workflow("converter", "Each step runs another program and waits for it", "peer"),
+    workflow("back-pressure", "A queue is full, as its thread writes to slow storage", "write",
+             mount=Mount(write=40)),
+    workflow("shared-ledger", "Two processes take turns at a `flock`", "lock"),
+    workflow("chatty-log", "`logging` writes each line to slow storage", "write",
+             mount=Mount(write=2)),
+    workflow("snapshots", "NumPy compresses the state into a file that is then renamed",
+             "checkpoint", libraries=True),
+    workflow("monitor", "A thread's statistics hold the GIL", "gil"),
+    workflow("crowded", "Another program keeps every core busy", "cpu_contention",
+             neighbour="crowd"),
+    workflow("json-stream", "An IterableDataset parses JSON for a model on the CPU", "loader_cpu",
+             libraries=True),
+    workflow("full-pipe", "A parent waits for a child whose output it does not read", "peer",
+             hangs=True),
+
+    team("imap", "`Pool.imap` prepares data too slowly", "loader_cpu"),
+    team("polled-queue", "The job polls a queue that a thread fills from slow storage", "read",
+         **SLOW_SAMPLES),
+    team("decompressor", "The job reads from a pipeline that reads slow storage", "read",
+         **SLOW_SAMPLES),
+    team("downloads", "A DataLoader's workers ask a slow web server", "peer",
+         neighbour="web_server", libraries=True),
+    team("shared-cache", "A Python thread sleeps with a lock held", "lock"),
+    team("pickles", "The main loop pickles its state, and then writes it", "checkpoint"),
+    team("object-graph", "A large heap is collected over and over", "gc"),
+    team("python-threads", "Three threads interpret at once", "gil"),
+    team("direct-reads", "Small direct reads go to the machine's disk", "read"),
+    ranks("rank-1-reads", "One of two DDP ranks reads from slow storage", "read", **SLOW_SAMPLES),
+    team("lost-task", "A pool's worker is killed, and its task is lost", "worker_death",
+         hangs=True),
+    team("crossed-locks", "Two processes each hold the `flock` that the other wants", "lock",
+         hangs=True),
+    team("early-join", "A parent joins a child that cannot empty its queue", "peer", hangs=True),
+    team("stuck-worker", "A mount does not answer one of a DataLoader's workers", "read",
+         inputs="samples", mount=Mount(read=NEVER), hangs=True, libraries=True),
+    Case("mpi-deadlock", "Two MPI ranks both receive first", "peer", "mpirun deadlock", hangs=True),
+
     stuck("flock", "Another program holds a `flock`", "lock", neighbour="flock"),
     stuck("lockf", "Another program holds a `lockf`", "lock", neighbour="lockf"),
     stuck("polled-lock", "`filelock` polls a lock that is held", "lock", neighbour="flock",
@@ -139,6 +187,17 @@ CASES = [
            mount=Mount(write=12)),
     python("computing-pool", "A process pool computes on every core", None),
     python("parquet", "Parquet is read by row groups", None, inputs="parquet", libraries=True),
+    workflow("convolutions", "A model trains on the CPU, and its loader keeps up", None,
+             libraries=True),
+    workflow("futures", "A `ProcessPoolExecutor` computes many small tasks", None),
+    workflow("producer", "A process fills a queue faster than the job empties it", None),
+    team("map-reduce", "A pool computes on every core, and its parent adds up", None),
+    team("hashing-threads", "A thread pool computes outside the GIL", None),
+    team("blas", "NumPy computes on every core", None, libraries=True),
+    team("heartbeat", "A paced loop has a thread that writes its status", None),
+    team("quick-steps", "A DataLoader keeps up with steps of 25 ms", None, libraries=True),
+    ranks("ddp", "Two DDP ranks keep in step", None),
+    Case("mpi-even", "Two MPI ranks have the same work", None, "mpirun even"),
     Case("readahead", "A C program's thread reads ahead of it", None, "simulation readahead",
          inputs="array", mount=Mount(read=20)),
     Case("mpi-collective", "MPI-IO writes collectively", None, "mpirun collective"),

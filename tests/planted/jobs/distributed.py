@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -66,6 +68,28 @@ def collector() -> None:
         history.append([[index[n]] for n in range(8000 + 2500 * rank)])
         going, longest = step(watch, collecting)
         watch.lap(longest)
+
+
+def fit(fetch: Callable[[], object]) -> None:
+    """A step loses what its slowest rank takes to fetch."""
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
+    watch, going = Stopwatch(), True
+    while going:
+        began = time.perf_counter()
+        fetch()
+        fetching = time.perf_counter() - began
+        time.sleep(0.07)
+        model(torch.ones(8, 64)).sum().backward()
+        going, longest = step(watch, fetching)
+        watch.lap(longest)
+
+
+def ddp() -> None:
+    fit(lambda: None)
+
+
+def rank_1_reads() -> None:
+    fit(lambda: [Path(f"data/samples/{n}/{n}.jpg").read_bytes() for n in range(12 * rank)])
 
 
 globals()[sys.argv[1]]()

@@ -1,4 +1,4 @@
-/* ranks uneven|interleaved|sieving|collective: an MPI program, which rank 0 times. */
+/* ranks even|uneven|deadlock|interleaved|sieving|collective: an MPI program, which rank 0 times. */
 #include <mpi.h>
 #include <string.h>
 
@@ -16,11 +16,11 @@ static bool all_running(void)
     return going;
 }
 
-static void uneven(int rank)
+static void solve(double seconds)
 {
     while (all_running()) {
         lap(true);
-        compute(rank ? 0.06 : 0.02);
+        compute(seconds);
         lap(false);
     }
 }
@@ -64,8 +64,12 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     start_stopwatch(rank == 0);
-    if (!strcmp(argv[1], "uneven"))
-        uneven(rank);
+    if (!strcmp(argv[1], "even"))
+        solve(0.05);
+    else if (!strcmp(argv[1], "uneven"))
+        solve(rank ? 0.06 : 0.02);
+    else if (!strcmp(argv[1], "deadlock"))
+        MPI_Recv(records, RECORD, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     else
         write_results(rank, size, argv[1]);
     return MPI_Finalize();
