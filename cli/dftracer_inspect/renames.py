@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,6 +20,11 @@ JOIN (SELECT value, min(name) AS name FROM file_notes WHERE tag = 'FH' GROUP BY 
 WHERE name_id IN (SELECT name_id FROM names WHERE kind = 'io' AND name = 'rename')
     AND ret = 0 AND coalesce(integer_arg(args, 'flags'), 0) & {RENAME_EXCHANGE} = 0
 ORDER BY finish
+"""
+GIVEN = """
+CREATE TABLE given AS
+SELECT move[1]::INTEGER AS file, move[2]::BIGINT AS moment, move[3] AS final
+FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS move)
 """
 # An open file keeps its name in the trace, so a name is only given up when it is opened anew.
 APPLY = """
@@ -95,8 +101,5 @@ def follow_renames(db: DuckDBPyConnection) -> None:
     while rows := cursor.fetchmany(10_000):
         moves += [(file, *move) for file, path in rows for move in history.moves(path)]
     if moves:
-        import pandas as pd
-
-        db.register("given", pd.DataFrame(moves, columns=["file", "moment", "final"]))
-        db.execute(APPLY)
-        db.unregister("given")
+        db.execute(GIVEN, [json.dumps(moves)])
+        db.execute(APPLY + "DROP TABLE given")

@@ -329,6 +329,51 @@ def test_waiting_for_an_accelerator_or_a_timer_is_own_work(explain):
     assert shares(explain(job)) == ("healthy", {"own_work": 100})
 
 
+@pytest.mark.parametrize("workers_mark, pid, region", [(False, 10, "gather"), (True, 11, "decode")])
+def test_a_cause_names_the_innermost_region_that_holds_most_of_it(
+    explain, workers_mark, pid, region
+):
+    trainer, worker = loader_job(read_slowly, workers=1)
+    trainer.add("epoch", "app", 0, 800_000, level=1)
+    for step in range(10):
+        trainer.add("gather", "app", step * 80_000, 60_000, level=2)
+        trainer.add("check", "app", step * 80_000, 10_000, level=3)
+        trainer.add("enumerate(DataLoader)#Iter.__next__", "record_function", step * 80_000, 59_000)
+        if workers_mark:
+            worker.add("decode", "app", step * 80_000, 60_000, level=1)
+    (cause,) = explain(trainer, worker).causes
+
+    assert cause.region == region
+    assert cause.lines[-1] == f"job.py (pid {pid}) is in the region {region}"
+
+
+@pytest.mark.parametrize("marked", [0, 1], ids=["waiter", "worker"])
+def test_a_hang_names_the_region_that_never_ended(cli, tmp_path, marked):
+    trainer = Program(10)
+    worker = Program(11, parent=trainer)
+    trainer.main.pause(1000).wait(4000, "poll", None, NEXT_BATCH, object="pipe:[1]")
+    worker.main.call("read", "/scratch/a", 5000, -1, LOAD_SAMPLE, unfinished=1)
+    for level, name in enumerate(("all", "stage", "work"), 1):
+        (trainer, worker)[marked].add(name, "app", 0, 5_000_000, level=level, unfinished=1)
+    trainer.add("warm up", "app", 0, 900_000, level=4)
+    trainer.save(tmp_path), worker.save(tmp_path)
+    answer = json.loads(cli("why", "--json", tmp_path).out)
+
+    assert (answer["verdict"], answer["causes"][0]["region"]) == ("hung", "work")
+    assert f"(pid {10 + marked}) is in the region work" in cli("why", tmp_path).out
+
+
+def test_a_save_is_named_after_its_last_rename(explain):
+    job = Program(10)
+    for n in range(4):
+        job.main.pause(300).call("open", f"/scratch/.tmp{n}")
+        job.main.call("write", f"/scratch/.tmp{n}", 200, 1 << 20)
+        job.main.call("rename", f"/scratch/.tmp{n}", newpath_hash=job.name("/scratch/latest"))
+    (cause,) = explain(job).causes
+
+    assert (cause.kind, cause.file) == ("checkpoint", "/scratch/latest")
+
+
 def stuck(answer):
     cause = answer.causes[0]
     assert (answer.verdict, len(answer.causes)) == ("hung", 1)
@@ -398,6 +443,19 @@ def test_a_retry_loop_is_no_progress(explain, call, args, kind):
     cause = stuck(explain(job))
 
     assert (cause.kind, cause.file) == (kind, "/data/gate")
+
+
+@pytest.mark.parametrize("used, kind", [("/data/a", "peer"), ("/scratch/a", "metadata")])
+def test_an_open_that_never_returns_is_of_a_fifo_unless_its_mount_has_a_server(explain, used, kind):
+    job = Program(10)
+    job.main.call("open", used)
+    job.files.add("/scratch/feed")
+    job.note("FH", "/scratch/feed", pfw.digest("/scratch/feed"))
+    job.main.wait(5000, "openat", None, STEP, file="/scratch/feed")
+    cause = stuck(explain(job))
+
+    assert (cause.kind, cause.file) == (kind, "/scratch/feed")
+    assert ("FIFO" in cause.evidence) == (kind == "peer")
 
 
 def test_a_deadlock(explain):

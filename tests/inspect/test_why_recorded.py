@@ -1,12 +1,14 @@
 """`why` on real jobs. A loaded machine adds waits for a CPU, so no test depends on those."""
 
+import fcntl
 import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
-from support.tracer import DAEMON
+from support.tracer import DAEMON, wait_until
 
 LAYERS = ("--layers", "waits,stacks", "-o", "out/t")
 
@@ -80,6 +82,20 @@ def test_a_pool_is_followed_to_the_lock_that_its_worker_waits_for(tracer, cli, s
     cause = answer["causes"][0]
     assert (answer["verdict"], cause["kind"], cause["file"]) == ("hung", "lock", str(path))
     assert cause["pid"] == int((tracer.folder / "worker").read_text())
+
+
+def test_ctl_records_and_inspect_answers(tracer):
+    """The holder is outside the recording, so only the last look at the threads can name it."""
+    path = tracer.folder / "lock"
+    with path.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        job = tracer.spawn("flock", path, "true")
+        wait_until(lambda: f" {job.pid} " in Path("/proc/locks").read_text())
+        answer = json.loads(tracer.ctl("why", "--json", "--pid", job.pid, "--duration", 1).stdout)
+
+    cause = answer["causes"][0]
+    assert (answer["verdict"], cause["kind"], cause["file"]) == ("hung", "lock", str(path))
+    assert (cause["pid"], cause["holder_pid"]) == (job.pid, os.getpid())
 
 
 def test_two_threads_in_a_deadlock(tracer, cli, script):

@@ -7,6 +7,7 @@ from .calls import KINDS
 from .charges import Charge, total, weigh
 from .evidence import Evidence, at_code
 from .job import SECOND
+from .regions import Regions
 from .result import LEAST_CAUSE, OWN_WORK, STALL, UNKNOWN, Cause, Period, Steps
 from .roles import Roles
 
@@ -29,18 +30,20 @@ KINDS_OF_CAUSE = {
 }
 
 
-def describe_period(name: str, charges: list[Charge], roles: Roles, steps: Steps | None) -> Period:
+def describe_period(
+    name: str, charges: list[Charge], roles: Roles, steps: Steps | None, regions: Regions
+) -> Period:
     start, whole = charges[0].at, total(charges)
     time = {kind: ns / whole for kind, ns in weigh(charges, lambda charge: charge.kind)}
     causes = [
-        _describe(Evidence(kind, charges, roles, steps, name == STALL))
+        _describe(Evidence(kind, charges, roles, steps, name == STALL), regions)
         for kind, share in time.items()
         if kind not in (OWN_WORK, UNKNOWN) and share >= LEAST_CAUSE
     ]
     return Period(name, start / SECOND, (start + whole) / SECOND, {OWN_WORK: 0.0, **time}, causes)
 
 
-def _describe(seen: Evidence) -> Cause:
+def _describe(seen: Evidence, regions: Regions) -> Cause:
     if seen.is_stall and seen.part(lambda charge: charge.state in KINDS) > 0.5:
         what, remedy = file_causes.dead_mount(seen)
     else:
@@ -51,6 +54,9 @@ def _describe(seen: Evidence) -> Cause:
     where = seen.who() + at_code(seen.stack) if seen.where is None else seen.where
     cause = seen.cause
     cause.lines = [line for line in (what, where, *seen.waiters()) if line]
+    if found := regions.around(seen.charges, seen.blamed):
+        thread, cause.region = found
+        cause.lines.append(f"{seen.name_of(thread)} is in the region {cause.region}")
     cause.evidence = "; ".join(cause.lines)
     cause.stack = seen.stack.text or None
     cause.code = str(seen.stack.code) if seen.stack.code else None

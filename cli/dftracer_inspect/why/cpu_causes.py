@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..units import plural
 from . import waiting
 from .calls import KINDS
-from .charges import commonest, weigh
+from .charges import Charge, commonest, weigh
 from .cpus import listed
 from .evidence import (
     Evidence,
@@ -50,12 +50,20 @@ def worker_start(seen: Evidence) -> tuple[str, str]:
     what += f", {seen.how_often(starts)}" + (
         f", {importing:.0%} of it imports" if importing > 0.2 else ""
     )
-    is_torch = any("torch_loader" in stack.traits for stack in seen.roles.leader.stacks())
-    if len(starts) > 1:
-        return what, "Keep the workers alive" + (
-            ": persistent_workers=True." if is_torch else " between rounds."
-        )
-    return what, "Give a new worker less to import and to set up."
+    # Two loaders also start their workers at two times, but neither's replace the other's.
+    ended = [p for p in seen.job.processes if p.is_worker and p.exit]
+    first_end = {p.parent: p.end for p in sorted(ended, key=lambda p: -p.end)}
+    if not any(p.start > first_end.get(p.parent, end) for p in born):
+        return what, "Give a new worker less to import and to set up."
+    if seen.part(_is_for_torch_loader) > 0.5:
+        return what, "Keep the workers alive: make each loader once, with persistent_workers=True."
+    return what, "Keep the workers alive between rounds."
+
+
+def _is_for_torch_loader(charge: Charge) -> bool:
+    """A pool that a dataset's own code starts is not the loader's."""
+    stack = charge.first_wait.wait.stack if charge.first_wait else charge.stack
+    return "torch_loader" in stack.traits and "fetching" not in stack.traits
 
 
 def imports(seen: Evidence) -> tuple[str, str]:

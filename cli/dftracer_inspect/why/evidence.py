@@ -88,6 +88,7 @@ class Evidence:
         self.where: str | None = None
 
     def blame(self, thread: Thread) -> None:
+        self.blamed = thread
         self.cause.host, self.cause.pid = thread.process.host, thread.process.pid
         self.cause.rank = self.roles.number_of(thread)
 

@@ -132,7 +132,7 @@ def dead_mount(seen: Evidence) -> tuple[str, str]:
         return f"{name} does not return", "Look at the host's file systems, and in dmesg."
     seen.cause.file = file.path
     mount = f"{file.mount} ({file.fstype})" if file.fstype else "its file system"
-    if name == "open" and not file.fstype and not (charge.wait and charge.wait.uninterruptible):
+    if name == "open" and not file.fstype and not charge.wait:
         return (
             f"open of {file.path} does not return: it is a FIFO, or {mount} does not answer",
             "Start the FIFO's other end, or look at that file system's server.",

@@ -41,18 +41,6 @@ class FileUse:
         return self.pattern + (f" ({self.fstype})" if self.fstype else "")
 
 
-def final_name(job: Job, path: str) -> str:
-    """Follows renames, also of a folder above it."""
-    for _ in range(3):
-        above, below = path, ""
-        while above not in job.renames and above != (parent := posixpath.dirname(above)):
-            above, below = parent, path[len(parent.rstrip("/")) :]
-        if above not in job.renames:
-            break
-        path = job.renames[above] + below
-    return path
-
-
 def shape(path: str) -> str:
     """The same for the files of a numbered series."""
     return re.sub(r"\d+", "*", path)
@@ -136,7 +124,7 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
     if not times:
         return FileUse()
     files = _main_files(times)
-    paths = [final_name(job, file.path) for file in files]
+    paths = [file.path for file in files]
     use = FileUse(*pattern_of(paths), files[0].fstype, files[0].mount, len(set(paths)))
     chosen = set(files)
     ids = [number for number, file in job.files.items() if file in chosen]

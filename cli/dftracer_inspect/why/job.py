@@ -280,8 +280,6 @@ class Job:
     end: int
     stacks: Stacks
     files: dict[int, File]
-    # From a path to the one that it was renamed to.
-    renames: dict[str, str]
     threads: dict[int, Thread]
     processes: list[Process]
     has_waits: bool

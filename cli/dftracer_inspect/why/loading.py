@@ -35,7 +35,7 @@ class _Loader:
         self._load_fates()
         end = max([1, *(process.end for process in processes)])
         has_waits = any(thread.is_watched for thread in self.threads.values())
-        parts = self.stacks, self.files, self._renames(), self.threads, processes
+        parts = self.stacks, self.files, self.threads, processes
         return Job(self.origin, end, *parts, has_waits, bool(self.stack_of))
 
     def _rows(self, query: str) -> list[Any]:
@@ -52,14 +52,6 @@ class _Loader:
             number: File(path, mount, fstype if mount != "/" or dirname(path) in known else None)
             for number, path, mount, fstype, _ in rows
         }
-
-    def _renames(self) -> dict[str, str]:
-        query = """SELECT path, file_notes.name FROM (
-                SELECT file, start, key_of(args ->> 'newpath_hash') AS renamed FROM records
-                WHERE name_id IN (SELECT name_id FROM names WHERE name = 'rename') AND ret = 0) r
-            JOIN files USING (file) JOIN file_notes ON file_notes.file = renamed AND tag = 'FH'
-            ORDER BY start"""
-        return dict(self._rows(query))
 
     def _load_processes(self) -> None:
         rows = self._rows(

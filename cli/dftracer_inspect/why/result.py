@@ -31,6 +31,8 @@ class Cause:
     holder_pid: int | None = None
     # The user's own frame, as `function (file:line)`.
     code: str | None = None
+    # The innermost of the program's own regions, if it marks any.
+    region: str | None = None
     # The sentences of `evidence`, of which the first names the cause.
     lines: list[str] = field(default_factory=list)
 

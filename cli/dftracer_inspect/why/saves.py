@@ -12,7 +12,7 @@ import numpy as np
 from . import waiting
 from .calls import WRITE
 from .charges import Charge, total
-from .files import final_name, shape
+from .files import shape
 from .job import MS, Coverage, Job, Thread
 from .result import OWN_WORK, UNKNOWN
 
@@ -46,7 +46,7 @@ def _written_files(job: Job, thread: Thread) -> list[Save]:
         if calls.size[own][writes[own]].sum() >= _LEAST_BYTES:
             # A later look at the file, or its removal, is no part of writing it.
             late = calls.start[own] > calls.end[own[writes[own]][-1]] + 10 * MS
-            path = final_name(job, job.files[calls.file[own[0]]].path)
+            path = job.files[calls.file[own[0]]].path
             start, end = int(calls.start[own[0]]), int(calls.end[own[~late][-1]])
             found.append(Save(start, end, path, bool(opens[own[0]])))
     return sorted(found)

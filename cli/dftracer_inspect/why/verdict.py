@@ -13,6 +13,7 @@ from .charges import Charge, commonest, total, within
 from .job import SECOND
 from .loading import load_job
 from .path import critical_path
+from .regions import Regions
 from .result import (
     LEAST_SLOW,
     OWN_WORK,
@@ -49,7 +50,8 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
     steps = find_steps(working, marked, roles.leader)
     stall = periods.stall(working, roles)
     has_failed = not stall and bool(stall := periods.after_fatal_death(charges, roles))
-    startup, steady, judged = _periods(charges, working[-1].until, roles, steps, stall)
+    regions = Regions(trace, job)
+    startup, steady, judged = _periods(charges, working[-1].until, roles, steps, stall, regions)
     if judged.name == STALL and judged.causes:
         verdict = "hung"
     else:
@@ -76,12 +78,13 @@ def _periods(
     roles: Roles,
     steps: Steps | None,
     stall: tuple[float, float] | None,
+    regions: Regions,
 ) -> tuple[Period | None, Period | None, Period]:
     """The start-up, the steady state, and the period to judge."""
 
     def period(name: str, since: float, until: float) -> Period | None:
         found = within(charges, since, until)
-        return describe_period(name, found, roles, steps) if found else None
+        return describe_period(name, found, roles, steps, regions) if found else None
 
     start, end = charges[0].at, stall[0] if stall else shutdown
     worker = commonest(charges, lambda charge: charge.thread if charge.route.leading else None)
@@ -92,7 +95,7 @@ def _periods(
     judged = period(STALL, *stall) if stall else None
     if not judged and steady and (not startup or periods.stands_for_run(charges, startup, steady)):
         judged = steady
-    return startup, steady, judged or describe_period(WHOLE, charges, roles, steps)
+    return startup, steady, judged or describe_period(WHOLE, charges, roles, steps, regions)
 
 
 def _is_for_ranks(charges: list[Charge]) -> bool:

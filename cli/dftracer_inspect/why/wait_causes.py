@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 
 from . import waiting
-from .calls import KINDS
+from .calls import KINDS, usual_name
 from .charges import ENDED, RUNNING, Charge, Link, commonest, total
 from .evidence import Evidence, at_code, best_stack, duration, how_it_ended, in_library
 from .files import file_use
@@ -180,6 +180,14 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
         return f"polling for {seen.cause.file}, which is not there", "Look at what should make it."
     if state == waiting.STOPPED:
         return "stopped by a signal or a debugger", f"Let it go on: kill -CONT {seen.cause.pid}."
+    if wait and wait.file and wait.unfinished and usual_name(wait.call or "") == "open":
+        what = f"open of {wait.file.path} does not return: it is a FIFO with no other end"
+        if wait.file.fstype:
+            return what, "Start the program that should open the other end."
+        return (
+            f"{what}, or on a mount that the job had not used and that does not answer",
+            "Start the FIFO's other end, or look at that file system's server.",
+        )
     pid, target = wait and wait.waker_pid, _target(wait)
     link = commonest(seen.charges, lambda charge: next(reversed(charge.route.links), None))
     if state == waiting.THREAD and not pid and link and not link.thread.process.is_launcher:

@@ -113,6 +113,8 @@ def _kind_of_file_wait(thread: Thread, wait: Wait) -> str | None:
     # writes are no recorded calls.
     is_unrecorded = name != "open" and not thread.calls.around(wait.start, wait.end)
     is_local = wait.file.fstype is not None or wait.file.path.startswith("/dev/")
+    # An open that never returned has no known file system, unless the job has used that one.
+    is_local |= name == "open" and wait.unfinished
     return None if is_local or wait.waker or (is_unrecorded and not wait.waker_kind) else kind
 
 
