@@ -115,6 +115,43 @@ def test_pinned_workers_wait_for_a_cpu(explain):
     assert not any("workers would" in cause.remedy for cause in answer.causes)
 
 
+@pytest.mark.parametrize(
+    "queued, expected",
+    [
+        (15, {"own_work": 25, "read": 75}),
+        (40, {"own_work": 25, "read": 25, "cpu_contention": 50}),
+    ],
+)
+def test_a_wait_for_a_cpu_after_a_read_is_part_of_it_unless_it_is_most(explain, queued, expected):
+    def load(thread, path):
+        thread.call("read", path, 60 - queued, 60 << 10, LOAD_SAMPLE).queue(queued)
+
+    assert shares(explain(*loader_job(load))) == ("slow", expected)
+
+
+def test_waits_for_a_cpu_do_not_make_a_small_cause_large(explain):
+    job = Program(10)
+    for _ in range(10):
+        job.main.call("read", "/scratch/a", 4, 1000).queue(2).run(94, STEP)
+    answer = explain(job)
+
+    assert answer.causes == []
+    assert shares(answer)[1] == {"own_work": 94, "read": 4, "cpu_contention": 2}
+
+
+@pytest.mark.parametrize(
+    "cpus, expected",
+    [
+        ("0-7", {"own_work": 25, "loader_cpu": 75}),
+        ("0", {"own_work": 25, "loader_cpu": 50, "cpu_contention": 25}),
+    ],
+)
+def test_a_loaders_lesser_waits_for_a_cpu_are_its_own_unless_it_is_pinned(explain, cpus, expected):
+    answer = explain(*loader_job(lambda t, _: t.run(40, LOAD_SAMPLE).queue(20), cpus=cpus))
+
+    assert shares(answer) == ("slow", expected)
+
+
 def test_a_quota_is_named(explain):
     job = Program(10)
     for n in range(10):
@@ -278,6 +315,52 @@ def test_a_pool_whose_owner_only_waits_does_the_jobs_own_work(explain):
         worker.main.run(80, stack(POOL_WORKER, own("fit", 5))).call("read", "/scratch/a", 20, 1000)
 
     assert shares(explain(owner, worker)) == ("slow", {"own_work": 80, "read": 20})
+
+
+@pytest.mark.parametrize("step, verdict", [("run", "healthy"), ("pause", "slow")])
+def test_a_pools_owner_may_add_up_results_but_not_take_steps(explain, step, verdict):
+    owner = Program(10)
+    worker = Program(11, parent=owner)
+    for _ in range(10):
+        getattr(owner.main.wait(93, "futex", worker.main, POOL_MAP), step)(7, STEP)
+        worker.main.run(93, stack(POOL_WORKER, own("fit", 5))).wait(7, "read", owner.main)
+
+    assert explain(owner, worker).verdict == verdict
+
+
+def test_a_worker_whose_recording_stops_first_has_not_died(explain):
+    owner = Program(10)
+    worker = Program(11, parent=owner)
+    owner.main.wait(1000, "futex", worker.main, POOL_MAP).wait(1500, "futex", None, POOL_MAP)
+    worker.main.run(1800, stack(POOL_WORKER, own("fit", 5)))
+    answer = explain(owner, worker)
+
+    assert (answer.verdict, answer.causes) == ("healthy", [])
+
+
+def test_a_cause_in_a_library_or_a_tool_is_at_the_line_that_waits_for_it(explain):
+    job = Program(10)
+    tool = Program(11, "cat", job)
+    for _ in range(10):
+        job.main.wait(60, "read", tool.main, stack(MAIN, own("feed", 7)), object="pipe:[1]")
+        job.main.pause(40)
+        tool.main.call("read", "/scratch/a", 60, 1000).wait(40, "write", job.main)
+    (cause,) = explain(job, tool).causes
+
+    assert (cause.kind, cause.pid, cause.code) == ("read", 11, "feed (job.py:7)")
+    assert cause.lines[-1] == "job.py (pid 10) waits for it, at feed (job.py:7)"
+
+
+def test_a_job_that_only_sleeps_is_told_of_the_io_that_it_may_poll_for(explain):
+    job = Program(10)
+    reader = job.thread(11)
+    for _ in range(10):
+        job.main.pause(100)
+        reader.call("read", "/scratch/big", 100, 1 << 20)
+    answer = explain(job)
+
+    assert answer.causes == []
+    assert "100% of the run in file calls" in answer.notes[0] and "if it polls" in answer.notes[0]
 
 
 def test_a_pipeline_is_led_by_its_last_stage_that_is_no_log_filter(explain):
@@ -456,6 +539,34 @@ def test_an_open_that_never_returns_is_of_a_fifo_unless_its_mount_has_a_server(e
 
     assert (cause.kind, cause.file) == (kind, "/scratch/feed")
     assert ("FIFO" in cause.evidence) == (kind == "peer")
+
+
+def test_a_child_that_is_joined_while_its_pipe_is_full(explain):
+    parent = Program(10)
+    child = Program(11, parent=parent)
+    parent.main.wait(5000, "wait4", None, stack(MAIN, own("finish", 8)))
+    child.main.wait(5000, "futex", None, library("join", "threading.py", root=STDLIB))
+    child.thread(12).wait(5000, "write", None, object="pipe:[7]")
+    cause = stuck(explain(parent, child))
+
+    assert cause.lines == [
+        "thread 12 of job.py (pid 11) cannot write to pipe:[7], which is full",
+        "job.py (pid 10) waits for it, at finish (job.py:8)",
+    ]
+
+
+def test_workers_that_are_killed_with_the_job_are_not_its_cause(explain):
+    owner = Program(10)
+    first, second = Program(11, parent=owner), Program(12, parent=owner)
+    owner.main.run(100, STEP).wait(4900, "futex", None, POOL_MAP)
+    first.main.run(200, stack(POOL_WORKER, own("fit", 5)))
+    second.main.wait(5001, "read", None, POOL_WORKER, object="pipe:[1]")
+    for program in (owner, first, second):
+        program.exit(signal=9)
+    answer = explain(owner, first, second)
+
+    assert (answer.causes[0].kind, answer.causes[0].pid) == ("worker_death", 11)
+    assert not any("pid 12" in note for note in answer.notes)
 
 
 def test_a_deadlock(explain):

@@ -1,4 +1,4 @@
-/* straggler RANK: an MPI job in which that rank's steps take longer. It stops once `stop` exists. */
+/* straggler RANK: an MPI job in which that rank is slow. It stops once `stop` exists. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdlib.h>

@@ -59,6 +59,6 @@ def _describe(seen: Evidence, regions: Regions) -> Cause:
         cause.lines.append(f"{seen.name_of(thread)} is in the region {cause.region}")
     cause.evidence = "; ".join(cause.lines)
     cause.stack = seen.stack.text or None
-    cause.code = str(seen.stack.code) if seen.stack.code else None
+    cause.code = str(seen.code) if seen.code else None
     cause.remedy = remedy if seen.is_stall else f"{remedy} {seen.gain()}"
     return cause

@@ -95,7 +95,7 @@ def cpu_contention(seen: Evidence) -> tuple[str, str]:
             f"while other threads of the job may use {listed(room.widest)}",
             "Widen the affinity (taskset, sched_setaffinity, OMP_PROC_BIND or KMP_AFFINITY).",
         )
-    if room.running > 0.75 * len(room.allowed) > 0:
+    if room.is_full:
         is_openmp = seen.part(lambda charge: "parallel" in charge.stack.traits) > 0.2
         return (
             f"waiting for a CPU: {wanted:.1f} threads want to run, on {cpus}",

@@ -25,6 +25,11 @@ class Room:
         return min(len(self.allowed), self.quota or len(self.allowed))
 
     @property
+    def is_full(self) -> bool:
+        """The job's own threads fill the CPUs."""
+        return self.running > 0.75 * len(self.allowed) > 0
+
+    @property
     def spare(self) -> float:
         """Threads that wait for a CPU show that there is none, whoever has them."""
         if self.queued > 0.1 + 0.15 * self.running:

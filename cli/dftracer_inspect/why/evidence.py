@@ -12,7 +12,7 @@ from ..units import plural
 from .charges import Charge, commonest, total, weigh
 from .cpus import Room, room_of
 from .files import FileUse, file_use
-from .frames import LOAD, NO_STACK, Stack
+from .frames import LOAD, NO_STACK, Frame, Stack
 from .job import MS, SECOND, Process, Thread
 from .result import OWN_WORK, Cause, Steps
 from .roles import Roles
@@ -160,14 +160,22 @@ class Evidence:
         return f"in {noun} {thread.tid}{of_rank}" + f", one of {self.team}" * self.is_uneven
 
     def waiters(self) -> list[str]:
-        """Says where the job itself waits, when that is for another rank, or the job hangs."""
+        """Says where the job itself waits, when that is for another rank, or the job hangs.
+
+        Also when the thread that it waits for runs none of the user's code.
+        """
         link = commonest(self.charges, lambda charge: charge.first_wait)
         if not link or link.thread is self.busiest or self.where is not None:
             return []
         if self.roles.rank_of(link.thread) is not self.roles.rank_of(self.busiest):
             return [f"{self.ranks_waiting()} for it{at_code(link.wait.stack)}"]
         waits = f"{self.name_of(link.thread)} waits for it{at_code(link.wait.stack)}"
-        return [waits] if self.is_stall else []
+        return [waits] if self.is_stall or (link.wait.stack.code and not self.stack.code) else []
+
+    @property
+    def code(self) -> Frame | None:
+        link = commonest(self.charges, lambda charge: charge.first_wait)
+        return self.stack.code or (link.wait.stack.code if link else None)
 
     def ranks_waiting(self) -> str:
         if len(self.roles.ranks) > 2:

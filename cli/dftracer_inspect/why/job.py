@@ -133,6 +133,11 @@ class Wait:
     sort: str = ""
     endless: bool = False
 
+    @property
+    def pushes(self) -> bool:
+        """It waits for room to hand something on, and so not for data."""
+        return "putting" in self.stack.traits or (self.call or "").startswith(("write", "send"))
+
 
 class Sample(NamedTuple):
     time: int

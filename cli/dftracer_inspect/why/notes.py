@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ..trace import Row
+from . import waiting
 from .calls import KINDS
 from .evidence import duration, how_it_ended
+from .job import RAGGED_END, Thread
 from .result import LEAST_SLOW, UNKNOWN, Period, Steps
 from .roles import Roles
 
@@ -13,7 +15,9 @@ def deaths(roles: Roles, judged: Period) -> list[str]:
     told = {cause.pid for cause in judged.causes if cause.kind == "worker_death"}
     leader = roles.leader.process
     ended = [leader] * leader.has_failed
-    ended += [p for p in roles.job.processes if p.has_died and p.signal and p is not leader]
+    until = leader.end - RAGGED_END if leader.signal else roles.job.end
+    killed = (p for p in roles.job.processes if p.has_died and p.signal and p is not leader)
+    ended += [process for process in killed if process.end <= until]
     return [
         f"{process.app} (pid {process.pid}) {how_it_ended(process)} at {duration(process.end)}."
         for process in ended[:2]
@@ -29,12 +33,20 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
             f"This trace has no waits, so it cannot tell computing from waiting for {worker}a CPU, "
             "a lock or another rank. `dftracer-ctl why` records what is needed."
         )
-        notes += [] if steps else _unwaited_calls(roles)
+        notes += (
+            []
+            if steps
+            else _unwaited_calls(roles, "Whether anyone waited for them cannot be told.")
+        )
         notes += ["Calls that were recorded as sums have no thread, and are left out."] * has_sums
     elif not job.has_stacks:
         notes.append(
             "This trace has no stacks, so it names no code. Imports, garbage collection and "
             "spinning count as own work, and a mutex is not told from a queue."
+        )
+    if job.has_waits and not steps and not judged.causes and _only_sleeps(roles.leader):
+        notes += _unwaited_calls(
+            roles, "The job only sleeps: if it polls for them, they are the cause."
         )
     if job.has_waits and (unknown := judged.time.get(UNKNOWN, 0)) >= LEAST_SLOW:
         notes.append(f"For {unknown:.0%} of the time the trace does not show what was waited for.")
@@ -48,7 +60,12 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
     return notes
 
 
-def _unwaited_calls(roles: Roles) -> list[str]:
+def _only_sleeps(thread: Thread) -> bool:
+    paused = sum(wait.end - wait.start for wait in thread.waits if wait.sort == waiting.PAUSE)
+    return paused > 0.9 * (thread.end - thread.start)
+
+
+def _unwaited_calls(roles: Roles, doubt: str) -> list[str]:
     job = roles.job
     others = [t for t in job.threads.values() if t is not roles.leader and t not in roles.ranks]
     busiest = max(others, key=lambda thread: sum(thread.calls.times(0, job.end)), default=None)
@@ -56,8 +73,7 @@ def _unwaited_calls(roles: Roles) -> list[str]:
         return []
     return [
         f"Thread {busiest.tid} of {busiest.process.app} spent {sum(times) / job.end:.0%} of the "
-        f"run in file calls, most of it in {KINDS[times.index(max(times))]} calls. Whether anyone "
-        "waited for them cannot be told."
+        f"run in file calls, most of it in {KINDS[times.index(max(times))]} calls. {doubt}"
     ]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from . import waiting
+from . import contention, waiting
 from .calls import KINDS, LOCK
 from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
@@ -20,8 +20,8 @@ _MOST_LINKS = 40
 # Short sleeps are known only as sums, so each step through them multiplies the work.
 _MOST_SHORT_LINKS = 2
 _LOCKS = (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL)
-# Beyond this share of such a cause, its waits for a CPU are the cause.
-_MOST_QUEUED = {"imports": 0.6, "checkpoint": 0.6, "gc": 0.6, "worker_start": 0.8}
+# On a busy host, the last look at the sleeping threads may come this long after the rest.
+_LAST_LOOK = 4 * RAGGED_END
 _USUAL_HAND_OFFS = 0.15
 _KIND_OF_STATE = {
     **{kind: kind for kind in KINDS},
@@ -47,8 +47,8 @@ def critical_path(roles: Roles) -> list[Charge]:
         charge.at = cursor
         cursor += charge.ns
     mark_checkpoints(roles.job, charges)
-    _bare_contention(charges)
     _spare_hand_offs(charges)
+    contention.settle(roles.job, charges)
     return charges
 
 
@@ -63,7 +63,7 @@ def _span(roles: Roles) -> tuple[int, int]:
         start = max([start, *(time for time in joined if time < start + (end - start) // 3)])
         left = (process.main.end for process in processes if not process.exit)
         if not leader.process.exit:
-            end = min([end, *(time for time in left if time > end - min(RAGGED_END, end // 10))])
+            end = min([end, *(time for time in left if time > end - min(_LAST_LOOK, end // 5))])
     return start, max(end, start + 1000)
 
 
@@ -79,18 +79,10 @@ def _spare_hand_offs(charges: list[Charge]) -> None:
         )
 
     found = [charge for charge in charges if charge.kind == "loader_cpu" and receives(charge)]
-    if found and total(found) < _USUAL_HAND_OFFS * (found[-1].until - found[0].at):
+    worked = total(charge for charge in found if charge.state != waiting.CPU)
+    if found and worked < _USUAL_HAND_OFFS * (found[-1].until - found[0].at):
         for charge in found:
             charge.kind = OWN_WORK
-
-
-def _bare_contention(charges: list[Charge]) -> None:
-    for kind, most in _MOST_QUEUED.items():
-        own = [charge for charge in charges if charge.kind == kind]
-        queued = [charge for charge in own if charge.state == waiting.CPU]
-        if total(queued) > most * total(own):
-            for charge in queued:
-                charge.kind = "cpu_contention"
 
 
 class _Walker:
@@ -140,9 +132,7 @@ class _Walker:
         if state == ENDED:
             return self._kind_of_end(charge)
         if state == waiting.CPU:
-            # Doing without one of these saves its waits for a CPU too.
-            kind = self._kind(replace(charge, state=RUNNING, wait=None))
-            return kind if kind in _MOST_QUEUED else "cpu_contention"
+            return self._kind(replace(charge, state=RUNNING, wait=None))
         if charge.wait and charge.wait.endless and state in _KIND_OF_STATE:
             return _KIND_OF_STATE[state]
         if activity == EXIT and state not in KINDS and not route.foreign:
@@ -244,7 +234,7 @@ class _Walker:
         # All ranks have come, and this one would go on if it had a CPU.
         for charge in self.charges[first:] if piece.wait and self.roles.ranks else ():
             if charge.state == waiting.COLLECTIVE and not (route.lock or spin.endless):
-                charge.thread, charge.state, charge.kind = thread, waiting.CPU, "cpu_contention"
+                charge.thread, charge.state, charge.kind = thread, waiting.CPU, OWN_WORK
 
     def _running(self, thread: Thread, piece: Piece, ns: float, route: Route) -> None:
         start, end, _, sample, tally = piece
@@ -329,7 +319,7 @@ class _Walker:
         if state == waiting.THREAD and not wait.endless:
             state = waiting.UNCLEAR if other or not wait.waker_pid else state
         self._charge(thread, start, end, state, wait.stack, wait, route)
-        if is_open and has_lost_task(thread, wait):
+        if is_open and wait.end - wait.start > RAGGED_END and has_lost_task(thread, wait):
             self.charges[-1].kind = "worker_death"
 
     def _marked(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:
@@ -405,7 +395,7 @@ class _Walker:
             foreign, activity = True, None
         elif route.leading and self._hands_lead_on(thread, wait, other, route):
             leading = True
-        elif other.process.program != thread.process.program or (route.leading and _pushes(wait)):
+        elif other.process.program != thread.process.program or (route.leading and wait.pushes):
             foreign = True
         needs_result = not leading or "taking" in stack.traits
         return Route(
@@ -429,8 +419,3 @@ class _Walker:
             return True
         is_below = thread.process in other.process.lineage()
         return (is_below or thread.process.is_worker) and self.roles.only_delegates(thread)
-
-
-def _pushes(wait: Wait) -> bool:
-    """It waits for room to hand something on, and so not for data."""
-    return "putting" in wait.stack.traits or (wait.call or "").startswith(("write", "send"))

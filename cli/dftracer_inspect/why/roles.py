@@ -11,8 +11,9 @@ from .calls import Ints
 from .frames import EXIT, IMPORT, RANK_THREADS, START
 from .job import MS, Coverage, Job, Piece, Process, Thread, Wait
 
-# A thread that works for less of its time than this only hands work out.
-_LEAST_WORK = 0.03
+# A thread that works for less of its time than this only hands work out. One that takes no steps
+# on an accelerator may also add up the results.
+_LEAST_WORK, _MOST_GATHERING = 0.03, 0.1
 # At the end of a pipeline, these only pass a job's log on.
 _LOG_FILTERS = {"tee", "cat", "ts", "grep", "sed", "awk", "gawk", "mawk", "logger", "tail"}
 _FOR_WORK = (waiting.THREAD, waiting.UNCLEAR)
@@ -67,7 +68,7 @@ class Roles:
         long_waits = [w for w in waits if w.end - w.start > 10 * MS] or waits
         since = long_waits[0].start if process.is_new else thread.start
         until = long_waits[-1].end if process.exit else thread.end
-        worked = waited = 0
+        worked = waited = stepped = 0
         for start, end, wait, sample, _ in thread.pieces(since, until):
             stack = wait.stack if wait and wait.is_sleep else sample.stack
             if "loader" in stack.traits:
@@ -78,7 +79,9 @@ class Roles:
                 continue
             elif stack.activity not in (IMPORT, START, EXIT) and not stack.is_plumbing:
                 worked += end - start
-        return worked < _LEAST_WORK * (worked + waited)
+                stepped += (end - start) * bool(wait or "accelerator" in stack.traits)
+        whole = worked + waited
+        return stepped < _LEAST_WORK * whole and worked < _MOST_GATHERING * whole
 
     def _find_ranks(self) -> list[Thread]:
         found: list[Process] = []
@@ -168,7 +171,7 @@ class Roles:
     def _standing_of(self, child: Process) -> tuple[bool, bool, int, int]:
         life = child.end - child.start
         busy = max(self.activity(thread, child.start, child.end) for thread in child.team)
-        is_filter = child.app in _LOG_FILTERS and busy < 3 * _LEAST_WORK * life
+        is_filter = child.app in _LOG_FILTERS and busy < _MOST_GATHERING * life
         return not is_filter, busy > life // 1000, child.start if child.is_new else 0, child.pid
 
 

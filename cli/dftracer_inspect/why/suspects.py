@@ -42,6 +42,8 @@ class Suspects:
         if awaited and self._suspicion(awaited, (wait.start + wait.end) // 2, wait.end) >= _WORKS:
             return None
         dead = [p for p in thread.process.family()[1:] if p.has_died and (p.signal or p.is_worker)]
+        # Those that were killed with the job did not make it wait.
+        dead = [p for p in dead if not thread.process.exit or p.end < wait.end - 200 * MS]
         return max(dead, key=lambda process: process.end, default=None)
 
     def _rank(self, thread: Thread, wait: Wait) -> list[Thread]:
@@ -52,7 +54,7 @@ class Suspects:
             scored = [
                 (self._suspicion(other, start, end), self._roles.activity(other, start, end), other)
                 for other in group
-                if other is not thread and other.start < end <= other.end + 50 * MS
+                if other is not thread and _lives_at(other, end)
             ]
             scored.sort(key=lambda entry: entry[:2], reverse=True)
             found += [other for suspicion, _, other in scored if suspicion > _IDLE]
@@ -82,9 +84,12 @@ class Suspects:
             yield [sibling.main for sibling in process.parent.children]
 
     def _suspicion(self, thread: Thread, start: int, end: int) -> int:
+        end = max(start + 1, min(end, thread.end))
         activity, waits = self._roles.activity(thread, start, end), thread.waits_in(start, end)
         last = waits[-1] if waits else None
         if activity < (end - start) // 20:
+            if last and last.endless and last.pushes:
+                return _WAITS
             if not last or not last.stack.code:
                 return _IDLE
             return _RESTS if last.stack.worker_loop else _WAITS
@@ -106,6 +111,12 @@ class Suspects:
                 if calls[n].file == wait.file:
                     locked.append((calls[n].end, other))
         return [max(locked, key=lambda pair: pair[0])[1]] if locked else []
+
+
+def _lives_at(thread: Thread, time: int) -> bool:
+    """The recording of a process that has not exited may just have stopped sooner."""
+    is_recorded_less = thread is thread.process.main and not thread.process.exit
+    return thread.start < time and (is_recorded_less or time <= thread.end + 50 * MS)
 
 
 def has_lost_task(thread: Thread, wait: Wait) -> bool:

@@ -174,6 +174,12 @@ def _for_recorded(seen: Evidence, other: Thread, theirs: list[Charge]) -> tuple[
     return what, "Even out the work between the ranks, or look at that rank's host."
 
 
+def _last_link(charge: Charge) -> Link | None:
+    """The last wait on the way that is at a line of the user's, if there is one."""
+    links = charge.route.links[::-1]
+    return next((link for link in links if link.wait.stack.code), next(iter(links), None))
+
+
 def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tuple[str, str]:
     seen.cause.file = wait.file.path if wait and wait.file else None
     if state == waiting.NO_FILE:
@@ -189,9 +195,15 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
             "Start the FIFO's other end, or look at that file system's server.",
         )
     pid, target = wait and wait.waker_pid, _target(wait)
-    link = commonest(seen.charges, lambda charge: next(reversed(charge.route.links), None))
+    link = commonest(seen.charges, _last_link)
     if state == waiting.THREAD and not pid and link and not link.thread.process.is_launcher:
         seen.where = f"{seen.name_of(link.thread)} waits for it{at_code(link.wait.stack)}"
+        if wait and wait.pushes:
+            return (
+                f"{seen.name_of(seen.busiest)} cannot write to {target or 'a queue'}, which is "
+                f"full{at_code(seen.stack)}",
+                "Take all its output before you wait for it to end.",
+            )
         on = f"on {target}" if target else "for another thread"
         return (
             f"probably a cycle: {seen.name_of(seen.busiest)} waits {on}{at_code(seen.stack)}",

@@ -93,7 +93,7 @@ def polled_queue() -> None:
 
     def fill() -> None:
         while True:
-            ready.put([path.read_bytes() for path in Path("data/samples/1").glob("1?.jpg")])
+            ready.put([Path(f"data/samples/{n}/{n}.jpg").read_bytes() for n in range(6)])
 
     def fetch() -> None:
         while ready.empty():
