@@ -1,9 +1,12 @@
 """Programs run in an environment with the built wheel and PyTorch, against a real daemon."""
 
+import os
+import signal
+import subprocess
 import sysconfig
 
 import pytest
-from support.python_jobs import WHEEL, Environment, Job
+from support.python_jobs import PROGRAMS, WHEEL, Environment, Job, WarmJob
 
 
 def environment_with_torch(folder):
@@ -33,3 +36,24 @@ def new_job(tmp_path_factory, installed, services):
 @pytest.fixture
 def job(new_job):
     return new_job()
+
+
+@pytest.fixture(scope="session")
+def new_warm_job(tmp_path_factory, installed, services, new_job):
+    socket = services("auto").socket
+    with subprocess.Popen(
+        [installed.python, PROGRAMS / "warm.py"],
+        env={**new_job().env, "DFTRACER_RUN": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as server:
+        assert server.stdout.readline() == "ready\n"
+        yield lambda: WarmJob(tmp_path_factory.mktemp("job"), installed, socket, server)
+        os.killpg(server.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def warm_job(new_warm_job):
+    return new_warm_job()

@@ -1,7 +1,12 @@
 SUITES += test-python
 .PHONY: test-python
 test-python: all $(BUILD)/python/.ready $(VENVS)/torch/.ready
-	$(Q)$(call pytest,torch,python,tests/python)
+	$(Q)$(call pytest,torch,python,tests/python -m 'not soak')
+
+SOAKS += soak-python
+.PHONY: soak-python
+soak-python: all $(BUILD)/python/.ready $(VENVS)/torch/.ready
+	$(Q)$(call pytest,torch,$@,tests/python -m soak)
 
 # The oldest PyTorch that we claim, the newest that there is, and one that the hooks must leave alone.
 PYTORCH_TESTS := $(addprefix tests/python/test_,markers.py dynamo.py harmless.py)

@@ -109,8 +109,8 @@ def test_a_failed_operator_leaves_nothing_behind(case):
 
 
 @pytest.fixture(scope="module")
-def paths(new_job):
-    job = new_job()
+def paths(new_warm_job):
+    job = new_warm_job()
     trace = job.run(PROGRAMS / "paths.py", GLOO_SOCKET_IFNAME="lo")
     assert "dftracer:" not in job.stderr
     return trace, json.loads(job.stdout)
@@ -142,8 +142,8 @@ def test_the_pieces_that_ddp_cuts_are_graphs_of_their_own(paths):
 
 
 @pytest.mark.skipif(TORCH >= (2, 16), reason="this PyTorch has no TorchScript")
-def test_decorated_code_can_be_scripted(job):
-    trace = job.api("""
+def test_decorated_code_can_be_scripted(warm_job):
+    trace = warm_job.api("""
         import torch
         from torch.nn.functional import relu
         d = dft_fn("app")
@@ -166,15 +166,16 @@ def test_decorated_code_can_be_scripted(job):
         calls = torch.jit.script(net), torch.jit.script(helper), net
         print(*(call(x).tolist() for call in calls))
     """)
-    assert job.stdout == "[1.0, 5.0] [0.0, 4.0] [1.0, 5.0]\n"
+    assert warm_job.stdout == "[1.0, 5.0] [0.0, 4.0] [1.0, 5.0]\n"
     assert [each["level"] for each in trace.regions] == [4, 3, 3, 2, 1]
 
 
 @pytest.mark.timeout(400)
-def test_inductor_graphs_are_recorded_with_a_cold_and_a_warm_cache(job):
+@pytest.mark.parametrize("kernel", ["library", pytest.param("generated", marks=pytest.mark.soak)])
+def test_inductor_graphs_are_recorded_with_a_cold_and_a_warm_cache(warm_job, kernel):
     for cache in ("cold", "warm"):
-        trace = job.run(PROGRAMS / "fused.py")
-        assert job.stdout == f"{cache}\n"
+        trace = warm_job.run(PROGRAMS / "fused.py", kernel)
+        assert warm_job.stdout == f"{cache}\n"
         graphs = trace.find(cat="dynamo")
         assert [(e["name"], e["phase"], e["step"], e["graph"]) for e in graphs] == [
             ("graph", phase, step, "0/0") for step in range(2) for phase in ("forward", "backward")

@@ -55,7 +55,9 @@ def test_an_old_pytorch_turns_every_hook_off_with_one_line(new_job, request, env
     ],
     ids=["push", "pop", "dynamo", "profiler", "import", "compile", "run"],
 )
-def test_a_hook_that_fails_turns_itself_off_with_one_line(job, part, change, loss):
+def test_a_hook_that_fails_turns_itself_off_with_one_line(request, part, change, loss):
+    # The markers' hooks are tried before Dynamo is imported, which changes them.
+    job = request.getfixturevalue("job" if part == "markers" else "warm_job")
     job.run(HOOKED, change, part)
     assert job.stdout == OUTPUT[part]
     (line,) = our_lines(job)

@@ -58,8 +58,8 @@ def test_ranges_reach_our_trace_pytorchs_and_the_native_tools(new_job, request, 
     assert {"itt iteration_0", "itt compiled", "nvtx forward"} <= set(job.stdout.splitlines())
 
 
-def test_ranges_stay_out_of_the_graphs_that_a_program_makes(job):
-    trace = job.run(f"""
+def test_ranges_stay_out_of_the_graphs_that_a_program_makes(warm_job):
+    trace = warm_job.run(f"""
         import torch
         from torch.fx.experimental.proxy_tensor import make_fx
         def model(x):
@@ -72,18 +72,20 @@ def test_ranges_stay_out_of_the_graphs_that_a_program_makes(job):
             print(*(node.target for node in make_fx(model, tracing_mode=mode)(x).graph.nodes))
         torch.profiler.itt.range_push("open at exit")
     """)
-    assert job.stdout == "aten::sin\n" * (TORCH < (2, 16)) + "x_1 aten.sin.default output\n" * 2
+    assert (
+        warm_job.stdout == "aten::sin\n" * (TORCH < (2, 16)) + "x_1 aten.sin.default output\n" * 2
+    )
     assert trace.find(name="traced")
 
 
-def test_a_range_under_our_own_loop_has_the_programs_line(job):
-    trace = job.api("""
+def test_a_range_under_our_own_loop_has_the_programs_line(warm_job):
+    trace = warm_job.api("""
         import torch
         for _ in ai.dataloader.fetch.iter(torch.utils.data.DataLoader([1])):
             pass
     """)
     sources = {each["source"] for each in trace.find(cat="record_function")}
-    assert sources == {line_of(job.folder / "script.py", "for _ in")}
+    assert sources == {line_of(warm_job.folder / "script.py", "for _ in")}
 
 
 def test_a_build_without_itt_and_nvtx(job):
@@ -125,8 +127,8 @@ def test_the_hook_is_not_loaded_outside_run(job):
     assert job.stdout == "[]\n"
 
 
-def test_trace_handler_puts_profiler_events_on_our_clock_and_ranges_once(job):
-    trace = job.api("""
+def test_trace_handler_puts_profiler_events_on_our_clock_and_ranges_once(warm_job):
+    trace = warm_job.api("""
         import torch
         from dftracer.python.torch import trace_handler
         with torch.profiler.profile(on_trace_ready=trace_handler, record_shapes=True):
@@ -141,8 +143,8 @@ def test_trace_handler_puts_profiler_events_on_our_clock_and_ranges_once(job):
 
 
 @pytest.mark.parametrize("accumulate", [False, True])
-def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
-    trace = job.api(f"""
+def test_trace_handler_writes_each_cycle_and_each_range_once(warm_job, accumulate):
+    trace = warm_job.api(f"""
         import torch
         from dftracer.python.torch import trace_handler
         from torch.profiler import profile, record_function, schedule
@@ -166,7 +168,7 @@ def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
                     time.sleep(0.002)
                 profiler.step()
     """)
-    assert "dftracer" not in job.stderr
+    assert "dftracer" not in warm_job.stderr
     steps = [each for each in trace.find(name="step") if each["step"] % 4 >= 2]
     for name in ("aten::cos", "same"):
         events = trace.find(cat="PP", name=name)
@@ -179,8 +181,8 @@ def test_trace_handler_writes_each_cycle_and_each_range_once(job, accumulate):
     assert {each["cat"] for each in named} == {"record_function"}
 
 
-def test_trace_handler_leaves_out_earlier_cycles_that_it_never_saw(job):
-    trace = job.api("""
+def test_trace_handler_leaves_out_earlier_cycles_that_it_never_saw(warm_job):
+    trace = warm_job.api("""
         import torch
         from dftracer.python.torch import trace_handler
         profiler = torch.profiler.profile(acc_events=True, profile_memory=True)

@@ -8,7 +8,9 @@ EXAMPLE = ROOT / "docs/examples/train_cnn.py"
 SAMPLES, BATCH, WORKERS = 24, 4, 2
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize(
+    "method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.soak)]
+)
 def test_steps_operators_workers_and_reads_share_a_timeline(job, method):
     epochs = 2 if method == "fork" else 1
     sizes = f"--samples {SAMPLES} --batch-size {BATCH} --workers {WORKERS} --epochs {epochs}"

@@ -1,6 +1,7 @@
 """Runs Python programs in an environment that has the built wheel."""
 
 import importlib.metadata
+import json
 import subprocess
 import sys
 import textwrap
@@ -78,3 +79,23 @@ class Job:
 
     def trace(self, pattern="**/*.pfw*"):
         return Recording(self.folder.glob(pattern))
+
+
+class WarmJob(Job):
+    """Saves the seconds that importing PyTorch takes: `run` is served by programs/warm.py."""
+
+    def __init__(self, folder, environment, socket, server):
+        super().__init__(folder, environment, socket)
+        self.server = server
+
+    def run(self, program, *arguments, **variables):
+        for earlier in self.folder.glob("run/*"):
+            earlier.unlink()
+        request = self.folder, {**self.env, **variables}, [self.script(program), *arguments]
+        self.execute(CTL, "start", "--pid", str(self.server.pid), "-o", "run/trace")
+        print(json.dumps(request, default=str), file=self.server.stdin, flush=True)
+        status = self.server.stdout.readline()
+        self.execute(CTL, "stop", "--pid", str(self.server.pid))
+        self.stdout, self.stderr = ((self.folder / n).read_text() for n in ("stdout", "stderr"))
+        assert status == "0\n", self.stdout + self.stderr
+        return self.trace("run/*")

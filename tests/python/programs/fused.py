@@ -1,16 +1,19 @@
 """Trains two steps with inductor, and compares them with those of plain torch.compile."""
 
+import sys
+
 import torch
 from dftracer.python import create_backend
 from torch._dynamo.utils import counters
 
 
 def forward(x):
-    return (x.sin() * x).view(2, 4)
+    """A product of matrices is a call of a library, which needs no C++ compiler."""
+    return (x.sin() * x if sys.argv[1] == "generated" else x @ x.detach().t()).view(1, -1)
 
 
 def results(function):
-    x = torch.arange(8.0, requires_grad=True)
+    x = torch.arange(8.0).view(2, 4).requires_grad_()
     output = function(x)
     output.sum().backward()
     return output, x.grad
