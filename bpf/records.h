@@ -159,7 +159,7 @@ struct gap_record {
     __u64 count;
 };
 
-/* A struct dftracer_probe_record follows, unchecked. */
+/* A struct dftracer_probe_record follows, unchecked; or nothing, as a region ring is being made. */
 struct region_record {
     struct record_header header;
     __u64 size;

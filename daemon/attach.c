@@ -55,7 +55,7 @@ int attach_main(struct options *options)
     int ends[2];
 
     if (check_operands(options->operands, &failure) || config_read_environment(&failure) ||
-        server_prepare(&failure))
+        server_prepare(true, &failure))
         return report_failure(&failure);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ||
         (errno = pthread_create(&server, NULL, run_server, NULL))) {

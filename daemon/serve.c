@@ -1,6 +1,7 @@
 /* `dftracerd serve`, the node's service, and `dftracerd private`, which a client starts for itself.
  */
 #include "control/config.h"
+#include "control/idle_mark.h"
 #include "control/server.h"
 #include "control/sessions.h"
 #include "kernel/look.h"
@@ -72,7 +73,7 @@ int serve_main(struct options *options)
 {
     struct failure failure;
 
-    if (configure(options, &failure) || server_prepare(&failure))
+    if (configure(options, &failure) || server_prepare(true, &failure))
         return report_failure(&failure);
     bool activated = sd_listen_fds(1) > 0;
     int listener = activated ? SD_LISTEN_FDS_START : listen_at(config.socket, &failure);
@@ -82,6 +83,7 @@ int serve_main(struct options *options)
     AUTO_CLOSE int name = activated ? -1 : open(config.socket, O_PATH | O_CLOEXEC);
     struct stat status;
 
+    idle_mark_init(listener);
     kernel_prepare_looks();
     sessions_enable_log();
     say("ready on %s: version " DFTRACERD_VERSION ", %s programs, rings %lu x %lu KiB, open to %s",
@@ -122,7 +124,7 @@ int private_main(struct options *options)
     int bad_setting = config_read_environment(&misconfigured);
 
     /* We have no stderr: the client prints what went wrong. */
-    if (server_prepare(&failure) || bad_setting) {
+    if (server_prepare(false, &failure) || bad_setting) {
         failure = bad_setting ? misconfigured : failure;
         connections_refuse_with(&failure);
     }

@@ -8,6 +8,11 @@
 
 #define SPARE_BLOCKS 256
 #define SPARE_SEARCH 8
+#define FIRST_BLOCKS 32
+
+/* These take no syscall, which a seccomp filter might forbid. */
+static _Alignas(64) char first_blocks[FIRST_BLOCKS][DFT_BLOCK_SIZE];
+static _Atomic uint32_t first_blocks_taken;
 
 static __thread char thread_mark;
 static void *_Atomic spare_blocks[SPARE_BLOCKS];
@@ -29,10 +34,29 @@ void *dft_block_take(void)
         if (spares[i] && (block = atomic_exchange(&spares[i], NULL)))
             return block;
 
+    for (uint32_t taken = first_blocks_taken; ~taken;) {
+        uint32_t lowest = ~taken & (taken + 1);
+
+        if (!((taken = atomic_fetch_or(&first_blocks_taken, lowest)) & lowest))
+            return first_blocks[__builtin_ctz(lowest)];
+    }
+
     int saved_errno = errno;
     block = mmap(NULL, DFT_BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved_errno;
     return block == MAP_FAILED ? NULL : block;
+}
+
+static void release(void *block)
+{
+    size_t index = ((uintptr_t)block - (uintptr_t)first_blocks) / DFT_BLOCK_SIZE;
+    int saved_errno = errno;
+
+    if (index < FIRST_BLOCKS)
+        atomic_fetch_and(&first_blocks_taken, ~(1u << index));
+    else
+        munmap(block, DFT_BLOCK_SIZE);
+    errno = saved_errno;
 }
 
 void dft_block_return(void *block)
@@ -45,9 +69,7 @@ void dft_block_return(void *block)
         if (!spares[i] && atomic_compare_exchange_strong(&spares[i], &empty, block))
             return;
     }
-    int saved_errno = errno;
-    munmap(block, DFT_BLOCK_SIZE);
-    errno = saved_errno;
+    release(block);
 }
 
 /* A plugin that holds a copy of the library may be loaded and unloaded again and again. */
@@ -57,6 +79,6 @@ __attribute__((destructor)) static void release_spare_blocks(void)
         void *block = spare_blocks[i] ? atomic_exchange(&spare_blocks[i], NULL) : NULL;
 
         if (block)
-            munmap(block, DFT_BLOCK_SIZE);
+            release(block);
     }
 }

@@ -44,7 +44,7 @@ pid_t dft_peer_pid(int fd)
     return peer.pid;
 }
 
-static bool is_stopped(pid_t pid)
+bool dft_is_stopped(pid_t pid)
 {
     char text[128];
 
@@ -68,7 +68,7 @@ static int await_reply(struct dft_process *process, int fd, int timeout_ms)
 
     while ((now = dft_monotonic_ms()) < deadline) {
         if (now >= next_check) {
-            if (daemon && is_stopped(daemon)) {
+            if (daemon && dft_is_stopped(daemon)) {
                 process->stopped_pid = daemon;
                 return -ESRCH;
             }
@@ -89,14 +89,15 @@ int dft_send_and_wait(struct dft_process *process, int fd, const struct dft_mess
     return error && error != -EPIPE ? error : await_reply(process, fd, timeout_ms);
 }
 
-int dft_ask_briefly(struct dft_process *process, int fd, const char *op, const char *extra_key,
-                    const char *extra_value, struct dft_short_reply *reply, int timeout_ms)
+int dft_ask_briefly(struct dft_process *process, int fd, const char *const *given,
+                    struct dft_short_reply *reply, int timeout_ms)
 {
-    char fields[64];
-    char *end = stpcpy(stpcpy(fields, op) + 1, "patient=1") + 1;
+    char fields[128], *end = fields;
 
-    if (*extra_value)
-        end = stpcpy(stpcpy(end, extra_key), extra_value) + 1;
+    for (; *given; given++)
+        if (**given)
+            end = stpcpy(end, *given) + 1;
+    end = stpcpy(end, "patient=1") + 1;
 
     struct dft_message request = {.fields = fields, .length = end - fields};
     int error = dft_send_and_wait(process, fd, &request, timeout_ms);

@@ -1,105 +1,184 @@
 #include "open_regions.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
-#define SLOT_COUNT 512
-#define LEVEL_MAX 16
-#define SEARCH_LENGTH 32
+#define CATEGORY_MAX 63 /* in a slot that it shares with a long name */
 
-enum slot_status { FREE, BUSY, OPEN, WRITING, WRITTEN };
+enum status { FREE, BUSY, OPEN, WRITING, WRITTEN };
 
-/* The names are copied: a region that is never ended may outlive its strings. */
-static struct slot {
-    _Alignas(64) _Atomic enum slot_status status;
-    uint16_t level;
-    uint16_t generation;
-    const void *thread;
-    uint64_t start_ns;
-    void *tags;
-    char names[224];
-} slots[SLOT_COUNT];
+/* Private, unlike its slot, since a forked child may end the region too. */
+static struct place {
+    _Alignas(64) _Atomic enum status status;
+    uint32_t generation; /* of the ring that has its slot */
+    uint32_t tid;
+    uint16_t untagged_size, untagged_flags;
+    struct dft_slot *slot;
+    struct dftracer_tags *tags;
+    _Alignas(struct dftracer_tags) char tag_room[224];
+} places[DFT_LANES * DFT_SLOTS_PER_LANE];
 
-static uint16_t generation;
-
-static bool is_slot(const void *state)
+static struct place *place_of(void *state)
 {
-    return (uintptr_t)state - (uintptr_t)slots < sizeof(slots);
+    return (uintptr_t)state - (uintptr_t)places < sizeof(places) ? state : NULL;
 }
 
-static bool change_status(struct slot *slot, enum slot_status from, enum slot_status to)
+static struct dft_slot *slot_of(const struct place *place)
 {
-    return slot->status == from && atomic_compare_exchange_strong(&slot->status, &from, to);
+    return place->generation == dft_ring_generation ? place->slot : NULL;
 }
 
-void *dft_region_open(const struct dft_event *region, const void *thread)
+static bool change_status(struct place *place, enum status from, enum status to)
 {
-    const char *name = region->name ?: "", *category = region->category ?: "";
-    size_t name_size = strlen(name) + 1, category_size = strlen(category) + 1;
-    size_t first = ((uintptr_t)thread * 0x9e3779b97f4a7c15 >> 40) + region->level;
+    return place->status == from && atomic_compare_exchange_strong(&place->status, &from, to);
+}
 
-    if (region->level > LEVEL_MAX || name_size + category_size > sizeof(slots->names))
-        return NULL;
-    for (size_t at = first; at < first + SEARCH_LENGTH; at++) {
-        struct slot *slot = &slots[at % SLOT_COUNT];
+/* Returns the record's size. The names are copied: a region may outlive its strings. */
+static uint32_t describe(struct dft_slot *slot, const struct dft_event *region, uint32_t tid)
+{
+    const size_t room = sizeof(slot->text) - 2;
+    bool truncated = false;
+    struct dft_text name = dft_limit_text(region->name, room, &truncated);
+    size_t left = room - name.length;
+    struct dft_text category =
+        dft_limit_text(region->category, left > CATEGORY_MAX ? left : CATEGORY_MAX, &truncated);
 
-        if (!change_status(slot, FREE, BUSY))
+    if (category.length > left)
+        name = dft_limit_text(name.bytes, room - category.length, &truncated);
+    slot->head.version = DFTRACER_PROBE_VERSION;
+    slot->head.kind = DFTRACER_PROBE_REGION;
+    slot->head.flags = DFTRACER_PROBE_UNFINISHED | (truncated ? DFTRACER_PROBE_TRUNCATED : 0);
+    slot->head.start_ns = region->start_ns;
+    slot->head.sequence = tid;
+    slot->head.level = region->level;
+    return dft_put_text(dft_put_text(slot->text, name), category) - (char *)slot;
+}
+
+/* The slot is a whole record at every instant, since the process may be killed at any. */
+static void show_tags(const struct place *place, const struct dftracer_tags *tags)
+{
+    struct dft_slot *slot = slot_of(place);
+
+    if (!slot || place->status == WRITTEN)
+        return;
+    DFT_STORE(slot->head.size, place->untagged_size);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    if (tags->truncated || place->untagged_size + tags->size > sizeof(*slot)) {
+        slot->head.flags |= DFTRACER_PROBE_TRUNCATED;
+        return;
+    }
+    memcpy((char *)slot + place->untagged_size, tags->bytes, tags->size);
+    DFT_STORE(slot->head.size, place->untagged_size + tags->size);
+}
+
+void *dft_region_open(const struct dft_event *region)
+{
+    const struct dft_writer *writer = dft_announced_writer();
+
+    for (unsigned tried = 0; writer && tried < DFT_SLOTS_PER_LANE; tried++) {
+        size_t index =
+            writer->lane * DFT_SLOTS_PER_LANE + (region->level - 1 + tried) % DFT_SLOTS_PER_LANE;
+        struct place *place = &places[index];
+
+        if (!change_status(place, FREE, BUSY))
             continue;
-        slot->level = region->level;
-        slot->generation = generation;
-        slot->thread = thread;
-        slot->start_ns = region->start_ns;
-        slot->tags = NULL;
-        memcpy(mempcpy(slot->names, name, name_size), category, category_size);
-        atomic_store_explicit(&slot->status, OPEN, memory_order_release);
-        return slot;
+        place->generation = writer->generation;
+        place->tid = writer->tid;
+        place->slot = &writer->ring->slots[index];
+        place->tags = NULL;
+        place->untagged_size = describe(place->slot, region, writer->tid);
+        place->untagged_flags = place->slot->head.flags;
+        DFT_STORE(place->slot->head.size, place->untagged_size);
+        if (region->tags)
+            show_tags(place, region->tags);
+        atomic_store_explicit(&place->status, OPEN, memory_order_release);
+        return place;
     }
     return NULL;
 }
 
-void **dft_region_tags(void **state)
+struct dftracer_tags *dft_region_tags(void *state)
 {
-    return is_slot(*state) ? &((struct slot *)*state)->tags : state;
+    struct place *place = place_of(state);
+
+    return place ? place->tags ?: dft_tags_at(place->tag_room, sizeof(place->tag_room)) : state;
+}
+
+void *dft_region_set_tags(void *state, struct dftracer_tags *tags)
+{
+    struct place *place = place_of(state);
+
+    if (!place)
+        return tags;
+    place->tags = tags;
+    show_tags(place, tags);
+    return place;
+}
+
+static void clear_slot(const struct place *place)
+{
+    struct dft_slot *slot = slot_of(place);
+
+    if (slot)
+        DFT_STORE(slot->head.size, 0);
 }
 
 void dft_region_close(struct dft_event *region, void *state)
 {
-    struct slot *slot = is_slot(state) ? state : NULL;
-    void *tags = *dft_region_tags(&state);
+    struct place *place = place_of(state);
+    struct dftracer_tags *tags = place ? place->tags : state;
+    bool is_unwritten = !place || change_status(place, OPEN, BUSY);
 
-    region->tags = tags;
-    if (!slot || change_status(slot, OPEN, BUSY))
+    if (!is_unwritten && place->status == WRITING)
+        return; /* the thread that began it is reading the place, which is then never reused */
+    if (is_unwritten && region) {
+        region->tags = region->tags ?: tags;
         dft_emit(region);
-    else if (slot->status == WRITING)
-        return; /* the thread that began it is reading the slot, which is then never reused */
-    dft_tags_free(tags);
-    if (slot)
-        atomic_store_explicit(&slot->status, FREE, memory_order_release);
-}
-
-void dft_write_open_regions(const void *thread)
-{
-    for (int level = LEVEL_MAX; level > 0 && dft_recording(); level--) {
-        for (struct slot *slot = slots; slot < slots + SLOT_COUNT; slot++) {
-            if (slot->status != OPEN || slot->thread != thread || slot->level != level ||
-                slot->generation != generation || !change_status(slot, OPEN, WRITING))
-                continue;
-            dft_emit(&(struct dft_event){
-                .kind = DFTRACER_PROBE_REGION,
-                .flags = DFTRACER_PROBE_UNFINISHED,
-                .name = slot->names,
-                .category = slot->names + strlen(slot->names) + 1,
-                .start_ns = slot->start_ns,
-                .end_ns = dft_now_ns(),
-                .level = slot->level,
-                .tags = slot->tags,
-            });
-            slot->status = WRITTEN;
-        }
+    }
+    if (tags)
+        dft_tags_free(tags);
+    if (place) {
+        clear_slot(place); /* only now, so that the daemon finds it here or in the lane */
+        atomic_store_explicit(&place->status, FREE, memory_order_release);
     }
 }
 
-void dft_disown_open_regions(void)
+void dft_region_discard(void *state)
 {
-    generation++;
+    dft_region_close(NULL, state);
+}
+
+static struct place *innermost_of(const struct dft_writer *writer)
+{
+    struct place *first = &places[writer->lane * DFT_SLOTS_PER_LANE], *found = NULL;
+
+    for (struct place *place = first; place < first + DFT_SLOTS_PER_LANE; place++)
+        if (place->status == OPEN && place->tid == writer->tid && slot_of(place) &&
+            (!found || place->slot->head.level > found->slot->head.level))
+            found = place;
+    return found;
+}
+
+void dft_write_open_regions(void)
+{
+    const struct dft_writer *writer =
+        dft_ring && DFT_LOAD(dft_ring->threads) && dft_recording() ? dft_ring_writer() : NULL;
+
+    for (struct place *place; writer && (place = innermost_of(writer));) {
+        const struct dft_slot *slot = place->slot;
+
+        if (!change_status(place, OPEN, WRITING))
+            continue;
+        dft_emit(&(struct dft_event){
+            .kind = DFTRACER_PROBE_REGION,
+            .flags = place->untagged_flags,
+            .name = slot->text,
+            .category = slot->text + strlen(slot->text) + 1,
+            .start_ns = slot->head.start_ns,
+            .end_ns = dft_now_ns(),
+            .level = slot->head.level,
+            .tags = place->tags,
+        });
+        clear_slot(place);
+        place->status = WRITTEN;
+    }
 }

@@ -42,10 +42,15 @@ static void read_notes(const struct dl_phdr_info *object, const char *notes, siz
             continue;
         if (note->n_type == DFT_NOTE_PRELOAD)
             copies->preloaded = true;
-        if (note->n_type == DFT_NOTE_PROCESS && !copies->permanent && is_permanent(object)) {
-            copies->process = (void *)(notes + word_at + *(const int32_t *)(notes + word_at));
-            copies->permanent = true;
-        }
+        if (note->n_type != DFT_NOTE_PROCESS || !is_permanent(object))
+            continue;
+
+        struct dft_process *process =
+            (void *)(notes + word_at + *(const int32_t *)(notes + word_at));
+        copies->is_own_permanent |= process == &dft_own_process;
+        if (!copies->permanent)
+            copies->process = process;
+        copies->permanent = true;
     }
 }
 

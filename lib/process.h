@@ -36,6 +36,7 @@ struct dft_copies {
     struct dft_process *process; /* that of the first copy that stays loaded, or else this one's */
     bool owner;                  /* `process` is this copy's */
     bool permanent;              /* the copy that holds `process` cannot be unloaded */
+    bool is_own_permanent;       /* nor can this one */
     bool preloaded;
 };
 

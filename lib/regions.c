@@ -6,7 +6,6 @@
 #include <dftracer/region.h>
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -16,32 +15,27 @@ static const volatile unsigned short not_loaded = 1;
 const volatile unsigned short *dftracer_tracers = &not_loaded;
 __thread unsigned dftracer_depth;
 
+static atomic_bool loaded;
+
 static void load(void)
 {
-    static atomic_bool loaded;
-
-    if (atomic_load_explicit(&loaded, memory_order_relaxed) || atomic_exchange(&loaded, true))
+    if (atomic_exchange(&loaded, true))
         return;
-    pthread_atfork(NULL, NULL, dft_disown_open_regions);
     dft_session_load(DFT_OWN_PROBE, DFT_LAYER_REGIONS);
     /* The dynamic linker may have bound this name to another copy's variable. */
     if (dftracer_tracers == &not_loaded)
         dftracer_tracers = &dft_semaphore;
 }
 
-static void write_open_regions(void)
-{
-    dft_write_open_regions(&dftracer_depth);
-}
-
 /* Outside every priority that a program may give its constructors and destructors. */
 static void (*load_first)(void) __attribute__((section(".init_array.00001"), used)) = load;
 static void (*write_last)(void)
-    __attribute__((section(".fini_array.00002"), used)) = write_open_regions;
+    __attribute__((section(".fini_array.00002"), used)) = dft_write_open_regions;
 
-static bool recording(void)
+static inline bool recording(void)
 {
-    load();
+    if (!atomic_load_explicit(&loaded, memory_order_relaxed))
+        load();
     return dft_recording();
 }
 
@@ -52,12 +46,15 @@ struct dftracer_progress dftracer_open(const char *name, const char *category, u
 
     struct dft_event region = {
         .name = name, .category = category, .start_ns = dft_now_ns(), .level = level};
-    return (struct dftracer_progress){region.start_ns, dft_region_open(&region, &dftracer_depth)};
+    return (struct dftracer_progress){region.start_ns, dft_region_open(&region)};
 }
 
 void dftracer_close(const char *name, const char *category, unsigned long long start_ns,
                     unsigned level, void *state)
 {
+    if (!state && !dft_recording())
+        return;
+
     struct dft_event region = {
         .kind = DFTRACER_PROBE_REGION,
         .name = name,
@@ -72,26 +69,23 @@ void dftracer_close(const char *name, const char *category, unsigned long long s
 
 void *dftracer_tag_int(void *state, const char *key, long long value, int type)
 {
-    void **tags = dft_region_tags(&state);
-
-    *tags = dft_tag_int(*tags, key, value, type);
-    return state;
+    if (!dft_recording())
+        return state;
+    return dft_region_set_tags(state, dft_tag_int(dft_region_tags(state), key, value, type));
 }
 
 void *dftracer_tag_double(void *state, const char *key, double value, int type)
 {
-    void **tags = dft_region_tags(&state);
-
-    *tags = dft_tag_float(*tags, key, value, type);
-    return state;
+    if (!dft_recording())
+        return state;
+    return dft_region_set_tags(state, dft_tag_float(dft_region_tags(state), key, value, type));
 }
 
 void *dftracer_tag_string(void *state, const char *key, const char *value, int type)
 {
-    void **tags = dft_region_tags(&state);
-
-    *tags = dft_tag_string(*tags, key, value, type);
-    return state;
+    if (!dft_recording())
+        return state;
+    return dft_region_set_tags(state, dft_tag_string(dft_region_tags(state), key, value, type));
 }
 
 void dftracer_free(void *allocation)
@@ -120,14 +114,18 @@ void dftracer_metadata(const char *key, const char *value)
 
 void dftracer_app_int(const char *key, long long value)
 {
+    DFT_LOCAL_TAGS(tags);
+
     if (recording())
-        emit_for_end_event(DFTRACER_PROBE_APP_METADATA, "", dft_tag_int(NULL, key, value, 0));
+        emit_for_end_event(DFTRACER_PROBE_APP_METADATA, "", dft_tag_int(tags, key, value, 0));
 }
 
 void dftracer_app_string(const char *key, const char *value)
 {
+    DFT_LOCAL_TAGS(tags);
+
     if (recording())
-        emit_for_end_event(DFTRACER_PROBE_APP_METADATA, "", dft_tag_string(NULL, key, value, 0));
+        emit_for_end_event(DFTRACER_PROBE_APP_METADATA, "", dft_tag_string(tags, key, value, 0));
 }
 
 void dftracer_mark_used(const char *name)
@@ -149,6 +147,6 @@ void dftracer_init(const char *log_file, const char *data_dirs, const int *proce
 void dftracer_finalize(void)
 {
     load();
-    write_open_regions();
+    dft_write_open_regions();
     dft_session_finalize();
 }

@@ -6,10 +6,10 @@ LIB_FLAGS := -fPIC -fvisibility=hidden -fno-lto -fno-sanitize=all
 LIB_HEADERS := $(wildcard lib/include/dftracer/*.h)
 lib_objects = $(patsubst %,$(BUILD)/obj/libdftracer/%.o,$(1))
 # python/build_hook.py reads the next two lines, so they hold plain names.
-LIB_SESSION := session exchange process
-LIB_EVENTS := emit blocks
+LIB_SESSION := session exchange process sandbox ring warning
+LIB_EVENTS := emit probe tags blocks open_regions
 LIB_SESSION_OBJECTS := $(call lib_objects,$(LIB_SESSION) $(PROTOCOL_SOURCES:lib/%.c=%))
-LIB_OBJECTS := $(call lib_objects,regions functions open_regions $(LIB_EVENTS)) $(LIB_SESSION_OBJECTS)
+LIB_OBJECTS := $(call lib_objects,regions functions $(LIB_EVENTS)) $(LIB_SESSION_OBJECTS)
 
 # NAME=TARGET. Link lines and job scripts that were written for DFTracer use these names.
 LIB_LINKS := libdftracer.so=$(LIB_SONAME) libdftracer_core.so=$(LIB_SONAME) \

@@ -1,16 +1,14 @@
 #include "session.h"
 
 #include "exchange.h"
-#include "protocol/characters.h"
 #include "protocol/spawn.h"
 #include "protocol/switches.h"
+#include "sandbox.h"
+#include "warning.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,8 +31,11 @@ enum endpoint {
 };
 
 static struct dft_copies copies;
-static char probe_text[24];
+static char probe_field[32];
 static struct dft_probe own_probe;
+static unsigned own_layers;
+static unsigned harmless_filters;  /* so many seccomp filters are known to allow our sockets */
+static bool hands_over_descriptor; /* of its ring, to a daemon that sees nothing in the kernel */
 
 struct caller_state {
     int error_number;
@@ -59,83 +60,76 @@ static void restore_caller_state(const struct caller_state *state)
     struct caller_state caller __attribute__((cleanup(restore_caller_state), unused)) = \
         save_caller_state()
 
-/* Neither blocks on a full pipe nor raises SIGPIPE on a closed one. */
-static void write_to_stderr(const char *line, size_t length)
-{
-    struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
+#define warn_once(...) dft_warn_once(copies.process, __VA_ARGS__)
 
-    if (poll(&output, 1, 0) != 1 || output.revents != POLLOUT)
-        return;
-
-    sigset_t pipe_signal, mask, pending;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &pipe_signal, &mask);
-    sigpending(&pending);
-    if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
-    sigprocmask(SIG_SETMASK, &mask, NULL);
-}
-
-/* Puts one ? for each unsafe character and each byte that is not UTF-8. Returns the new length. */
-static size_t mask_unsafe(char *text)
-{
-    const unsigned char *in = (const unsigned char *)text, *end = in + strlen(text);
-    char *out = text;
-
-    for (size_t size; in < end; in += size ?: 1) {
-        size = *in < 0x80 ? 1 : dft_sequence_length(in, end - in);
-        if (!size || (size == 1 ? *in < ' ' || *in == 0x7f : dft_is_unsafe(in, size)))
-            *out++ = '?';
-        else
-            out = (char *)memmove(out, in, size) + size;
-    }
-    return out - text;
-}
-
-__attribute__((format(printf, 1, 2))) static void warn_once(const char *format, ...)
-{
-    char line[1024] = "dftracer: ";
-    size_t length = strlen(line);
-    va_list arguments;
-
-    if (atomic_exchange(&copies.process->warned, 1))
-        return;
-    va_start(arguments, format);
-    vsnprintf(line + length, sizeof(line) - length, format, arguments);
-    va_end(arguments);
-    length = mask_unsafe(line);
-    line[length] = '\n';
-    write_to_stderr(line, length + 1);
-}
-
-static int connect_endpoint(int endpoint)
+/* `spare` is a socket that the last try has left unconnected, or negative. */
+static int connect_endpoint(int endpoint, int *spare)
 {
     if (endpoint == SERVICE)
         return dft_connect_service();
-    if (endpoint == PRIVATE)
-        return dft_connect_private();
-    return dft_connect_beacon(endpoint - FIRST_BEACON);
+
+    struct dft_address address =
+        endpoint == PRIVATE ? dft_private_address() : dft_beacon_address(endpoint - FIRST_BEACON);
+    int fd = dft_try_trusted(&address, spare);
+
+    return fd == -EPERM && endpoint == PRIVATE ? -ECONNREFUSED : fd;
 }
 
-/* For good. The syscall hook takes the records while the process is recorded. */
-static void offer_records(bool sets_own_semaphore)
+/* For good, where no daemon can. */
+static void set_own_semaphore(void)
 {
     static atomic_bool has_set_semaphore;
 
-    if (!own_probe.address)
-        return;
-    *own_probe.offers_records = true;
-    if (sets_own_semaphore && !atomic_exchange(&has_set_semaphore, true))
+    if (!atomic_exchange(&has_set_semaphore, true))
         ++*own_probe.semaphore;
 }
 
-static void note_recorded(const struct dft_message *reply, int endpoint)
+static void offer_records(enum dft_offers offers)
+{
+    if (offers > *own_probe.offers)
+        *own_probe.offers = offers;
+}
+
+static bool hand_over_ring(int daemon)
+{
+    int fd = dft_ring_renew_as_file();
+    struct dft_short_reply reply;
+    char field[32];
+
+    if (fd < 0) {
+        warn_once("regions are not recorded: no memory for them can be shared: %s", strerror(-fd));
+        return false;
+    }
+    snprintf(field, sizeof(field), "ring_fd=%d", fd);
+    int error = dft_ask_briefly(copies.process, daemon, DFT_FIELDS("op=hello", probe_field, field),
+                                &reply, HELLO_TIMEOUT_MS);
+    close(fd);
+    if (!error && dft_has_flag(&reply.message, "ring"))
+        return true;
+    warn_once("regions are not recorded: dftracerd cannot open this program's descriptors");
+    return false;
+}
+
+static void note_recorded(int daemon, const struct dft_message *reply, int endpoint)
 {
     copies.process->last_daemon = endpoint;
     if (dft_has_flag(reply, "started"))
         copies.process->starter = getpid();
-    offer_records(dft_has_flag(reply, "arm"));
+    if (!own_probe.address)
+        return;
+    if (dft_has_flag(reply, "no_kernel")) {
+        hands_over_descriptor = own_probe.announce;
+        if (hands_over_descriptor && dft_has_flag(reply, "arm") &&
+            (dft_has_flag(reply, "ring") || hand_over_ring(daemon)))
+            set_own_semaphore();
+        return;
+    }
+    if (!dft_has_flag(reply, "ring") && !dft_has_flag(reply, "no_regions"))
+        offer_records(DFT_OFFERS_ALL);
+    if (dft_has_flag(reply, "arm")) {
+        offer_records(DFT_OFFERS_IN_PLACE_OF_PROBE);
+        set_own_semaphore();
+    }
 }
 
 /* With `arm`, the first is for libraries that do not know that field. */
@@ -158,19 +152,34 @@ struct recorder {
     int error;         /* with fd -1: why a daemon that might be the one gave no answer, or 0 */
 };
 
+static void close_spare(const int *spare)
+{
+    if (*spare >= 0)
+        close(*spare);
+}
+
 /*
  * Says hello to each daemon until one records this process. A process can be attached to at any
- * time, so an earlier answer only tells whom to ask first, and to give `patience_ms`.
+ * time, so an earlier answer only tells whom to ask first, and to give `patience_ms`. One that has
+ * not asked to be traced waits for no daemon that is idle or stopped.
  */
-static struct recorder find_recorder(int patience_ms)
+static struct recorder find_recorder(int patience_ms, bool has_asked)
 {
     struct recorder recorder = {.fd = -1};
     int likely = copies.process->last_daemon;
+    int spare __attribute__((cleanup(close_spare))) = -1;
     pid_t asked[ENDPOINT_END] = {0};
 
     for (int turn = likely ? 0 : 1; turn < ENDPOINT_END; turn++) {
         int endpoint = turn ?: likely;
-        int fd = turn == likely ? -1 : connect_endpoint(endpoint);
+        bool glances = !has_asked && endpoint == SERVICE;
+        int fd = turn == likely ? -1
+                 : glances      ? dft_connect_service_at_once()
+                                : connect_endpoint(endpoint, &spare);
+        bool is_idle = glances && fd != -ENOENT && dft_service_is_idle();
+
+        if (glances && fd == -EAGAIN && !is_idle)
+            fd = dft_connect_service();
         bool repeat = false;
         struct dft_short_reply reply;
 
@@ -180,19 +189,20 @@ static struct recorder find_recorder(int patience_ms)
         asked[turn] = dft_peer_pid(fd);
         for (int earlier = 0; earlier < turn; earlier++)
             repeat |= asked[turn] && asked[earlier] == asked[turn];
-        if (repeat || (turn && is_slow(asked[turn]))) {
+        if (repeat || is_idle || (turn && is_slow(asked[turn])) ||
+            (!has_asked && dft_is_stopped(asked[turn]))) {
             dft_disconnect(fd);
             continue;
         }
 
-        int error = dft_ask_briefly(copies.process, fd, "op=hello", "probe=", probe_text, &reply,
+        int error = dft_ask_briefly(copies.process, fd, DFT_FIELDS("op=hello", probe_field), &reply,
                                     turn ? HELLO_TIMEOUT_MS : patience_ms);
         const char *refusal = error ? NULL : dft_message_get(&reply.message, "error");
 
         if (!error && dft_has_flag(&reply.message, "recorded")) {
-            note_recorded(&reply.message, endpoint);
             if ((refusal = refusal ?: warning_in(&reply.message)))
                 warn_once("%s", refusal);
+            note_recorded(fd, &reply.message, endpoint);
             return (struct recorder){.fd = fd, .endpoint = endpoint};
         }
         if (refusal && (endpoint == SERVICE || endpoint == likely))
@@ -232,7 +242,7 @@ static void say_why_there_is_no_daemon(struct dft_attempt attempt)
     if (!attempt.is_private)
         warn_once("not tracing: cannot connect to %s: %s", path, strerror(-attempt.fd));
     else if (attempt.fd == -EPERM)
-        warn_once("not tracing: no service at %s, and only root can start a private daemon; "
+        warn_once("not tracing: no service at %s, and only root can record I/O without one; "
                   "ask for `dftracerd serve` on this node",
                   path);
     else if (attempt.fd == -ENOENT)
@@ -253,10 +263,10 @@ static int send_init(int fd, int endpoint, const struct dft_message *request)
                     ?: dft_message_receive(fd, &reply, DFT_REPLY_MAX, DFT_STOPPED_CHECK_MS);
     const char *complaint = dft_message_get(&reply, "error") ?: warning_in(&reply);
 
+    if (dft_has_flag(&reply, "recorded"))
+        note_recorded(fd, &reply, endpoint);
     if (complaint)
         warn_once("%s", complaint);
-    if (dft_has_flag(&reply, "recorded"))
-        note_recorded(&reply, endpoint);
     dft_message_free(&reply);
     return error;
 }
@@ -274,14 +284,17 @@ static void request_layers(struct recorder recorder, struct dft_message *request
     dft_message_add(request, "op", "init");
     dft_message_add(request, "io", layers & DFT_LAYER_IO ? "1" : "0");
     dft_message_add(request, "regions", layers & DFT_LAYER_REGIONS ? "1" : "0");
-    if (*probe_text)
-        dft_message_add(request, "probe", probe_text);
+    if (*probe_field)
+        dft_message_add(request, "probe", strchr(probe_field, '=') + 1);
+    if (own_probe.announce)
+        dft_message_add(request, "has_ring", "1");
     dft_request_add_context(request);
 
     if (recorder.fd >= 0)
         attempt.error = send_init(recorder.fd, recorder.endpoint, request);
     else
-        attempt = dft_ask_any_daemon(send_init_to_any, request);
+        attempt = dft_ask_any_daemon(send_init_to_any, request,
+                                     own_probe.announce ? DFT_REGIONS_WILL_DO : DFT_NEEDS_KERNEL);
     if (attempt.fd >= 0)
         dft_disconnect(attempt.fd);
     else
@@ -293,6 +306,71 @@ static void request_layers(struct recorder recorder, struct dft_message *request
     dft_message_free(request);
 }
 
+/* `filters` is how many the process has. */
+static bool sockets_are_harmless(unsigned filters)
+{
+    return filters <= harmless_filters;
+}
+
+/* After load, even counting the filters may be forbidden, so the ring's reader is asked first. */
+static bool may_use_sockets(void)
+{
+    int filters = own_probe.announce && *own_probe.semaphore
+                      ? dft_ask_for_filters(own_probe.announce)
+                      : -ENOENT;
+
+    return sockets_are_harmless(filters < 0 ? dft_count_filters() : (unsigned)filters);
+}
+
+static bool may_be_recorded(void)
+{
+    return copies.process->last_daemon || (own_probe.address && own_probe.is_recording());
+}
+
+static void greet(bool asks)
+{
+    bool is_under_run = secure_getenv("DFTRACER_RUN");
+    struct recorder recorder = find_recorder(HELLO_TIMEOUT_MS, asks || is_under_run);
+
+    /* In a rootless container without the socket. */
+    if (recorder.fd < 0 && recorder.saw_stranger && is_under_run &&
+        access(dft_service_path(), F_OK) != 0) {
+        if (!own_probe.address)
+            return;
+        dft_ring_expect_reader(DFT_PROBE_UNTIL_READ);
+        offer_records(dft_ring ? DFT_OFFERS_IN_PLACE_OF_PROBE : DFT_OFFERS_ALL);
+        set_own_semaphore();
+    } else if (asks) {
+        struct dft_message request = {0};
+
+        dft_message_add(&request, "implicit", "1");
+        request_layers(recorder, &request, own_layers);
+    } else if (recorder.fd >= 0) {
+        dft_disconnect(recorder.fd);
+    } else if (recorder.error) {
+        warn_once("dftracerd %s; running on without it", dft_describe_silence(recorder.error));
+    }
+}
+
+/* The daemon learns of a child's ring from the kernel, or else must be greeted. */
+static void begin_child(void)
+{
+    KEEP_CALLER_STATE;
+    uint32_t parents = dft_listeners();
+    bool is_recorded =
+        *own_probe.semaphore && (parents & (DFT_RING_IS_READ | DFT_PROBE_UNTIL_READ));
+
+    dft_ring_renew(parents & DFT_PROBE_ALWAYS);
+    if (is_recorded && hands_over_descriptor) {
+        if (!is_silenced() && sockets_are_harmless(dft_count_filters()))
+            greet(false);
+        if (!dft_listeners() && own_layers && !is_silenced() && may_be_enabled())
+            greet(true); /* its parent has been quicker to end */
+    } else if (is_recorded) {
+        dft_ring_expect_reader(DFT_READER_IS_AWAITED | DFT_PROBE_UNTIL_READ);
+    }
+}
+
 void dft_session_load(struct dft_probe own, unsigned layers)
 {
     KEEP_CALLER_STATE;
@@ -300,29 +378,31 @@ void dft_session_load(struct dft_probe own, unsigned layers)
 
     copies = dft_find_copies();
     own_probe = own;
+    own_layers = layers;
     if (probe)
-        snprintf(probe_text, sizeof(probe_text), "%" PRIxPTR, (uintptr_t)probe);
+        snprintf(probe_field, sizeof(probe_field), "probe=%" PRIxPTR, (uintptr_t)probe);
+    if (own.announce)
+        dft_ring_make(probe, begin_child);
 
     bool asks =
         layers && !(probe && copies.preloaded) && !copies.process->finalized && may_be_enabled();
-    if (is_silenced() || (!probe && !asks))
+    if (!probe && !asks)
         return;
 
-    struct recorder recorder = find_recorder(HELLO_TIMEOUT_MS);
+    unsigned filters = dft_count_filters();
+    bool is_under_run = secure_getenv("DFTRACER_RUN");
 
-    /* Under `run`, in a rootless container without the socket. */
-    if (recorder.fd < 0 && recorder.saw_stranger && secure_getenv("DFTRACER_RUN") &&
-        access(dft_service_path(), F_OK) != 0) {
-        offer_records(true);
-    } else if (asks) {
-        struct dft_message request = {0};
-
-        dft_message_add(&request, "implicit", "1");
-        request_layers(recorder, &request, layers);
-    } else if (recorder.fd >= 0) {
-        dft_disconnect(recorder.fd);
-    } else if (recorder.error) {
-        warn_once("dftracerd %s; running on without it", dft_describe_silence(recorder.error));
+    harmless_filters = may_be_enabled() && !is_under_run
+                           ? filters
+                           : strtoul(dft_setting(DFT_FILTERS_VARIABLE), NULL, 10);
+    if (sockets_are_harmless(filters)) {
+        if (!is_silenced())
+            greet(asks);
+    } else if (is_under_run && probe) {
+        dft_ring_expect_reader(DFT_READER_IS_AWAITED | DFT_RING_IS_READ);
+        if (!dft_ring)
+            offer_records(DFT_OFFERS_ALL);
+        set_own_semaphore();
     }
 }
 
@@ -332,10 +412,10 @@ void dft_session_init(unsigned layers, const char *log, const char *data_dirs)
     struct dft_message request = {0};
 
     copies.process->finalized = false;
-    if (is_silenced())
+    if (!(may_be_recorded() || may_be_enabled()) || is_silenced() || !may_use_sockets())
         return;
 
-    struct recorder recorder = find_recorder(INIT_TIMEOUT_MS);
+    struct recorder recorder = find_recorder(INIT_TIMEOUT_MS, true);
     if (recorder.fd < 0 && !may_be_enabled())
         return;
     if (log && *log)
@@ -348,18 +428,19 @@ void dft_session_init(unsigned layers, const char *log, const char *data_dirs)
 static void finalize_files(bool keep_recording)
 {
     KEEP_CALLER_STATE;
-    bool started = copies.process->starter == getpid();
     struct dft_short_reply reply;
 
-    if (is_silenced())
+    if (!may_be_recorded() || is_silenced() || !may_use_sockets())
         return;
 
-    struct recorder recorder = find_recorder(FINALIZE_TIMEOUT_MS);
+    bool started = copies.process->starter == getpid();
+    struct recorder recorder = find_recorder(FINALIZE_TIMEOUT_MS, true);
     int error = recorder.error ?: -ECONNRESET;
 
     if (recorder.fd >= 0) {
-        error = dft_ask_briefly(copies.process, recorder.fd, "op=finalize",
-                                "keep=", keep_recording ? "1" : "", &reply, FINALIZE_TIMEOUT_MS);
+        error = dft_ask_briefly(copies.process, recorder.fd,
+                                DFT_FIELDS("op=finalize", keep_recording ? "keep=1" : ""), &reply,
+                                FINALIZE_TIMEOUT_MS);
         if (!error) {
             const char *complaint = dft_message_get(&reply.message, "error")
                                         ?: dft_message_get(&reply.message, "warning");
@@ -389,10 +470,17 @@ void dft_session_finalize(void)
     finalize_files(false);
 }
 
+static bool is_starter(void)
+{
+    pid_t starter = copies.process->starter;
+
+    return starter && starter == (dft_ring ? (pid_t)dft_ring->pid : getpid());
+}
+
 static void complete_trace_at_exit(int status, void *unused)
 {
     (void)status, (void)unused;
-    if (copies.process->starter != getpid())
+    if (!is_starter())
         return;
     /* What exit is about to do. fflush(NULL) would wait for a thread that is reading stdin. */
     fcloseall();
@@ -401,7 +489,9 @@ static void complete_trace_at_exit(int status, void *unused)
 
 static void unload(void)
 {
-    if (!copies.owner || copies.process->starter != getpid())
+    if (!copies.is_own_permanent && own_probe.address && !*own_probe.semaphore)
+        dft_ring_drop_if_unused();
+    if (!copies.owner || !is_starter())
         return;
     /*
      * A handler that is registered now runs after every destructor. A copy that can be unloaded

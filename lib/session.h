@@ -5,12 +5,16 @@
 #ifndef DFT_SESSION_H
 #define DFT_SESSION_H
 
+#include "probe.h"
+
 enum dft_layer { DFT_LAYER_IO = 1, DFT_LAYER_REGIONS = 2 };
 
 struct dft_probe {
     const void *address;
     volatile unsigned short *semaphore; /* the library sets it itself where no daemon can */
-    _Atomic _Bool *offers_records;
+    _Atomic enum dft_offers *offers;
+    bool (*is_recording)(void);
+    void (*announce)(const struct dft_writer *writer); /* NULL for a copy that has no ring */
 };
 
 /*

@@ -35,7 +35,9 @@ static __always_inline bool copy_region(struct subject *subject, void *ring, __u
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
         return false;
     }
-    bpf_ringbuf_submit(record, flags);
+    /* Its thread may be waiting for an answer in the region ring. */
+    bpf_ringbuf_submit(record,
+                       prefix->head.kind == DFTRACER_PROBE_RING ? BPF_RB_FORCE_WAKEUP : flags);
     return true;
 }
 
@@ -137,11 +139,39 @@ VERIFIED_ONCE int take_region(__u32 slot, __u64 address)
             submit_region(&subject, address, &prefix, has_prefix, head->size))
             return 0;
     }
-    count_loss(&subject, 1, bpf_ktime_get_ns());
+    /* An announcement is no event. */
+    if (!has_prefix || head->kind != DFTRACER_PROBE_RING)
+        count_loss(&subject, 1, bpf_ktime_get_ns());
     return 0;
 }
 
-/* For a process that we attached to, which does not know that it may offer its records. */
+static __always_inline bool makes_region_ring(struct pt_regs *regs, int nr)
+{
+    __u64 args[7];
+
+    if (nr != NR_MMAP)
+        return false;
+    read_arguments(regs, args);
+    return args[2] == DFTRACER_RING_BYTES;
+}
+
+VERIFIED_ONCE int announce_region_ring(__u32 serial)
+{
+    struct process_entry *process = process_at(serial);
+    void *ring = process ? ring_of(process) : NULL;
+
+    if (!process || !ring)
+        return 0;
+    struct region_record record = {.header = {.process = serial,
+                                              .audience = audience_of(process, LAYER_REGIONS),
+                                              .kind = RECORD_REGION}};
+
+    if (record.header.audience && admission(ring, process->shard, sizeof(record), PRIORITY_EVENT))
+        bpf_ringbuf_output(ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+    return 0;
+}
+
+/* For what neither a region ring nor a syscall brings. */
 SEC("uprobe")
 int on_region(struct pt_regs *regs)
 {

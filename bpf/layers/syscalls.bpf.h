@@ -73,6 +73,8 @@ static __always_inline void handle_sys_enter(struct process_entry *process, __u3
     struct subject subject = {.process = process};
 
     announce_if_new(process, SCRATCH_ENTER);
+    if (makes_region_ring(regs, nr))
+        announce_region_ring(process->serial);
     __u64 region = offered_region(regs, nr);
 
     if (!takes_up(&subject, tid, nr, region))

@@ -109,7 +109,7 @@ int daemon_ask_any(const struct dft_message *request, struct dft_message *reply,
                    struct failure *failure)
 {
     struct dft_attempt attempt =
-        dft_ask_any_daemon(put_question, &(struct question){request, reply});
+        dft_ask_any_daemon(put_question, &(struct question){request, reply}, DFT_NEEDS_KERNEL);
     AUTO_CLOSE int connection = attempt.fd;
 
     if (connection < 0 || attempt.error)

@@ -121,3 +121,17 @@ void print_stalls(FILE *out, const json_t *stalls, size_t rows, int width)
                 count_in(call, "tid"), age, name, file);
     }
 }
+
+char *regions_in_words(const json_t *thread)
+{
+    char *text = copy_string("");
+    const json_t *name;
+    size_t i;
+
+    json_array_foreach (json_object_get(thread, "regions"), i, name) {
+        AUTO_FREE char *outer = text;
+
+        text = format_string("%s%s%s", outer, i ? " > " : "", json_string_value(name) ?: "");
+    }
+    return text;
+}

@@ -24,3 +24,6 @@ void print_stalls(FILE *out, const json_t *stalls, size_t rows, int width);
 
 /* Sorts a JSON array, largest first by `key`, then by `second_key`. */
 void sort_by(json_t *list, const char *key, const char *second_key);
+
+/* A thread's `regions` as "outer > inner", or an empty text. */
+char *regions_in_words(const json_t *thread);

@@ -5,7 +5,9 @@
 #include "commands.h"
 #include "daemon.h"
 #include "launchers.h"
+#include "lib/base/proc.h"
 #include "lib/client/summary.h"
+#include "lib/protocol/client.h"
 #include "signals.h"
 
 #include <fcntl.h>
@@ -16,11 +18,25 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+/* As in a container. We have reached the daemon under these filters, so libdftracer can. */
+static void vouch_for_seccomp_filters(void)
+{
+    AUTO_CLOSE int self = open("/proc/self", O_PATH | O_CLOEXEC);
+    struct proc_status status;
+
+    if (proc_read_status(self, &status) || !status.seccomp_filters)
+        return;
+    AUTO_FREE char *count = format_string("%u", status.seccomp_filters);
+
+    setenv(DFT_FILTERS_VARIABLE, count, 0);
+}
+
 __attribute__((noreturn)) static void become_command(int gate, char **command)
 {
     layer_names_set preloads;
 
     setenv("DFTRACER_RUN", "1", 1);
+    vouch_for_seccomp_filters();
     add_python_markers(); /* without it, only a Python that has our package gets markers */
     if (TEMP_FAILURE_RETRY(read(gate, &preloads, sizeof(preloads))) != sizeof(preloads))
         _exit(EXIT_FAILURE);

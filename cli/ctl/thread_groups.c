@@ -117,6 +117,7 @@ static void print_line(FILE *out, const json_t *threads)
     const json_t *first = json_array_get(threads, 0), *thread;
     const char *app = *text_in(first, "app") ? text_in(first, "app") : text_in(first, "name");
     AUTO_FREE char *object = object_in_words(first);
+    AUTO_FREE char *regions = regions_in_words(first);
     size_t count = json_array_size(threads), i;
 
     fprintf(out, "  process %lu", count_in(first, "pid"));
@@ -132,6 +133,7 @@ static void print_line(FILE *out, const json_t *threads)
     }
     if (count > TIDS_SHOWN)
         fprintf(out, " and %s more", COUNT(count - TIDS_SHOWN));
+    print_visibly(out, ", in ", regions);
     print_visibly(out, ": ", object);
     json_array_foreach (threads, i, thread)
         if (count_in(thread, "gil_holder") == count_in(thread, "tid"))
@@ -148,8 +150,9 @@ static void print_members(FILE *out, const json_t *members)
 
     json_array_foreach (members, i, thread) {
         AUTO_FREE char *object = object_in_words(thread);
-        AUTO_FREE char *line =
-            format_string("%lu %s %s", count_in(thread, "pid"), text_in(thread, "host"), object);
+        AUTO_FREE char *regions = regions_in_words(thread);
+        AUTO_FREE char *line = format_string("%lu %s %s %s", count_in(thread, "pid"),
+                                             text_in(thread, "host"), object, regions);
 
         json_array_append(list_at(lines, line), thread);
     }

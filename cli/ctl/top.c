@@ -280,16 +280,55 @@ static void print_files(FILE *out, const json_t *files, size_t rows, int width)
     }
 }
 
-/* Stalls get up to a third of the rows, and processes half of the rest unless files need fewer. */
+/* Those that have been in their innermost region for longest come first. */
+static json_t *threads_in_regions(const json_t *processes)
+{
+    json_t *all = json_array(), *process, *thread;
+    size_t i, j;
+
+    json_array_foreach (processes, i, process) {
+        json_array_foreach (json_object_get(process, "threads_in_regions"), j, thread) {
+            json_object_set(thread, "id", json_object_get(process, "id"));
+            json_object_set(thread, "pid", json_object_get(process, "pid"));
+            json_array_append(all, thread);
+        }
+    }
+    sort_by(all, "age_seconds", "tid");
+    return all;
+}
+
+static void print_regions(FILE *out, const json_t *threads, size_t rows, int width)
+{
+    int used = fprintf(out, "\n%3s %7s %7s %8s  ", "ID", "PID", "THREAD", "FOR");
+
+    fputs("REGION\n", out);
+    for (size_t i = 0; i < rows; i++) {
+        const json_t *thread = json_array_get(threads, i);
+        AUTO_FREE char *regions = regions_in_words(thread);
+        AUTO_FREE char *text = fitted(regions, width - used + 1);
+
+        fprintf(out, "%3lu %7lu %7lu %8s  %s\n", count_in(thread, "id"), count_in(thread, "pid"),
+                count_in(thread, "tid"), TIME(real_in(thread, "age_seconds")), text);
+    }
+}
+
+/*
+ * Stalls get up to a third of the rows, regions a third of the rest, and processes half of what is
+ * left unless files need fewer.
+ */
 static void print_frame(FILE *out, const json_t *recordings, struct screen_size size)
 {
     json_auto_t *stalls = stalls_of(recordings), *processes = gather(recordings, "process_rows");
     json_auto_t *files = gather(recordings, "file_rows");
-    size_t headings = json_array_size(stalls) ? 9 : 7;
+    json_auto_t *threads = threads_in_regions(processes);
+    size_t headings = 7 + (json_array_size(stalls) ? 2 : 0) + (json_array_size(threads) ? 2 : 0);
     size_t rows = MAX((size_t)size.rows, headings + 3) - headings;
     size_t stall_rows = MIN(json_array_size(stalls), rows / 3);
 
     rows -= stall_rows;
+    size_t region_rows = MIN(json_array_size(threads), rows / 3);
+
+    rows -= region_rows;
     size_t process_rows =
         MIN(json_array_size(processes), rows - MIN(json_array_size(files), rows / 2));
 
@@ -298,6 +337,8 @@ static void print_frame(FILE *out, const json_t *recordings, struct screen_size 
         fputc('\n', out);
         print_stalls(out, stalls, stall_rows, size.columns);
     }
+    if (region_rows)
+        print_regions(out, threads, region_rows, size.columns);
     print_processes(out, processes, process_rows, size.columns);
     print_files(out, files, rows - process_rows, size.columns);
 }

@@ -34,6 +34,12 @@ struct process {
     uint64_t held_at_ns;             /* if not 0, its shard's progress stops here */
     bool has_missed_a_tally;         /* at the last harvest */
 
+    uint64_t drained_ns; /* all of its records from before this have been seen */
+    bool is_behind;      /* the last harvest has left some for the next */
+    /* Brings events that lie in its own memory into order with the kernel's, from that time on. */
+    void (*deliver_earlier)(struct process *process, uint64_t until_ns);
+    uint64_t earliest_held_ns;
+
     struct file *file_cache[FILE_CACHE_SIZE], *evicted;
 };
 

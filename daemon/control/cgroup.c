@@ -1,7 +1,6 @@
 #include "cgroup.h"
 
 #include "cgroup_walk.h"
-#include "daemon/kernel/tables.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -11,30 +10,6 @@
 #include <sys/vfs.h>
 
 #define ROOT_INODE 1
-#define ENROLMENT_NS (50 * NS_PER_MS) /* ample for a hook to publish an entry that it has dated */
-
-void cgroup_probe_newcomers(struct probe_set *probes, uint64_t *last_look_ns)
-{
-    uint64_t since_ns = *last_look_ns;
-    const struct process_entry *entry;
-    struct failure failure;
-    struct stat owner;
-
-    *last_look_ns = now_ns() - ENROLMENT_NS;
-    foreach_process_of (recording, entry, probes->recording) {
-        int place = kernel_place_of(entry, probes->recording);
-
-        if (place < 0 || !entry->places[place].was_running ||
-            entry->places[place].joined_ns < since_ns)
-            continue;
-        AUTO_CLOSE int proc = kernel_open_process(entry, probes->recording);
-
-        if (fstat(proc, &owner) == 0)
-            probe_set_attach(probes, proc, entry->serial, ANY_ADDRESS,
-                             &(struct credentials){.uid = owner.st_uid, .gid = owner.st_gid},
-                             &failure);
-    }
-}
 
 struct lookup {
     int root;

@@ -7,6 +7,7 @@
 #include "lib/base/values.h"
 #include "lock_holders.h"
 #include "portrait.h"
+#include "thread_regions.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -86,7 +87,7 @@ static void add_ending(const struct viewer *viewer, int proc, json_t *descriptio
 }
 
 static void add_thread(struct inquiry *inquiry, const struct portrait *portrait, pid_t ppid,
-                       const struct likeness *likeness)
+                       const struct likeness *likeness, const json_t *in_regions)
 {
     const struct glance *first = portrait->glances[0];
     json_t *json = glance_describe(first, likeness->thread);
@@ -101,6 +102,10 @@ static void add_thread(struct inquiry *inquiry, const struct portrait *portrait,
         json_object_set_new(json, "stack_cut", json_true());
     if (gil_holder)
         set_count(json, "gil_holder", gil_holder);
+    json_t *regions = thread_regions_find(in_regions, likeness->thread->own_tid);
+
+    if (regions)
+        json_object_set(json, "regions", regions);
     if (*first->app.text)
         json_object_set_new(json, "app", json_name(first->app.text));
     if (*first->rank)
@@ -149,6 +154,8 @@ static bool try_process(struct inquiry *inquiry, int proc)
     if (may_show(inquiry, proc) &&
         !portrait_take(&portrait, viewer, proc, inquiry->live, inquiry->deadline_ns))
         return true;
+    json_auto_t *in_regions = portrait.count ? thread_regions_of_process(proc) : NULL;
+
     if (!portrait.count || !may_show(inquiry, proc)) {
         leave_out(inquiry, proc);
         return true;
@@ -159,7 +166,7 @@ static bool try_process(struct inquiry *inquiry, int proc)
     pid_t ppid = viewer_translate(viewer, first->status.ppid);
 
     for (size_t i = 0; i < portrait.count; i++)
-        add_thread(inquiry, &portrait, ppid, &portrait.likenesses[i]);
+        add_thread(inquiry, &portrait, ppid, &portrait.likenesses[i], in_regions);
     inquiry->stuck += first->is_stuck && now_ns() < inquiry->deadline_ns;
     if (portrait.note)
         warn(inquiry, format_string("process %d: %s", first->pid, portrait.note));

@@ -1,9 +1,12 @@
 #include "library.h"
 
+#include "daemon/kernel/programs.h"
+#include "daemon/layers/held_rings.h"
 #include "daemon/layers/table.h"
 #include "daemon/shards/dispatch.h"
 #include "daemon/shards/shares.h"
 #include "enrol.h"
+#include "greeters.h"
 #include "lib/options/settings.h"
 #include "resolve.h"
 
@@ -74,16 +77,6 @@ static bool visit(const struct stay *stay, member_visitor *visitor, void *argume
     return shares_visit_member(stay->serial, stay->session->recording->serial, visitor, argument);
 }
 
-/* A region is timed by its process's clock, and I/O by the node's. */
-static bool has_shifted_clock(int proc)
-{
-    AUTO_FCLOSE FILE *offsets = proc_fopen(proc, "timens_offsets");
-    long seconds, nanoseconds;
-
-    return offsets && fscanf(offsets, "%*s %ld %ld", &seconds, &nanoseconds) == 2 &&
-           (seconds || nanoseconds);
-}
-
 /*
  * Sets the probes that each of the caller's recordings needs. No recording may be pinned: the
  * library's file system may hang. With `everywhere`, also in copies of the library that greeted us
@@ -98,6 +91,15 @@ static void answer(struct request *request, bool everywhere)
     bool has_regions = false, has_probe = !address, has_started = false;
     struct failure failure, ignored;
 
+    if (programs_absence() && sessions[0]) {
+        const char *descriptor = field(request, "ring_fd");
+
+        held_rings_take(caller->proc, stay.serial, strtol(descriptor ?: "-1", NULL, 10));
+        if (!descriptor)
+            greeters_identify(caller);
+        dft_message_add(request->reply, "no_kernel", "1");
+        fail(&failure, EPERM, "regions are not recorded: this libdftracer needs the service");
+    }
     for (size_t i = 0; (stay.session = sessions[i]); i++) {
         struct probe_set *probes = &stay.session->probes;
 
@@ -105,6 +107,8 @@ static void answer(struct request *request, bool everywhere)
         if (!(layers_of(&stay) & layers_of_regions()))
             continue;
         has_regions = true;
+        if (programs_absence())
+            continue;
         has_probe |= address && !probe_set_attach(probes, caller->proc, stay.serial, address,
                                                   &caller->user, &failure);
         if (everywhere)
@@ -116,7 +120,14 @@ static void answer(struct request *request, bool everywhere)
         dft_message_add(request->reply, "warning", failure.text);
         dft_message_add(request->reply, "arm", "1");
     }
-    if (has_regions && has_shifted_clock(caller->proc))
+    bool has_ring = has_regions && held_rings_include(stay.serial, address);
+
+    if (has_ring)
+        dft_message_add(request->reply, "ring", "1");
+    if (sessions[0] && !has_regions)
+        dft_message_add(request->reply, "no_regions", "1");
+    /* A region is timed by its process's clock, which only a ring's reader makes up for. */
+    if (has_regions && !has_ring && !programs_absence() && proc_clock_shift(caller->proc))
         dft_message_add(request->reply, "warning",
                         "regions and I/O will not line up: this program's time namespace "
                         "shifts CLOCK_MONOTONIC");
@@ -127,15 +138,23 @@ static void answer(struct request *request, bool everywhere)
 
 int library_hello(struct request *request)
 {
+    if (programs_absence())
+        greeters_follow_ancestor(request->caller);
     answer(request, false);
     return 0;
 }
 
 /* As one, since the library prints one line; and last, since with `arm` it skips the first. */
-static void warn_of_settings(struct request *request, const struct resolved *resolved)
+static void warn_of_settings(struct request *request, const struct resolved *resolved,
+                             const struct failure *absence)
 {
     char line[sizeof(request->failure->text)] = "";
 
+    if (absence)
+        snprintf(line, sizeof(line),
+                 "only regions are recorded; the dftracerd service would add file I/O, and "
+                 "`dftracer-ctl why` for waits and stacks%s%.300s",
+                 geteuid() ? "" : ". Here, ", geteuid() ? "" : absence->text);
     dft_message_foreach (warning, &resolved->settings, "warning") {
         size_t length = strlen(line);
 
@@ -270,6 +289,7 @@ static int join(struct request *request, struct stay *stay)
         if (disabled) {
             STORE(session->starter_has_called_init, false); /* a later INIT is judged afresh */
             set_layers(stay, 0);
+            shares_catch_up(session->recording->serial); /* which lets go of its region rings */
             leave(stay);
             answer(request, false);
             return 0;
@@ -291,7 +311,7 @@ static int join(struct request *request, struct stay *stay)
         set_layers(stay, layers);
     leave(stay);
     answer(request, (layers ^ before) & layers_of_regions());
-    warn_of_settings(request, &resolved);
+    warn_of_settings(request, &resolved, NULL);
     return 0;
 }
 
@@ -333,7 +353,7 @@ static int begin_recording(struct request *request)
     session_run(session);
     leave(&stay);
     answer(request, true);
-    warn_of_settings(request, &resolved);
+    warn_of_settings(request, &resolved, programs_absence());
     return 0;
 }
 
@@ -365,6 +385,8 @@ int library_init(struct request *request)
         serve_older(request, stay.session);
         return join(request, &stay);
     }
+    if (programs_absence() && !is_set(request, "has_ring"))
+        return fail(request->failure, programs_absence()->error, "%s", programs_absence()->text);
     if (!request->connection->on_beacon)
         return begin_recording(request);
     answer(request, false);

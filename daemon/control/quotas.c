@@ -10,11 +10,16 @@
 #define RECORDINGS_CROWDED 768 /* from here on, a user gets only a few */
 #define RECORDINGS_FEW 4
 
+/* Without the region rings, which are the jobs' own memory. */
 static uint64_t resident_bytes(void)
 {
     AUTO_CLOSE int self = proc_open(getpid());
+    struct proc_status status = {};
 
-    return proc_resident_bytes(self);
+    proc_read_status(self, &status);
+    uint64_t resident = proc_resident_bytes(self);
+
+    return resident - MIN(resident, status.shared_memory);
 }
 
 bool quotas_memory_is_exceeded(void)

@@ -6,6 +6,7 @@
 #include "daemon/layers/async.h"
 #include "daemon/shards/shares.h"
 #include "survey.h"
+#include "thread_regions.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -83,6 +84,7 @@ static void count_member(struct member *member, void *argument)
         set_count(json, "uid", owner.st_uid);
     set_count(json, "lost_events", member->lost + unmarked);
     set_count(json, "queue_depth", async_queue_depth(process, 1 << member->place));
+    json_object_set_new(json, "threads_in_regions", thread_regions_of_member(member));
     activity_to_json(&member->activity, json);
     json_array_append_new(census->processes, json);
 }

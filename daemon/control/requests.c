@@ -1,6 +1,7 @@
 #include "requests.h"
 
 #include "cgroup.h"
+#include "daemon/kernel/programs.h"
 #include "enrol.h"
 #include "history.h"
 #include "job_stacks.h"
@@ -79,6 +80,8 @@ static int handle_start(struct request *request)
     AUTO_FREE char *description = NULL;
     uint64_t duration_ns = 0;
 
+    if (programs_absence())
+        return fail(request->failure, programs_absence()->error, "%s", programs_absence()->text);
     if (field(request, "duration") &&
         (parse_duration(field(request, "duration"), &duration_ns) || !duration_ns))
         return fail(request->failure, EINVAL,

@@ -54,7 +54,7 @@ static void *prepare_shares(void *argument)
 }
 
 /* The first rings are made while the verifier is at work. */
-static int load(struct failure *failure)
+static int load(bool needs_kernel, struct failure *failure)
 {
     struct preparation rings;
     pthread_t thread;
@@ -64,12 +64,16 @@ static int load(struct failure *failure)
     int result = layers_load(config.variant, failure);
 
     pthread_join(thread, NULL);
+    if (result && !needs_kernel) {
+        layers_do_without_kernel(failure);
+        result = 0;
+    }
     if (!result && rings.result)
         *failure = rings.failure;
     return result ?: rings.result;
 }
 
-int server_prepare(struct failure *failure)
+int server_prepare(bool needs_kernel, struct failure *failure)
 {
     struct rlimit files;
     sigset_t signals;
@@ -90,7 +94,7 @@ int server_prepare(struct failure *failure)
     watched[CONNECTIONS_CHANGED].fd = connections_changed_fd();
     watched[BEACON].fd = -1;
 
-    int result = config_finish(failure) ?: load(failure);
+    int result = config_finish(failure) ?: load(needs_kernel, failure);
 
     if (result)
         return result;

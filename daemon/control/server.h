@@ -3,8 +3,11 @@
 
 #include "connection.h"
 
-/* Loads the programs and starts the shards, by `config`. Call it before any other thread starts. */
-int server_prepare(struct failure *failure);
+/*
+ * Loads the programs and starts the shards, by `config`. Call it before any other thread starts.
+ * Unless it `needs_kernel`, a daemon that cannot load them serves regions alone.
+ */
+int server_prepare(bool needs_kernel, struct failure *failure);
 
 /*
  * Returns after SIGTERM, SIGINT or SIGHUP, or when a private daemon has nothing left to do, with

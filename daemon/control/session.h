@@ -33,8 +33,7 @@ struct session {
     int stuck_surveys;
     bool is_probing;
 
-    uint64_t last_probing_ns; /* while is_probing */
-    bool has_mixed_users;     /* in its share; set as it ends */
+    bool has_mixed_users; /* in its share; set as it ends */
 
     /* Guarded by the sessions' mutex. */
     struct session *prev, *next;

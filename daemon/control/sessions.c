@@ -8,6 +8,7 @@
 #include "daemon/layers/table.h"
 #include "daemon/shards/shares.h"
 #include "history.h"
+#include "idle_mark.h"
 #include "lib/base/deadline.h"
 #include "lib/options/settings.h"
 #include "quotas.h"
@@ -89,6 +90,8 @@ static int add_session(struct session *session, const struct caller *caller,
         .summing = summing_for_kernel(&recording->summing, &recording->style),
     });
     quotas_share_processes(sessions, session);
+    if (!sessions)
+        idle_mark_set(false);
     DL_APPEND(sessions, session);
     return 0;
 }
@@ -305,6 +308,8 @@ static void publish_summary(struct session *session, char *summary)
     session->summary = summary;
     slot_taken[RECORDING_SLOT(session->recording->serial)] = false;
     DL_DELETE(sessions, session);
+    if (!sessions && !shutting_down)
+        idle_mark_set(true);
     pthread_cond_broadcast(&session->changed);
     pthread_cond_broadcast(&list_changed);
     eventfd_write(ended_fd, 1);
@@ -314,8 +319,7 @@ static void tend_probes_now(void *argument)
 {
     struct session *session = argument;
 
-    if (LOAD(session->cgroup_fd) >= 0)
-        cgroup_probe_newcomers(&session->probes, &session->last_probing_ns);
+    probe_set_follow(&session->probes, LOAD(session->cgroup_fd) >= 0);
     probe_set_collect(&session->probes);
     STORE(session->is_probing, false);
     session_drop(&session);
@@ -331,7 +335,9 @@ static bool has_probed_files(struct probe_set *probes)
 /* Apart, so that a hung process or library cannot keep the recording from ending. */
 static void tend_probes(struct session *session)
 {
-    if (LOAD(session->running) && (session->cgroup_fd >= 0 || has_probed_files(&session->probes)) &&
+    if (LOAD(session->running) &&
+        (session->cgroup_fd >= 0 || has_probed_files(&session->probes) ||
+         probe_set_has_new_rings(&session->probes)) &&
         !__atomic_exchange_n(&session->is_probing, true, __ATOMIC_ACQ_REL))
         finishes_within(TICK_NS, session->uid, tend_probes_now, NULL, session_hold(session));
 }
@@ -470,6 +476,7 @@ void sessions_shut_down(void)
     uint64_t deadline_ns = now_ns() + SHUTDOWN_NS;
 
     shutting_down = true;
+    idle_mark_set(false); /* systemd may keep the socket for a release that knows no mark */
     condition_init(&list_changed); /* no one else waits on it */
     for (struct session *session = sessions; session; session = session->next)
         set_stop_reason(session, "shutdown");

@@ -4,6 +4,7 @@
 #include "operations.h"
 #include "preemption.h"
 #include "ring.h"
+#include "stand_in.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -17,6 +18,7 @@
 static struct bpf_object *object;
 static const char *loaded_variant;
 static int command_fd;
+static struct failure absence;
 
 static const char modern_object[] __attribute__((aligned(8))) =
 #include <tracer_modern.inc>
@@ -214,6 +216,19 @@ int programs_load(const char *variant, struct program_group *groups, size_t grou
     return result ? explain_refusal(-result, loaded_variant, failure) : 0;
 }
 
+void programs_do_without(const struct failure *reason)
+{
+    bpf_object__close(object);
+    object = NULL;
+    loaded_variant = "none";
+    absence = *reason;
+}
+
+const struct failure *programs_absence(void)
+{
+    return absence.error ? &absence : NULL;
+}
+
 int programs_table_fd(const char *name)
 {
     return object ? bpf_object__find_map_fd_by_name(object, name) : -ENOENT;
@@ -228,7 +243,8 @@ void *map_table(int fd, size_t size)
 
 void *programs_map_table(const char *name, size_t size)
 {
-    return map_table(programs_table_fd(name), size);
+    return programs_absence() ? stand_in_map_table(name, size)
+                              : map_table(programs_table_fd(name), size);
 }
 
 int run_program(int fd, const uint64_t words[COMMAND_WORDS])
@@ -241,5 +257,7 @@ int run_program(int fd, const uint64_t words[COMMAND_WORDS])
 
 int programs_run(enum command command, uint64_t first, uint64_t second, uint64_t third)
 {
+    if (programs_absence())
+        return stand_in_run(command, first, second, third);
     return run_program(command_fd, (uint64_t[]){command, first, second, third});
 }

@@ -23,6 +23,10 @@ int programs_load(const char *variant, struct program_group *groups, size_t grou
                   struct failure *failure);
 const char *programs_variant(void);
 
+/* After a failure to load, goes on with stand_in.h. `programs_absence` is then that failure. */
+void programs_do_without(const struct failure *reason);
+const struct failure *programs_absence(void);
+
 struct bpf_program *program_named(const char *name);
 /* For walking them: the one after `previous`, or the first. */
 struct bpf_program *programs_next(struct bpf_program *previous);

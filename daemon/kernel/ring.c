@@ -4,6 +4,7 @@
 
 #include <bpf/bpf.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 /* The data repeats after its end, so a record never wraps. One record's worth is enough. */
@@ -33,8 +34,10 @@ void ring_destroy(struct ring *ring)
 {
     if (ring->fd < 0)
         return;
-    munmap(ring->consumer, getpagesize());
-    munmap((void *)ring->producer, mapped_size(ring->size));
+    if (ring->size) {
+        munmap(ring->consumer, getpagesize());
+        munmap((void *)ring->producer, mapped_size(ring->size));
+    }
     close_fd(&ring->fd);
 }
 
@@ -75,6 +78,17 @@ static void *make_ring(void *argument)
     return NULL;
 }
 
+/* For a daemon that may not use eBPF: a ring of no size, which stays empty. */
+static int make_hollow(struct ring *rings, unsigned count)
+{
+    static unsigned long position;
+
+    for (unsigned i = 0; i < count; i++)
+        rings[i] = (struct ring){
+            .fd = eventfd(0, EFD_CLOEXEC), .consumer = &position, .producer = &position};
+    return 0;
+}
+
 /* Entering a ring in the table waits for RCU, so each is made by a thread of its own. */
 int rings_install(struct ring *rings, unsigned count, size_t size, uint32_t place)
 {
@@ -82,6 +96,8 @@ int rings_install(struct ring *rings, unsigned count, size_t size, uint32_t plac
     unsigned started = 0;
     int result = 0;
 
+    if (ring_table() < 0)
+        return make_hollow(rings, count);
     for (; started < count && !result; started += !result) {
         rings[started].size = size;
         makers[started] = (struct maker){.ring = &rings[started], .place = place + started};

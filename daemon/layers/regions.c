@@ -1,40 +1,82 @@
 /* The regions that a program marks, and what else it says of itself. */
-#include "daemon/recording/deliver.h"
 #include "layer.h"
-#include "probe_record.h"
+#include "region_event.h"
+#include "ring_events.h"
+#include "thread_ids.h"
+
+static struct held_rings *rings_of(struct process *process, bool is_certain)
+{
+    if (!process->layer_state[LAYER_REGIONS])
+        process->layer_state[LAYER_REGIONS] = held_rings_of(process->serial, is_certain);
+    if (process->layer_state[LAYER_REGIONS])
+        process->deliver_earlier = ring_events_deliver_until;
+    return process->layer_state[LAYER_REGIONS];
+}
+
+static bool reads_a_ring(struct process *process)
+{
+    const struct held_rings *held = rings_of(process, true);
+
+    for (size_t i = 0; held && i < RINGS_MAX; i++)
+        if (LOAD(held->rings[i]))
+            return true;
+    return false;
+}
 
 static int read_region(struct process *process, const void *bytes, size_t size)
 {
-    static const uint8_t kinds[] = {
-        [DFTRACER_PROBE_REGION] = EVENT_SPAN,
-        [DFTRACER_PROBE_METADATA] = EVENT_METADATA,
-        [DFTRACER_PROBE_APP_METADATA] = EVENT_APP_METADATA,
-        [DFTRACER_PROBE_MARK_USED] = EVENT_MARK_USED,
-    };
     const struct region_record *record = bytes;
-    CLEANUP(probe_event_free) struct probe_event probe;
-    struct event *event = &probe.event;
+    struct dftracer_probe_record head = {};
 
-    if (!probe_event_read(&probe, record, size) || !probe.head.kind ||
-        probe.head.kind >= ARRAY_SIZE(kinds))
-        return -EINVAL;
-    event->kind = kinds[probe.head.kind];
-    event->layer = LAYER_REGIONS;
-    event->traits |= EVENT_IS_REGION;
-    event->flags = (probe.head.flags & DFTRACER_PROBE_TRUNCATED ? EVENT_TRUNCATED : 0) |
-                   (probe.head.flags & DFTRACER_PROBE_UNFINISHED ? EVENT_UNFINISHED : 0);
-    if (event->kind != EVENT_SPAN) {
-        event->start_ns = event->end_ns = 0; /* these have no time */
-    } else if (probe.head.level) {
-        probe.args[0] = INTEGER_ARG("level", probe.head.level);
-        event->args--;
-        event->arg_count++;
+    if (!record->size) {
+        held_rings_seek(process->serial);
+        rings_of(process, true);
+        return 0;
     }
-    deliver_event(process, record->header.audience, event);
+    if (size >= sizeof(*record) + sizeof(head))
+        memcpy(&head, record + 1, sizeof(head));
+    if (head.kind == DFTRACER_PROBE_RING) {
+        process->earliest_held_ns = 0;
+        if (rings_of(process, true))
+            thread_ids_note(process, rings_of(process, true), head.level, record->header.tid);
+        return 0;
+    }
+    if ((head.flags & DFTRACER_PROBE_IN_RING) && reads_a_ring(process))
+        return 0;
+    return region_deliver(process, record, size);
+}
+
+static int harvest(struct process *process)
+{
+    ring_events_deliver(process, process->layer_state[LAYER_REGIONS], false);
     return 0;
+}
+
+static void tend(struct process *process, uint64_t time_ns)
+{
+    (void)time_ns;
+    if (!process->layer_state[LAYER_REGIONS] && rings_of(process, false))
+        harvest(process);
+}
+
+static void settle(struct process *process, uint8_t audience)
+{
+    (void)audience;
+    if (rings_of(process, true))
+        ring_events_deliver(process, process->layer_state[LAYER_REGIONS], true);
+}
+
+static void forget(struct process *process)
+{
+    thread_ids_forget(process, process->layer_state[LAYER_REGIONS]);
+    held_rings_forget(process->layer_state[LAYER_REGIONS]);
 }
 
 /* Its one program is in the core: where a probe cannot be set, regions still come by a syscall. */
 const struct layer regions_layer = {
     .readers = {{RECORD_REGION, sizeof(struct region_record), read_region}},
+    .harvest = harvest,
+    .tend = tend,
+    .settle = settle,
+    .forget = forget,
 };

@@ -44,6 +44,14 @@ int layers_load(const char *variant, struct failure *failure)
     return result;
 }
 
+void layers_do_without_kernel(const struct failure *reason)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        groups[i].is_loaded = rows[i].when == WITH_REGIONS;
+    programs_do_without(reason);
+    kernel_map_tables();
+}
+
 uint16_t layers_wanted(const struct dft_message *settings)
 {
     bool io = equals(dft_message_get(settings, "io"), "1");

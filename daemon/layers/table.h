@@ -6,6 +6,8 @@
 
 /* Loads the kernel programs, and maps their tables. */
 int layers_load(const char *variant, struct failure *failure);
+/* After that has failed, goes on with regions alone. */
+void layers_do_without_kernel(const struct failure *reason);
 /* Those that the settings ask for. */
 uint16_t layers_wanted(const struct dft_message *settings);
 /* Those that come with regions; the others come with I/O. */

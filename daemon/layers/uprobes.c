@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/tables.h"
+#include "held_rings.h"
 #include "lib/base/proc.h"
 #include "mount_trust.h"
 #include "notes.h"
@@ -13,7 +14,8 @@
 
 #define PROBED_FILES_MAX 256 /* to a recording */
 #define EXAMINED_FILES_MAX 8192
-#define UNUSED_SCANS 2 /* a process may fork and exit during one */
+#define ARRIVAL_NS (50 * NS_PER_MS) /* ample for an entry or a ring to appear once it is dated */
+#define UNUSED_SCANS 2              /* a process may fork and exit during one */
 
 /* A file as /proc/PID/maps has it. On overlayfs and btrfs that is not what stat says. */
 struct mapping {
@@ -249,23 +251,33 @@ void probe_set_init(struct probe_set *set, uint32_t recording, bool trusts_user_
                               .trusts_user_mounts = trusts_user_mounts};
 }
 
+static bool holds_owner(const struct mapping *mapping, const struct ring_owners *owners)
+{
+    for (size_t i = 0; i < owners->count; i++)
+        if (owners->probes[i] >= mapping->start && owners->probes[i] < mapping->end)
+            return true;
+    return false;
+}
+
 int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t where,
                      const struct credentials *user, struct failure *failure)
 {
-    uint64_t address = where == OTHER_ADDRESSES ? ANY_ADDRESS : where;
+    uint64_t address = where <= RING_ADDRESSES ? ANY_ADDRESS : where;
+    struct ring_owners owners = held_rings_take(proc, process, -1);
     AUTO_FCLOSE FILE *maps = proc_fopen(proc, "maps");
     struct mapping mapping;
     int outcome = 0;
 
     while (next_mapping(maps, &mapping)) {
         struct attachment *attachment = NULL;
+        bool has_ring = holds_owner(&mapping, &owners);
 
         /* A library that greets us is examined afresh: its inode may have been reused. */
-        if (address
-                ? address < mapping.start || address >= mapping.end
-                : !mapping.executable || claim_known(set, &mapping, process, where == ANY_ADDRESS))
+        if (address ? address < mapping.start || address >= mapping.end
+                    : !mapping.executable || (where == RING_ADDRESSES && !has_ring) ||
+                          claim_known(set, &mapping, process, where == ANY_ADDRESS && !has_ring))
             continue;
-        mapping.traps = !address;
+        mapping.traps = !address && !has_ring;
         int result = attach_mapping(set, proc, &mapping, user, &attachment, failure);
 
         if (result == -ECANCELED && address)
@@ -292,6 +304,52 @@ int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t
     return address ? fail(failure, ENOEXEC,
                           "regions are not recorded: no file is mapped at the probe's address")
                    : outcome;
+}
+
+static bool is_newcomer(const struct probe_set *set, const struct process_entry *entry,
+                        uint64_t since_ns)
+{
+    int place = kernel_place_of(entry, set->recording);
+
+    return place >= 0 && entry->places[place].was_running &&
+           entry->places[place].joined_ns >= since_ns;
+}
+
+static bool has_new_ring(const struct process_entry *entry, uint64_t since_ns)
+{
+    return held_rings_made_ns(entry->serial) > since_ns;
+}
+
+bool probe_set_has_new_rings(const struct probe_set *set)
+{
+    const struct process_entry *entry;
+
+    foreach_process_of (recording, entry, set->recording)
+        if (has_new_ring(entry, LOAD(set->last_look_ns)))
+            return true;
+    return false;
+}
+
+void probe_set_follow(struct probe_set *set, bool has_newcomers)
+{
+    uint64_t since_ns = set->last_look_ns;
+    const struct process_entry *entry;
+    struct failure failure;
+    struct stat owner;
+
+    STORE(set->last_look_ns, now_ns() - ARRIVAL_NS);
+    foreach_process_of (recording, entry, set->recording) {
+        bool is_new = has_newcomers && is_newcomer(set, entry, since_ns);
+
+        if (!is_new && !has_new_ring(entry, since_ns))
+            continue;
+        AUTO_CLOSE int proc = kernel_open_process(entry, set->recording);
+
+        if (fstat(proc, &owner) == 0)
+            probe_set_attach(set, proc, entry->serial, is_new ? ANY_ADDRESS : RING_ADDRESSES,
+                             &(struct credentials){.uid = owner.st_uid, .gid = owner.st_gid},
+                             &failure);
+    }
 }
 
 static bool is_alive(const struct probe_set *set, uint32_t serial)

@@ -261,6 +261,8 @@ static void deliver_to(struct member *member, const struct event *event)
 
 void deliver_event(struct process *process, uint8_t audience, const struct event *event)
 {
+    if (process->deliver_earlier && event->end_ns > process->earliest_held_ns)
+        process->deliver_earlier(process, event->end_ns);
     foreach_place (place, audience & process->audience)
         deliver_to(process->members[place], event);
 }

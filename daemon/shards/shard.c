@@ -18,7 +18,8 @@ struct shard {
     unsigned index;
     int epoll_fd, wake_fd;
     uint64_t reached_ns;
-    bool is_held; /* some process waits for another shard */
+    bool is_held;   /* some process waits for another shard */
+    bool is_behind; /* some process has more to harvest */
     struct process *processes;
     struct errand *taken;
     pthread_mutex_t mutex; /* guards the next three */
@@ -74,11 +75,15 @@ static void drain(struct shard *shard)
     for (int round = 0; round < 2 && !complete; round++) {
         ring_drain(&shard->share->rings[shard->index], handle_record, shard);
         complete = true;
-        DL_FOREACH (shard->processes, process)
+        DL_FOREACH (shard->processes, process) {
+            process->drained_ns = reached_ns;
+            process->is_behind = false;
             complete &= dispatch_catch_up(process, shard->reached_ns);
+        }
     }
-    shard->is_held = false;
+    shard->is_held = shard->is_behind = false;
     DL_FOREACH (shard->processes, process) {
+        shard->is_behind |= process->is_behind;
         shard->is_held |= process->held_at_ns;
         reached_ns = MIN(reached_ns, process->held_at_ns ?: UINT64_MAX);
     }
@@ -210,7 +215,7 @@ static void *run_shard(void *argument)
             drain(shard);
         }
         /* The kernel wakes us only as the backlog rises through an eighth. */
-        if (ring_backlog(ring) < ring->size / 16)
+        if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind)
             epoll_wait(shard->epoll_fd, events, 2, shard->is_held || shard->taken ? 1 : TICK_MS);
         eventfd_read(shard->wake_fd, &wakeups);
     }

@@ -28,7 +28,7 @@
 /* Holds the mutex to the end of the block. */
 #define LOCKED(mutex) \
     CLEANUP(unlock)   \
-    __attribute__((unused)) pthread_mutex_t *held = (pthread_mutex_lock(mutex), mutex)
+    __attribute__((unused)) pthread_mutex_t *held_mutex = (pthread_mutex_lock(mutex), mutex)
 
 /* For what another thread, or the kernel, writes meanwhile. */
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)

@@ -24,6 +24,13 @@ static bool ids_differ(const struct credentials *user)
     return getuid() == 0 || user->uid != getuid();
 }
 
+/* Root in a container may be unable to, and then serves only root. */
+static bool set_groups(const struct credentials *user)
+{
+    return syscall(SYS_setgroups, user->group_count, user->groups) == 0 ||
+           (errno == EPERM && user->uid == getuid());
+}
+
 int act_as(const struct credentials *user, int (*action)(void *), void *argument)
 {
     if (user->privileged)
@@ -40,7 +47,7 @@ int act_as(const struct credentials *user, int (*action)(void *), void *argument
         return -errno;
     none = own;
     none.data[0].effective = none.data[1].effective = 0;
-    if ((!switching || (!syscall(SYS_setgroups, user->group_count, user->groups) &&
+    if ((!switching || (set_groups(user) &&
                         !syscall(SYS_setresgid, -1, user->gid, -1) &&
                         !syscall(SYS_setresuid, -1, user->uid, -1))) &&
         !transfer_capabilities(SYS_capset, &none))
@@ -58,7 +65,7 @@ int become(const struct credentials *user)
     struct capabilities none = {};
 
     if (ids_differ(user) &&
-        (setgroups(user->group_count, user->groups) || setresgid(user->gid, user->gid, user->gid) ||
+        (!set_groups(user) || setresgid(user->gid, user->gid, user->gid) ||
          setresuid(user->uid, user->uid, user->uid)))
         return -errno;
     if (!user->privileged && transfer_capabilities(SYS_capset, &none))

@@ -106,6 +106,10 @@ int proc_read_status(int proc, struct proc_status *status)
             status->ppid = strtol(value, NULL, 10);
         else if (starts_with(line, "Uid:"))
             status->euid = strtoul(strchrnul(value + 1, '\t'), NULL, 10);
+        else if (starts_with(line, "Seccomp:") || starts_with(line, "Seccomp_filters:"))
+            status->seccomp_filters = strtoul(value, NULL, 10);
+        else if (starts_with(line, "RssShmem:"))
+            status->shared_memory = strtoull(value, NULL, 10) << 10;
         else if (starts_with(line, "CapEff:"))
             status->capabilities = strtoull(value, NULL, 16);
         else if (starts_with(line, "NSpid:"))
@@ -158,6 +162,22 @@ void proc_each_thread(int proc, void (*visit)(int task, pid_t tid, void *), void
         if (task >= 0)
             visit(task, tid, argument);
     }
+}
+
+static int64_t monotonic_offset(int proc, const char *name)
+{
+    AUTO_FCLOSE FILE *offsets = proc_fopen(proc, name);
+    long seconds, nanoseconds;
+
+    return offsets && fscanf(offsets, "%*s %ld %ld", &seconds, &nanoseconds) == 2
+               ? seconds * NS_PER_SECOND + nanoseconds
+               : 0;
+}
+
+int64_t proc_clock_shift(int proc)
+{
+    return monotonic_offset(proc, "timens_offsets") -
+           monotonic_offset(AT_FDCWD, "/proc/self/timens_offsets");
 }
 
 uint64_t proc_resident_bytes(int proc)

@@ -13,6 +13,8 @@ struct proc_status {
     uid_t euid;
     bool is_dead; /* all of its threads have ended, and it waits to be reaped */
     mode_t umask;
+    uint64_t shared_memory;    /* bytes that are resident */
+    unsigned seccomp_filters;  /* before Linux 5.9, the mode stands for their number */
     uint64_t capabilities;     /* effective */
     int depth;                 /* of its pid namespace below ours */
     pid_t ids[PID_LEVELS_MAX]; /* its id in each of them, ours first */
@@ -33,6 +35,9 @@ int proc_open_thread(int proc, pid_t tid);
 void proc_each_thread(int proc, void (*visit)(int task, pid_t tid, void *), void *argument);
 /* 0 if it has ended. This never waits for the process. */
 uint64_t proc_resident_bytes(int proc);
+
+/* How many nanoseconds its time namespace puts CLOCK_MONOTONIC ahead of ours. */
+int64_t proc_clock_shift(int proc);
 
 /* Where a link such as "cwd" leads, as the process itself would spell it. False if to no file. */
 bool proc_read_path(int proc, const char *link, struct path *path);

@@ -20,7 +20,7 @@ void dft_disconnect(int fd)
     close(fd);
 }
 
-int dft_connect_service(void)
+static int connect_service(bool waits_in_line)
 {
     struct dft_address address = {.name.sun_family = AF_UNIX, .length = sizeof(address.name)};
     const char *path = dft_service_path();
@@ -30,15 +30,38 @@ int dft_connect_service(void)
     strcpy(address.name.sun_path, path);
     int fd = dft_connect_to(&address);
 
-    return fd == -EAGAIN ? dft_wait_in_line(&address) : fd;
+    return fd == -EAGAIN && waits_in_line ? dft_wait_in_line(&address) : fd;
 }
 
-int dft_connect_beacon(int index)
+int dft_connect_service(void)
+{
+    return connect_service(true);
+}
+
+int dft_connect_service_at_once(void)
+{
+    return connect_service(false);
+}
+
+bool dft_service_is_idle(void)
+{
+    struct stat status;
+
+    return stat(dft_service_path(), &status) == 0 && (status.st_mode & DFT_IDLE_MODE);
+}
+
+struct dft_address dft_beacon_address(int index)
 {
     char name[64];
 
     snprintf(name, sizeof(name), DFT_BEACON_FORMAT, index);
-    struct dft_address address = dft_abstract_address(name);
+    return dft_abstract_address(name);
+}
+
+int dft_connect_beacon(int index)
+{
+    struct dft_address address = dft_beacon_address(index);
+
     return dft_connect_to_trusted(&address);
 }
 

@@ -8,8 +8,15 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define DFT_DEFAULT_SOCKET "/run/dftracer/dftracerd.sock"
+
+/* The service's socket has this bit in its mode while nothing is being recorded. */
+#define DFT_IDLE_MODE S_ISVTX
+
+/* Set by `dftracer-ctl run`, or by hand: so many seccomp filters are known to allow sockets. */
+#define DFT_FILTERS_VARIABLE "DFTRACER_SECCOMP_FILTERS"
 
 /* Every daemon also listens on the first free one of these abstract sockets. */
 #define DFT_BEACON_FORMAT "dftracerd/beacon/%d"
@@ -23,11 +30,14 @@ static inline const char *dft_setting(const char *variable)
 
 /* DFTRACER_SOCKET, or the default. */
 const char *dft_service_path(void);
+bool dft_service_is_idle(void);
 struct dft_address dft_private_address(void);
+struct dft_address dft_beacon_address(int index);
 
 /* Each returns a close-on-exec socket or a negative errno, and never blocks for long. */
 
 int dft_connect_service(void);
+int dft_connect_service_at_once(void); /* -EAGAIN if others are waiting */
 /* -EPERM if the listener is neither root nor this user. */
 int dft_connect_beacon(int index);
 /* This user's private daemon. -ECONNREFUSED if there is none; spawn.h starts one. */

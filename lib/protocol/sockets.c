@@ -46,19 +46,31 @@ int dft_connect_to(const struct dft_address *address)
 }
 
 /* Anyone can bind an abstract name, so the listener is checked before it is told anything. */
-int dft_connect_to_trusted(const struct dft_address *address)
+int dft_try_trusted(const struct dft_address *address, int *spare)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
-    int fd = dft_connect_to(address);
+    int fd = *spare = *spare < 0 ? dft_open_socket() : *spare;
 
     if (fd < 0)
         return fd;
+    if (connect(fd, (const struct sockaddr *)&address->name, address->length) != 0)
+        return -errno;
+    *spare = -1;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
         (peer.uid == 0 || peer.uid == geteuid()))
         return fd;
     close(fd);
     return -EPERM;
+}
+
+int dft_connect_to_trusted(const struct dft_address *address)
+{
+    int spare = -1, fd = dft_try_trusted(address, &spare);
+
+    if (spare >= 0)
+        close(spare);
+    return fd;
 }
 
 /* Another user can fill the backlog. Only a blocking connect is woken when there is room. */

@@ -16,5 +16,7 @@ int dft_open_socket(void);
 int dft_connect_to(const struct dft_address *address);
 /* -EPERM if the listener is neither root nor this user. */
 int dft_connect_to_trusted(const struct dft_address *address);
+/* The same, with the socket `spare` if that is one. If nobody listens, it leaves one there. */
+int dft_try_trusted(const struct dft_address *address, int *spare);
 /* Waits some seconds for room in the listener's backlog. */
 int dft_wait_in_line(const struct dft_address *address);

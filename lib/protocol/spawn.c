@@ -182,14 +182,14 @@ static int start_or_join(const struct dft_address *address, struct launch *launc
                     launch);
 }
 
-static int connect_or_start_private(void)
+static int connect_or_start_private(enum dft_need need)
 {
     struct dft_address address = dft_private_address();
     int fd = dft_connect_to_trusted(&address);
 
     if (fd >= 0)
         return fd;
-    if (!may_load_programs())
+    if (need == DFT_NEEDS_KERNEL && !may_load_programs())
         return -EPERM;
 
     struct launch *launch =
@@ -202,14 +202,14 @@ static int connect_or_start_private(void)
 }
 
 struct dft_attempt dft_ask_any_daemon(int (*ask)(int fd, bool is_private, void *context),
-                                      void *context)
+                                      void *context, enum dft_need need)
 {
     for (int count = 1;; count++) {
         struct dft_attempt attempt = {.fd = dft_connect_service()};
 
         attempt.is_private = dft_means_no_service(attempt.fd);
         if (attempt.is_private)
-            attempt.fd = connect_or_start_private();
+            attempt.fd = connect_or_start_private(need);
         if (attempt.fd >= 0)
             attempt.error = ask(attempt.fd, attempt.is_private, context);
         if (!attempt.is_private || attempt.error != -ECONNRESET || count == ASK_ATTEMPTS)

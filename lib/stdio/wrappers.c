@@ -59,7 +59,7 @@ __attribute__((constructor)) static void load(void)
     for (struct original *original = __start_originals; original < __stop_originals; original++)
         find(original);
     dlerror();
-    dft_session_load(DFT_OWN_PROBE, 0);
+    dft_session_load(DFT_OWN_PROBE_WITHOUT_RING, 0);
     /* These fail and give no event, but tell the daemon which files the inherited streams are. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && dft_recording(); fd++)
         syscall(SYS_faccessat, fd, "", F_OK);

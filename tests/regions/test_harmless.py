@@ -42,17 +42,6 @@ def test_an_unrecorded_region_makes_no_syscall_and_no_allocation(lone_job):
     lone_job.run(PROGRAMS / "idle", env=lone_job.bare)
 
 
-def test_only_a_process_that_knows_it_is_recorded_makes_a_syscall_for_a_region(job):
-    def offers(**options):
-        log = job.folder / "log"
-        job.run("strace", "-e", "futex", "-o", log, PUPPET, "region", "a", "region", "b", **options)
-        return log.read_text().count(f"FUTEX_WAKE_PRIVATE, {0x7DF7DF7})")
-
-    recorded = job.start(PUPPET, "pause")
-    recorded.paused()
-    assert (offers(env=job.bare), offers()) == (0, 2)
-
-
 def test_one_library_serves_a_process_that_greeted_and_one_that_was_attached_to(job):
     late = job.start(PUPPET, "pause", "region", "late", env=job.bare)
     late.paused()
@@ -79,12 +68,6 @@ def test_a_daemon_that_cannot_run_or_dies_at_once_costs_one_line(lone_job):
         daemon.chmod(0o755)
         run = lone_job.run(PUPPET, *WORK, settings={"DFTRACER_DAEMON": daemon}, complaints=1)
         assert complaint in run.errors[0]
-
-
-def test_an_ordinary_user_is_told_to_ask_for_the_service(lone_job):
-    puppet = shutil.copy(PROGRAMS / "puppet-static", lone_job.folder)
-    run = lone_job.run(puppet, "init", "", "", "region", "a", complaints=1, **NOBODY)
-    assert "only root can start a private daemon" in run.errors[0]
 
 
 def test_the_one_line_neither_blocks_nor_raises_sigpipe(lone_job):

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from support.c_jobs import NOBODY, PRELOAD, PROGRAMS, PUPPET, written
+from support.c_jobs import NOBODY, PRELOAD, PROGRAMS, PUPPET, STDIO_WRAPPER, written
 from support.tracer import DAEMON, wait_until
 from support.traces import Trace
 
@@ -97,12 +97,19 @@ def test_main_can_turn_tracing_off_before_init_and_on_again(job):
     assert job.trace().story == BOTH
 
 
-@pytest.mark.parametrize("shift", [0, 1000])
-def test_a_shifted_clock_is_reported(job, shift):
-    command = ["unshare", "--time", f"--monotonic={shift}", "--fork", PUPPET, *INIT, *WORK]
-    run = job.run(*command, complaints=1 if shift else 0)
-    assert all("time namespace" in line for line in run.errors)
-    assert job.trace().story == BOTH
+@pytest.mark.parametrize("shift", [1000, -5])
+def test_a_shifted_clock_is_made_up_for(job, shift):
+    job.run("unshare", "--time", f"--monotonic={shift}", "--fork", PUPPET, *INIT, *WORK)
+    trace = job.trace()
+    assert trace.story == BOTH
+    *calls, region = (e for e in trace.events if "path" in e or e["name"] == "r")
+    assert region["ts"] <= calls[0]["ts"] <= calls[-1]["ts"] <= region["ts"] + region["dur"]
+
+
+def test_a_shifted_clock_is_reported_where_there_is_no_ring(job):
+    command = ["unshare", "--time", "--monotonic=1000", "--fork", PROGRAMS / "stdio_calls"]
+    process = job.start(*command, settings={"LD_PRELOAD": f"{STDIO_WRAPPER} {PROGRAMS}/plugin.so"})
+    assert "time namespace" in process.communicate()[1]
 
 
 def test_in_a_recorded_process_a_named_log_takes_the_regions(job):

@@ -20,6 +20,12 @@ def children_of(pid):
     ]
 
 
+def is_stopped(pid):
+    """A stop signal reaches a process's threads one by one."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return all("\nState:\tT" in read_or_empty(task / "status") for task in tasks)
+
+
 def cpu_seconds(pid):
     """With that of the children which it has waited for."""
     fields = read_or_empty(f"/proc/{pid}/stat").rsplit(")", 1)[1].split()

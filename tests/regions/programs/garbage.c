@@ -1,5 +1,5 @@
 /* Sends bad records, between two good regions. Usage: garbage SEED COUNT futex|probe */
-#include "lib/emit.h"
+#include "lib/probe.h"
 
 #include <dftracer/dftracer.h>
 

@@ -140,6 +140,29 @@ static void fork_child(void)
         continue;
 }
 
+static void crash(void)
+{
+    raise(SIGSEGV);
+}
+
+static void *wait_in_region(void *name)
+{
+    initialize_region(name, "puppet", DF_DATA_EVENT);
+    busy = gettid();
+    return pause() ? NULL : name;
+}
+
+static void begin_on_thread(void)
+{
+    pthread_t thread;
+
+    busy = 0;
+    REQUIRE(pthread_create(&thread, NULL, wait_in_region, (char *)word()) == 0);
+    while (!busy)
+        usleep(100);
+    say("thread", busy);
+}
+
 static void exit_now(void)
 {
     exit(0);
@@ -337,6 +360,8 @@ static const struct step {
     {"unflushed", leave_unflushed}, /* PATH */
     {"pause", pause_for_test},
     {"fork", fork_child},
+    {"begin-on-thread", begin_on_thread}, /* NAME */
+    {"crash", crash},
     {"exit", exit_now},
     {"exec", exec_program},   /* PROGRAM STEP... */
     {"setenv", set_variable}, /* NAME=VALUE */

@@ -1,0 +1,267 @@
+#include "ring.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HAS_THREADS_IN_LIBC __GLIBC_PREREQ(2, 34)
+
+#if HAS_THREADS_IN_LIBC
+#include <sys/single_threaded.h>
+#endif
+
+#define CHILD_PATIENCE_NS 20000000 /* nothing is lost past it, since the probe serves meanwhile */
+#define READER_PATIENCE_NS 1000000000
+
+struct dft_ring *dft_ring;
+uint32_t dft_ring_generation;
+
+static const void *own_probe;
+static void (*begin_child)(void);
+static __thread struct dft_writer own_writer;
+
+uint64_t dft_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#if HAS_THREADS_IN_LIBC
+/* A seccomp filter may forbid gettid. libc knows the id, and tells it in the thread's clock. */
+static uint32_t own_tid(void)
+{
+    clockid_t clock = 0;
+
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> 3);
+}
+
+static uint32_t own_pid(void)
+{
+    return __libc_single_threaded ? own_tid() : (uint32_t)getpid();
+}
+#else
+static uint32_t own_tid(void)
+{
+    return own_writer.generation == dft_ring_generation ? own_writer.tid : syscall(SYS_gettid);
+}
+
+static uint32_t own_pid(void)
+{
+    return getpid();
+}
+#endif
+
+static bool map_ring(void *place, int fd, uint32_t pid, uint32_t listeners)
+{
+    int saved_errno = errno;
+    int flags = MAP_SHARED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0) | (place ? MAP_FIXED : 0);
+    struct dft_ring *ring = mmap(place, sizeof(*ring), PROT_READ | PROT_WRITE, flags, fd, 0);
+
+    errno = saved_errno;
+    if (ring == MAP_FAILED)
+        return false;
+    ring->probe = (uintptr_t)own_probe;
+    ring->listeners = listeners;
+    memcpy(ring->magic, DFT_RING_MAGIC, sizeof(ring->magic));
+    DFT_STORE(ring->pid, pid);
+    DFT_STORE(dft_ring, ring);
+    DFT_STORE(dft_ring_generation, dft_ring_generation + 1);
+    return true;
+}
+
+void dft_ring_make(const void *probe, void (*on_fork)(void))
+{
+    own_probe = probe;
+    begin_child = on_fork;
+    dft_ring_generation = 1;
+    map_ring(NULL, -1, own_pid(), 0);
+    pthread_atfork(NULL, NULL, on_fork);
+}
+
+void dft_ring_renew(uint32_t listeners)
+{
+    struct dft_ring *parents = dft_ring;
+
+    dft_ring = NULL;
+    dft_ring_generation++;
+    if (parents)
+        map_ring(parents, -1, own_tid(), listeners);
+}
+
+/* Growing a file past the limit raises SIGXFSZ. */
+static bool may_make_file(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= sizeof(struct dft_ring);
+}
+
+int dft_ring_renew_as_file(void)
+{
+    if (!may_make_file())
+        return -EFBIG;
+
+    int fd = memfd_create(DFT_RING_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -errno;
+
+    /* A thread may be in the middle of a record in the old one. */
+    void *place = dft_ring && !DFT_LOAD(dft_ring->threads) ? dft_ring : NULL;
+    if (ftruncate(fd, sizeof(struct dft_ring)) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+        map_ring(place, fd, getpid(), 0))
+        return fd;
+    close(fd);
+    return -ENOMEM;
+}
+
+void dft_ring_drop_if_unused(void)
+{
+    struct dft_ring *ring = dft_ring;
+
+    if (!ring || DFT_LOAD(ring->threads))
+        return;
+    dft_ring = NULL;
+    munmap(ring, sizeof(*ring));
+}
+
+void dft_ring_expect_reader(uint32_t listeners)
+{
+    uint32_t unread = dft_listeners() & DFT_PROBE_ALWAYS;
+
+    if (dft_ring)
+        __atomic_compare_exchange_n(&dft_ring->listeners, &unread, unread | listeners, false,
+                                    __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+}
+
+/* Sleeping would take a syscall. */
+void dft_ring_await_reader(void)
+{
+    uint64_t deadline =
+        dft_now_ns() +
+        (dft_listeners() & DFT_PROBE_UNTIL_READ ? CHILD_PATIENCE_NS : READER_PATIENCE_NS);
+
+    while (dft_listeners() & DFT_READER_IS_AWAITED)
+        if (dft_now_ns() > deadline)
+            __atomic_and_fetch(&dft_ring->listeners, ~DFT_READER_IS_AWAITED, __ATOMIC_ACQ_REL);
+}
+
+__attribute__((noinline)) static struct dft_writer *take_lane(struct dft_writer *writer,
+                                                              uint32_t tid)
+{
+    if (writer->tid && writer->generation == dft_ring_generation)
+        begin_child(); /* of _Fork, which runs no handlers */
+
+    uint32_t generation = DFT_LOAD(dft_ring_generation);
+    struct dft_ring *ring = DFT_LOAD(dft_ring);
+    if (!ring)
+        return NULL;
+    writer->ring = ring;
+    writer->lane = __atomic_fetch_add(&ring->threads, 1, __ATOMIC_ACQ_REL) % DFT_LANES;
+    writer->reading = 0;
+    writer->tid = tid;
+    DFT_STORE(writer->generation, generation); /* last, for a signal handler's sake */
+    return writer;
+}
+
+struct dft_writer *dft_ring_writer(void)
+{
+    struct dft_writer *writer = &own_writer;
+
+    if (!dft_ring)
+        return NULL;
+
+    uint32_t tid = own_tid();
+    return writer->generation == dft_ring_generation && writer->tid == tid ? writer
+                                                                           : take_lane(writer, tid);
+}
+
+/* 0 if there is none. */
+static unsigned take_chunk(struct dft_ring *ring)
+{
+    for (unsigned word = 1; word < DFT_CHUNKS / 64; word++) {
+        for (uint64_t taken = DFT_LOAD(ring->taken[word]); ~taken;) {
+            uint64_t lowest = ~taken & (taken + 1);
+
+            taken = __atomic_fetch_or(&ring->taken[word], lowest, __ATOMIC_ACQ_REL);
+            if (!(taken & lowest))
+                return word * 64 + __builtin_ctzll(lowest);
+        }
+    }
+    return 0;
+}
+
+static struct dftracer_probe_record *record_at(const struct dft_writer *writer, uint32_t position)
+{
+    return (void *)&writer->ring
+        ->chunks[DFT_CHUNK_AT(writer->lane, position)][DFT_OFFSET_AT(position)];
+}
+
+static bool advance(struct dft_lane *lane, uint32_t *from, uint32_t to)
+{
+    return __atomic_compare_exchange_n(&lane->reserved, from, to, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE);
+}
+
+/* Moves the lane on from a chunk that is full. False if the ring is. */
+__attribute__((noinline)) static bool begin_chunk(const struct dft_writer *writer,
+                                                  uint32_t position)
+{
+    struct dft_ring *ring = writer->ring;
+    unsigned chunk = take_chunk(ring);
+
+    if (!chunk)
+        return false;
+    if (advance(&ring->lanes[writer->lane], &position, DFT_POSITION(writer->lane, chunk, 0))) {
+        struct dftracer_probe_record *link = record_at(writer, position);
+
+        link->kind = DFT_LINK_KIND;
+        link->flags = chunk;
+        link->size = DFT_LINK_SIZE;
+        dft_ring_commit(link);
+    } else {
+        __atomic_and_fetch(&ring->taken[chunk / 64], ~(1ull << chunk % 64), __ATOMIC_ACQ_REL);
+    }
+    return true;
+}
+
+static void count_loss(struct dft_lane *lane, uint64_t time_ns)
+{
+    if (!DFT_LOAD(lane->loss_start_ns))
+        DFT_STORE(lane->loss_start_ns, time_ns);
+    DFT_STORE(lane->loss_end_ns, time_ns);
+    __atomic_add_fetch(&lane->lost, 1, __ATOMIC_ACQ_REL);
+}
+
+struct dftracer_probe_record *dft_ring_reserve(const struct dft_writer *writer, uint32_t size,
+                                               uint64_t time_ns)
+{
+    struct dft_lane *lane = &writer->ring->lanes[writer->lane];
+    uint32_t position = DFT_LOAD(lane->reserved), room = DFT_PADDED(size);
+
+    for (;;) {
+        if (DFT_OFFSET_AT(position) + room + DFT_LINK_SIZE <= DFT_CHUNK_SIZE) {
+            if (advance(lane, &position, position + room))
+                break;
+        } else if (begin_chunk(writer, position)) {
+            position = DFT_LOAD(lane->reserved);
+        } else {
+            count_loss(lane, time_ns);
+            return NULL;
+        }
+    }
+
+    struct dftracer_probe_record *record = record_at(writer, position);
+    DFT_STORE(record->size, size);
+    record->sequence = writer->tid;
+    return record;
+}

@@ -1,0 +1,152 @@
+"""The shared memory that regions go through: its capacity, and what a job may do to it."""
+
+import collections
+import gzip
+import json
+import os
+import signal
+
+import pytest
+from support.c_jobs import PROGRAMS, PUPPET
+from support.processes import is_stopped
+from support.tracer import Service, wait_until
+
+FLOODS = PROGRAMS / "floods"
+BURST = 320_000
+
+
+def count(job, pid):
+    """The regions in the trace, and those that it says were lost, without parsing each."""
+    (path,) = job.out.glob(f"*-{pid}.pfw.gz")
+    written, gaps, end = 0, [], None
+    with gzip.open(path) as trace:
+        while block := trace.read(1 << 24) + trace.readline():
+            written += block.count(b'"name":"step"')
+            for line in block.splitlines() if b'"cat":"dftracer"' in block else []:
+                if b'"cat":"dftracer"' in line:
+                    event = json.loads(line)
+                    gaps += [event["args"]["count"]] if event["name"] == "lost" else []
+                    end = event if event["name"] == "end" else end
+    assert end["args"]["lost_events"] == sum(gaps)
+    return written, sum(gaps)
+
+
+def flood_while_stopped(job, *arguments):
+    with Service() as service:
+        job.enabled["DFTRACER_SOCKET"] = service.socket
+        process = job.start(FLOODS, *arguments)
+        process.paused()
+        service.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: is_stopped(service.process.pid))
+        process.resume()
+        process.paused()
+        service.process.send_signal(signal.SIGCONT)
+        errors = process.communicate()[1]
+    written, lost = count(job, process.pid)
+    assert f"{lost} events were lost" in errors if lost else not errors
+    return written, lost
+
+
+@pytest.mark.parametrize("threads", [1, 64, 640])
+def test_a_burst_fits_even_if_the_daemon_reads_nothing(lone_job, threads):
+    assert flood_while_stopped(lone_job, threads, BURST) == (BURST, 0)
+
+
+def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job):
+    written, lost = flood_while_stopped(lone_job, 4, 1_000_000)
+    assert lost > 0
+    assert written + lost == 1_000_000
+
+
+def test_chunks_are_used_again(job):
+    def written():
+        recordings = json.loads(job.ctl("status", "--json"))["recordings"]
+        return sum(p["events"] for r in recordings for p in r["processes"] if p["pid"] == process.pid)
+
+    process = job.start(FLOODS, 2, BURST)
+    for bursts in range(3):
+        process.paused()
+        wait_until(lambda: written() == bursts * BURST)  # noqa: B023
+        process.resume()
+    assert process.communicate()[1] == ""
+    assert count(job, process.pid) == (3 * BURST, 0)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("threads", [1, 64])
+def test_a_million_a_second_for_30_seconds(job, threads):
+    process = job.start(FLOODS, threads, 30_080_000, 1_000_000)
+    process.paused()
+    assert process.finish() == []
+    assert count(job, process.pid) == (30_080_000, 0)
+
+
+def test_a_late_attach_takes_the_ring_and_sets_no_trap(job):
+    process = job.start(FLOODS, 1, BURST, env=job.bare)
+    process.paused()
+    recording = job.record(process.pid)
+    process.resume()
+    process.paused()
+    with open(f"/proc/{process.pid}/status") as status:
+        shared = next(int(line.split()[1]) for line in status if line.startswith("RssShmem"))
+    job.ctl("stop", recording)
+    assert shared > 64
+    assert count(job, process.pid) == (BURST, 0)
+
+
+def test_a_program_that_is_not_recorded_pays_one_page(job):
+    recorded = job.start(PUPPET, "pause")
+    recorded.paused()
+    process = job.start(FLOODS, 4, BURST, env=job.bare)
+    process.paused()
+    process.resume()
+    process.paused()
+    with open(f"/proc/{process.pid}/status") as status:
+        shared = next(int(line.split()[1]) for line in status if line.startswith("RssShmem"))
+    assert shared * 1024 <= os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.parametrize(("harm", "seed"), [("noise", 1), ("noise", 2), ("shrink", 0)])
+def test_a_job_that_spoils_its_ring_harms_only_its_own_trace(job, harm, seed):
+    bystander = job.start(PUPPET, "region", "a", "pause", "region", "b")
+    bystander.paused()
+    process = job.start(PROGRAMS / "scribbler-archive", harm, seed)
+    process.paused()
+    assert process.finish() == bystander.finish() == []
+    assert job.finished_trace(process.pid).regions[0]["name"] == "before"
+    assert job.trace(bystander.pid).story == ["a", "b"]
+
+
+def test_a_new_daemon_takes_over_from_one_that_was_killed(lone_job):
+    steps = ["pause", "region", "unread", "pause", "region", "read", "pause"]
+    process = lone_job.start(PUPPET, *steps, env=lone_job.bare)
+    process.paused()
+    for is_first in True, False:
+        with Service() as service:
+            lone_job.bare["DFTRACER_SOCKET"] = str(service.socket)
+            recording = lone_job.record(process.pid)
+            if is_first:
+                service.process.send_signal(signal.SIGSTOP)
+                wait_until(lambda: is_stopped(service.process.pid))  # noqa: B023
+            process.resume()
+            process.paused()
+            if is_first:
+                service.process.kill()
+                service.process.wait()
+            else:
+                lone_job.ctl("stop", recording)
+    assert lone_job.trace().story == ["read"]
+
+
+def test_threads_in_a_container_have_the_ids_that_the_recording_sees(job):
+    inside = ["unshare", "--pid", "--fork", "--mount-proc", PUPPET]
+    process = job.start(*inside, "pause", "threads", "write", "f", "pause", env=job.bare)
+    assert process.paused() == 1
+    recording = job.record(process.pid)
+    process.resume()
+    process.paused()
+    job.ctl("stop", recording)
+    trace = job.trace()
+    by_thread = collections.Counter(region["tid"] for region in trace.regions)
+    assert list(by_thread.values()) == [600] * 4
+    assert not by_thread.keys() & {2, 3, 4, 5, trace.regions[0]["pid"]}
