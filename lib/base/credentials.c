@@ -47,8 +47,7 @@ int act_as(const struct credentials *user, int (*action)(void *), void *argument
         return -errno;
     none = own;
     none.data[0].effective = none.data[1].effective = 0;
-    if ((!switching || (set_groups(user) &&
-                        !syscall(SYS_setresgid, -1, user->gid, -1) &&
+    if ((!switching || (set_groups(user) && !syscall(SYS_setresgid, -1, user->gid, -1) &&
                         !syscall(SYS_setresuid, -1, user->uid, -1))) &&
         !transfer_capabilities(SYS_capset, &none))
         result = action(argument);
@@ -64,9 +63,8 @@ int become(const struct credentials *user)
 {
     struct capabilities none = {};
 
-    if (ids_differ(user) &&
-        (!set_groups(user) || setresgid(user->gid, user->gid, user->gid) ||
-         setresuid(user->uid, user->uid, user->uid)))
+    if (ids_differ(user) && (!set_groups(user) || setresgid(user->gid, user->gid, user->gid) ||
+                             setresuid(user->uid, user->uid, user->uid)))
         return -errno;
     if (!user->privileged && transfer_capabilities(SYS_capset, &none))
         return -errno;

@@ -1,6 +1,6 @@
 # libFuzzer targets, with the daemon's own code under ASan and UBSan. FUZZ_RUNS lengthens the run.
 
-FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records stacks)
+FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records ring stacks)
 FUZZ_FLAGS := -O1 -g -pthread -fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
 FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c),$(DAEMON_SOURCES)) \
@@ -19,6 +19,7 @@ $(BUILD)/obj/fuzz/%.o: %.c $(LIBBPF)
 
 # The test asks which functions were reached, so they must stay functions.
 $(call fuzz_objects,$(addprefix daemon/unwinder/,demangle.c lines.c rules.c)): FUZZ_FLAGS += -fno-inline
+$(call fuzz_objects,daemon/layers/ring_reader.c): FUZZ_FLAGS += -fno-inline
 $(call fuzz_objects,$(USES_GENERATED)): $(DAEMON_GENERATED)
 
 # $(call link_wrapped,SOURCES): each __wrap_NAME in those sources stands in for NAME.

@@ -149,3 +149,29 @@ def stacks():
         b"_QMgridPrelax",
     ]
     return [struct.pack("=128H", *stack) + library for stack in words] + symbols
+
+
+def ring():
+    def write(target, data, which=0, offset=0):
+        return struct.pack("<BBHH", target, which, offset, len(data)) + data
+
+    def reading(how):
+        return struct.pack("<BBHH", 4, how, 0, 0)
+
+    def region(version=1):
+        body = b"name\0cat\0\1\0key\0" + bytes(8)
+        record = struct.pack("<BBHIQQII", version, 1, 0, 32 + len(body), 1, 2, 7, 1) + body
+        return record + bytes(-len(record) % 8)
+
+    def link(chunk):
+        return struct.pack("<BBHI", 1, 0xFF, chunk, 8)
+
+    def lane(chunk, offset, lost=0):
+        return write(1, struct.pack("<IIQQ", chunk << 16 | offset, lost, 1, 2))
+
+    one_thread = write(0, struct.pack("<I", 1))
+    chain = write(3, region() + link(64)) + write(3, region() + link(65), 64)
+    for how in range(3):
+        yield one_thread + write(2, region()) + chain + lane(65, 0, 3) + reading(how)
+        yield one_thread + write(3, region(0) + region()) + lane(0, 112) + reading(how)
+        yield one_thread + write(3, link(0)) + lane(70, 0) + reading(how)

@@ -17,6 +17,7 @@ REACHED = {
     "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
     "announce_opened_path announce_folder stdio_note_failed_open write_by_path member_identify "
     "member_finalize read_parked give_up encode_event encode_notice sums_add",
+    "ring": "take_record leave_chunk note_fault take_loss gives_up_on_record copy_slot",
     "stacks": "rules_step combine lines_at note_call_site symbols_find past_brackets from_fortran",
 }
 
@@ -24,7 +25,7 @@ REACHED = {
 @pytest.mark.timeout(0 if "FUZZ_RUNS" in os.environ else 180)
 @pytest.mark.parametrize(
     ("target", "runs"),
-    [("protocol", 20000), ("python", 20000), ("records", 5000), ("stacks", 3000)],
+    [("protocol", 20000), ("python", 20000), ("records", 5000), ("ring", 3000), ("stacks", 3000)],
 )
 def test_fuzzing_finds_no_fault(tmp_path, target, runs):
     for index, seed in enumerate(getattr(seeds, target)()):

@@ -3,11 +3,12 @@ REGION_SOURCES := tests/regions/programs
 REGION_ARCHIVE := $(BUILD)/lib/libdftracer.a
 # Not instrumented: some are static, and some run under LD_PRELOAD or count allocations.
 REGION_CC = $(CC) $(PROJECT_FLAGS) $(WARNINGS) -O2 -g -pthread
+REGION_WITHOUT_RING := $(REGION_SOURCES)/no_ring.c -Wl,--wrap=dft_ring_make $(REGION_ARCHIVE)
 REGION_SHARED := -L$(BUILD)/lib -ldftracer -Wl,--enable-new-dtags,-rpath,$(abspath $(BUILD)/lib)
 
 REGION_TEST_PROGRAMS := $(addprefix $(REGION_PROGRAMS)/,puppet puppet-archive puppet-static \
 	lifetime lifetime-archive lifetime-static lifetime-with-plugin idle garbage-archive \
-	floods confined scribbler-archive plugin.so plugin-archive.so loader echo_message stdio_calls stdio_calls-fortified)
+	puppet-ringless floods confined scribbler-archive plugin.so plugin-archive.so loader echo_message stdio_calls stdio_calls-fortified)
 TEST_PROGRAMS += $(REGION_TEST_PROGRAMS)
 $(REGION_TEST_PROGRAMS): $(LIB_HEADERS) $(BUILD)/lib/$(LIB_SONAME) $(REGION_ARCHIVE) | $(LIBRARIES)
 
@@ -18,6 +19,10 @@ $(REGION_PROGRAMS)/%: $(REGION_SOURCES)/%.c
 $(REGION_PROGRAMS)/%-archive: $(REGION_SOURCES)/%.c
 	$(call say,CC,$@)
 	$(Q)$(REGION_CC) $< $(REGION_ARCHIVE) -o $@
+
+$(REGION_PROGRAMS)/%-ringless: $(REGION_SOURCES)/%.c
+	$(call say,CC,$@)
+	$(Q)$(REGION_CC) $< $(REGION_WITHOUT_RING) -o $@
 
 $(REGION_PROGRAMS)/%-static: $(REGION_SOURCES)/%.c
 	$(call say,CC,$@)

@@ -172,7 +172,7 @@ def check_attached(trace, attach_began):
     assert attach_began * 1e6 <= clipped["ts"] <= inner["ts"]
 
 
-@pytest.mark.parametrize("puppet", ["puppet", "puppet-static"])
+@pytest.mark.parametrize("puppet", ["puppet", "puppet-static", "puppet-ringless"])
 def test_start_turns_regions_on_and_stop_turns_them_off(job, puppet):
     process = job.start(PROGRAMS / puppet, *ATTACHED, "region", "late", env=job.bare)
     process.paused()

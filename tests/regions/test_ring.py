@@ -61,7 +61,9 @@ def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job):
 def test_chunks_are_used_again(job):
     def written():
         recordings = json.loads(job.ctl("status", "--json"))["recordings"]
-        return sum(p["events"] for r in recordings for p in r["processes"] if p["pid"] == process.pid)
+        return sum(
+            p["events"] for r in recordings for p in r["processes"] if p["pid"] == process.pid
+        )
 
     process = job.start(FLOODS, 2, BURST)
     for bursts in range(3):
@@ -150,3 +152,16 @@ def test_threads_in_a_container_have_the_ids_that_the_recording_sees(job):
     by_thread = collections.Counter(region["tid"] for region in trace.regions)
     assert list(by_thread.values()) == [600] * 4
     assert not by_thread.keys() & {2, 3, 4, 5, trace.regions[0]["pid"]}
+
+
+def test_only_a_recorded_process_that_has_no_ring_makes_a_syscall_for_a_region(job):
+    def offers(puppet, **options):
+        log = job.folder / "log"
+        steps = ["region", "a", "region", "b"]
+        job.run("strace", "-e", "futex", "-o", log, PROGRAMS / puppet, *steps, **options)
+        return log.read_text().count(f"FUTEX_WAKE_PRIVATE, {0x7DF7DF7})")
+
+    assert offers("puppet-ringless") == 2
+    assert job.trace().story == ["a", "b"]
+    job.start(PROGRAMS / "puppet-ringless", "pause").paused()
+    assert (offers("puppet"), offers("puppet-ringless", env=job.bare)) == (0, 0)

@@ -15,10 +15,11 @@ $(REPLAY)/family: tests/replay/family.c tests/workloads/expect.h
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -static $< -o $@
 
-# With the archive, so that its loader looks in no folder of the build.
+# With the archive, so that its loader looks in no folder of the build. With no region ring, so that
+# its regions are on the tape.
 $(REPLAY)/job: tests/released/job.c $(REGION_ARCHIVE)
 	$(call say,CC,$@)
-	$(Q)$(REGION_CC) $< $(REGION_ARCHIVE) -o $@
+	$(Q)$(REGION_CC) $< $(REGION_WITHOUT_RING) -o $@
 
 SUITES += test-replay
 .PHONY: test-replay replay-fixtures
