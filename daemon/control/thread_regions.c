@@ -2,7 +2,6 @@
 
 #include "daemon/layers/ring_events.h"
 #include "daemon/shards/shares.h"
-#include "sessions.h"
 
 #include <sys/param.h>
 
@@ -53,12 +52,14 @@ json_t *thread_regions_of_member(struct member *member)
 
 json_t *thread_regions_of_process(int proc)
 {
-    uint32_t serial;
-    AUTO_SESSIONS struct session **sessions = sessions_of_process(proc, &serial);
-    json_t *threads = sessions[0] ? json_object() : NULL;
+    int serial = kernel_find(proc);
+    const struct process_entry *entry = serial > 0 ? kernel_process(serial) : NULL;
+    uint8_t audience = entry ? audience_of_regions(entry) : 0;
+    json_t *threads = audience ? json_object() : NULL;
 
     if (threads)
-        shares_visit_member(serial, sessions[0]->recording->serial, add_threads, threads);
+        shares_visit_member(serial, entry->places[__builtin_ctz(audience)].recording, add_threads,
+                            threads);
     return threads;
 }
 

@@ -1,7 +1,6 @@
 #include "stand_in.h"
 
 #include "lib/base/proc.h"
-#include "tables.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -30,7 +29,17 @@ void *stand_in_map_table(const char *name, size_t size)
 
 static struct process_entry *entry_of(uint32_t serial)
 {
-    return kernel_process(serial) ? &processes[PROCESS_SLOT(serial)] : NULL;
+    struct process_entry *entry = &processes[PROCESS_SLOT(serial)];
+
+    return shared->slot_owner[PROCESS_SLOT(serial)] && entry->serial == serial ? entry : NULL;
+}
+
+static int place_of(const struct process_entry *entry, uint32_t recording)
+{
+    for (int place = 0; entry && place < PLACES; place++)
+        if ((entry->present >> place & 1) && entry->places[place].recording == recording)
+            return place;
+    return -1;
 }
 
 static struct recording_entry *recording_at(uint32_t serial)
@@ -119,7 +128,7 @@ static int join(int proc, uint32_t serial, unsigned share)
 
     if (recording->serial != serial || !recording->is_open)
         return -EINVAL;
-    if (kernel_place_of(entry, serial) >= 0)
+    if (place_of(entry, serial) >= 0)
         return -EEXIST;
     if (recording->processes >= recording->max_processes ||
         !(entry = entry ?: capture(proc, &status, share))) {
@@ -176,13 +185,13 @@ static int find(int proc, uint32_t recording)
 
     if (!entry)
         return -ESRCH;
-    return recording && kernel_place_of(entry, recording) < 0 ? -EPERM : (int)entry->serial;
+    return recording && place_of(entry, recording) < 0 ? -EPERM : (int)entry->serial;
 }
 
 static int change_process(enum command command, struct process_entry *entry, uint32_t recording,
                           uint16_t layers)
 {
-    int place = kernel_place_of(entry, recording);
+    int place = place_of(entry, recording);
 
     if (command == COMMAND_BURY)
         bury_if_dead(entry);
