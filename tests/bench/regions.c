@@ -1,9 +1,15 @@
 /*
  * Prints what a region costs in nanoseconds, of this thread's CPU time and of elapsed time.
  * Builds as C and as C++, against either tracer.
- * Usage: regions COUNT ROUNDS. With no arguments it stays recorded until its input ends.
+ * Usage: regions COUNT ROUNDS [wait]. With no arguments, or with `wait`, it first waits for input.
  */
 #include <dftracer/dftracer.h>
+
+#ifdef LTTNG
+#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
+#define LTTNG_UST_TRACEPOINT_DEFINE
+#include "lttng_events.h"
+#endif
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +36,11 @@ STEP bare(int index)
 STEP instrumented(int index)
 {
     (void)index;
-#if defined(HEAP)
+#if defined(LTTNG)
+    lttng_ust_tracepoint(bench, begin, "step");
+    WORK();
+    lttng_ust_tracepoint(bench, end);
+#elif defined(HEAP)
     DFTRACER_CPP_REGION_START(step);
     WORK();
     DFTRACER_CPP_REGION_END(step);
@@ -77,7 +87,8 @@ int main(int argc, char **argv)
     if (argc != 3) {
         puts("waiting");
         fflush(stdout);
-        return getchar() != EOF;
+        if (getchar() == EOF || argc < 3)
+            return 0;
     }
 
     int count = atoi(argv[1]);

@@ -1,4 +1,4 @@
-"""What a region and a stdio event cost, beside DFTracer's."""
+"""What a region and a stdio event cost, beside DFTracer's and LTTng's."""
 
 import gzip
 import os
@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import goal, ratios, spread
-from support.tracer import BUILD, ROOT, VENVS
+from measure import goal, interleave, ratios, spread
+from support.tracer import BUILD, CTL, ROOT, VENVS, Service
 
 FORMS = {
     "C": ["gcc", "-xc"],
@@ -26,7 +26,8 @@ enum LoggerType { CPP_LOGGER_ERROR, CPP_LOGGER_WARN, CPP_LOGGER_INFO, CPP_LOGGER
 }
 """
 REPEATS = 7
-LONG_RUN = 10_000_000
+BURST = 300_000
+FLOOD = 30_080_000  # a million a second for 30 s, in equal shares for 64 threads
 
 
 def build(program, command, include, library):
@@ -83,36 +84,66 @@ class Bench:
     def unrecorded(self, program):
         return self.time(program, self.idle, 100_000, 41)
 
-    def while_recorded(self, program, count=200_000):
+    def while_recorded(self, program, count=BURST):
         """The mean over the whole run, so that buffer flushes count; and the regions lost."""
         cost = self.time(program, self.recorded, count, 1)
         return cost, count - count_events(self.folder)
+
+    def after_an_attach(self, program, service):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        env = {**self.idle, "DFTRACER_SOCKET": str(service.socket)}
+        with subprocess.Popen([program, str(BURST), "1", "wait"], env=env, **pipes) as job:
+            assert job.stdout.readline() == b"waiting\n"
+            start = [CTL, "start", "--pid", str(job.pid), "-o", self.folder / "trace"]
+            subprocess.run(start, env=env, check=True, capture_output=True)
+            cost = Cost(*map(float, job.communicate(b"\n")[0].split()))
+        assert count_events(self.folder) == BURST
+        return cost
+
+    def under_lttng(self, program):
+        alone = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+        command = [
+            *alone,
+            ROOT / "tests/bench/with_lttng.sh",
+            self.folder,
+            program,
+            str(BURST),
+            "1",
+        ]
+        return Cost(*map(float, subprocess.check_output(command, env=self.idle).split()))
+
+    def lost_of_a_flood(self, threads):
+        floods = [BUILD / "tests/regions/floods", str(threads), str(FLOOD), "1000000"]
+        subprocess.run(
+            floods, env=self.recorded, input=b"\n", stdout=subprocess.DEVNULL, check=True
+        )
+        return FLOOD - count_events(self.folder)
 
     def beside_a_recording(self, program):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen([program], env=self.recorded, **pipes) as neighbour:
             assert neighbour.stdout.readline() == b"waiting\n"
-            cost = self.time(program, self.idle, 10_000, 15)
+            cost = self.time(program, self.idle, 100_000, 15)
         assert count_events(self.folder) == 0
         return cost
 
     def compare(self, ours, theirs):
-        """The recorded cells of one row, and our elapsed time against theirs."""
+        """The recorded cells of one row, and the elapsed times of both, run by run."""
         our_runs, their_runs = zip(
             *((self.while_recorded(ours), self.while_recorded(theirs)) for _ in range(REPEATS))
         )
         assert not any(lost for _, lost in their_runs), "DFTracer did not record every region"
         on, their_on = (median(cost for cost, _ in runs) for runs in (our_runs, their_runs))
         assert not any(lost for _, lost in our_runs), "regions were lost"
-        elapsed = ([cost.elapsed for cost, _ in runs] for runs in (our_runs, their_runs))
+        elapsed = [[cost.elapsed for cost, _ in runs] for runs in (our_runs, their_runs)]
         cells = [
             f"{on.cpu:.0f}",
             f"{their_on.cpu:.0f}",
-            f"{on.cpu / their_on.cpu:.2f}",
-            f"{on.elapsed / their_on.elapsed:.2f}",
-            f"{self.beside_a_recording(ours).cpu:.0f}",
+            f"{on.cpu / their_on.cpu:.3f}",
+            f"{on.elapsed / their_on.elapsed:.3f}",
+            f"{self.beside_a_recording(ours).cpu:.1f}",
         ]
-        return cells, ratios(*elapsed)
+        return cells, elapsed
 
 
 def compare_stdio(bench, build_folder, upstream, count=200_000):
@@ -143,6 +174,31 @@ def compare_stdio(bench, build_folder, upstream, count=200_000):
     )
 
 
+def compare_in_turn(bench, programs, ours):
+    plain, theirs = programs["C"]
+    tagged = programs["C, two tags"][0]
+    flags = ["-DLTTNG", f"-I{ROOT / 'tests/bench'}", "-Wl,--no-as-needed", "-llttng-ust"]
+    lttng = build(bench.folder / "with-lttng", ["gcc", "-xc", *flags], *ours)
+    with Service() as service:
+        runs = interleave(
+            {
+                "plain": lambda: bench.while_recorded(plain)[0].elapsed,
+                "two tags": lambda: bench.while_recorded(tagged)[0].elapsed,
+                "attached": lambda: bench.after_an_attach(plain, service).elapsed,
+                "neighbour": lambda: bench.beside_a_recording(plain).elapsed,
+                "DFTracer": lambda: bench.while_recorded(theirs)[0].elapsed,
+                "LTTng": lambda: bench.under_lttng(lttng).elapsed,
+            },
+            REPEATS,
+        )
+    print("Elapsed ns: " + ", ".join(f"{way} {spread(ns):.0f}" for way, ns in runs.items()))
+    goal("a recorded C region, of LTTng's two events", 1, ratios(runs["plain"], runs["LTTng"]))
+    goal("a region with two tags, of one with none", 2, ratios(runs["two tags"], runs["plain"]))
+    late = ratios(runs["attached"], runs["DFTracer"])
+    goal("a C region after a late attach, of DFTracer's", 1 / 20, late, spec=".3f")
+    goal("ns for a region beside a recorded process", 10, spread(runs["neighbour"]), spec=".1f")
+
+
 def print_row(label, cells):
     print(f"{label:23}" + "".join(f"{cell:>10}" for cell in cells), flush=True)
 
@@ -171,15 +227,16 @@ def main(build_folder, venv):
         print("Nanoseconds of the program's CPU time for a region")
         print_row("", ["idle", "idle", "recorded", "recorded", "CPU", "elapsed", "beside a"])
         print_row("", ["ours", "DFTracer", "ours", "DFTracer", "ratio", "ratio", "recording"])
-        shares = {}
+        elapsed = {}
         for form, pair in programs.items():
-            cells, shares[form] = bench.compare(*pair)
+            cells, elapsed[form] = bench.compare(*pair)
             print_row(form, idle[form] + cells)
-        cost, lost = bench.while_recorded(programs["C"][0], LONG_RUN)
-        print(f"{LONG_RUN:,} C regions: {cost.cpu:.0f} ns each, {lost} lost")
-        assert not lost
         goal("ns for a C region when nothing records", 3, spread([float(idle["C"][0])]), spec=".1f")
-        goal("a recorded C region, of DFTracer's", 1 / 3, shares["C"])
+        goal("a recorded C region, of DFTracer's", 1 / 20, ratios(*elapsed["C"]), spec=".3f")
+        compare_in_turn(bench, programs, tracers["ours"])
+        for threads in 1, 64:
+            lost = spread([bench.lost_of_a_flood(threads)])
+            goal(f"regions lost of a million a second from {threads} threads", 0, lost, spec=".0f")
         compare_stdio(bench, build_folder, upstream)
 
 

@@ -54,15 +54,11 @@ $(REGION_PROGRAMS)/echo_message: $(REGION_SOURCES)/echo_message.c lib/protocol/m
 	$(Q)$(REGION_CC) -fsanitize=address,undefined -fno-sanitize-recover=all $(filter %.c,$^) -o $@
 
 SUITES += test-regions
-SOAKS += soak-regions
 BENCHES += bench-regions
-.PHONY: test-regions soak-regions bench-regions
+.PHONY: test-regions bench-regions
 
 test-regions: all $(REGION_TEST_PROGRAMS) $(VENVS)/core/.ready
-	$(Q)$(call pytest,core,regions,tests/regions -m "not soak")
+	$(Q)$(call pytest,core,regions,tests/regions)
 
-soak-regions: all $(REGION_TEST_PROGRAMS) $(VENVS)/core/.ready
-	$(Q)$(call pytest,core,regions-soak,tests/regions -m soak)
-
-bench-regions: all $(VENVS)/upstream/.ready
+bench-regions: all $(REGION_PROGRAMS)/floods $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),regions.py)

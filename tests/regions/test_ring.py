@@ -74,15 +74,6 @@ def test_chunks_are_used_again(job):
     assert count(job, process.pid) == (3 * BURST, 0)
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize("threads", [1, 64])
-def test_a_million_a_second_for_30_seconds(job, threads):
-    process = job.start(FLOODS, threads, 30_080_000, 1_000_000)
-    process.paused()
-    assert process.finish() == []
-    assert count(job, process.pid) == (30_080_000, 0)
-
-
 def test_a_late_attach_takes_the_ring_and_sets_no_trap(job):
     process = job.start(FLOODS, 1, BURST, env=job.bare)
     process.paused()
