@@ -11,6 +11,9 @@
 #define INTERVAL_MIN_NS NS_PER_MS
 #define INTERVAL_MAX_NS (86400 * NS_PER_SECOND)
 
+/* Calls that are faster than this, and that come more often, are a flood. */
+#define FLOOD_GAP_NS 200000
+
 /* As typed. Those with no fallback may be NULL. */
 struct aggregation_choices {
     const char *aggregate, *min_duration, *type, *file, *interval_ms;
@@ -133,6 +136,13 @@ static int warn_if_unused(const struct aggregation_choices *typed, struct dft_me
     return 0;
 }
 
+static void sum_floods(struct dft_message *settings)
+{
+    dft_message_addf(settings, "min_duration_ns", "%d", FLOOD_GAP_NS);
+    dft_message_addf(settings, "interval_ns", "%llu", NS_PER_SECOND);
+    dft_message_add(settings, "only_floods", "1");
+}
+
 int aggregation_resolve(const struct choices *choices, struct failure *failure)
 {
     const struct dft_message *request = choices->request;
@@ -146,8 +156,11 @@ int aggregation_resolve(const struct choices *choices, struct failure *failure)
     };
     uint64_t min_duration_ns = 0, interval_ns = 0;
 
-    if (!typed.aggregate && !typed.min_duration && !is_on(choices, OPTION_AGGREGATION))
+    if (!typed.aggregate && !typed.min_duration && !is_on(choices, OPTION_AGGREGATION)) {
+        if (equals(dft_message_get(request, "sum_floods"), "1"))
+            sum_floods(settings);
         return warn_if_unused(&typed, settings);
+    }
     int result = read_min_duration(typed.min_duration, &min_duration_ns, failure)
                      ?: read_interval(&typed, &interval_ns, failure)
                      ?: add_rules(request, &typed, settings, failure);

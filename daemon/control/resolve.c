@@ -16,8 +16,8 @@ static void copy_fields(struct dft_message *to, const struct dft_message *from,
 int resolve_settings(const struct request *request, const struct dft_message *extra,
                      struct resolved *resolved)
 {
-    static const char *const clients[] = {"cwd",       "env",       "data_dirs",
-                                          "childless", "forgiving", NULL};
+    static const char *const clients[] = {"cwd",       "env",        "data_dirs", "childless",
+                                          "forgiving", "sum_floods", NULL};
     static const char *const ours[] = {
         "log", "fallback_log", "if_enabled", "no_output", "recording_spool", "forgiving", NULL};
     AUTO_MESSAGE struct dft_message fields = {};

@@ -83,8 +83,8 @@ static bool is_summed(struct member *member, const struct event *event,
     if (!recording->summing.below_ns || !view->file || !(event->traits & EVENT_IS_SUMMABLE) ||
         (view->flags & ~harmless))
         return false;
-    struct summable_call call = {event->name, member->app.text, member->job[JOB_RANK],
-                                 event->start_ns, event->end_ns};
+    struct summable_call call = {event->name,     member->app.text, member->job[JOB_RANK],
+                                 event->start_ns, event->end_ns,    &member->allowance_spent_ns};
 
     return event->sums || summing_takes(&recording->summing, &recording->style, &call);
 }

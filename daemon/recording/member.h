@@ -30,6 +30,7 @@ struct member {
     } gap; /* events that were dropped, not yet marked */
     struct activity activity;
     uint64_t counted_size;
+    uint64_t allowance_spent_ns; /* see summing.h */
 
     struct known_file {
         uint64_t id;

@@ -6,6 +6,8 @@
 #include <sys/param.h>
 
 #define STEPS_MAX 64
+/* For how long a process may save up its allowance. */
+#define SAVED_NS (6 * NS_PER_SECOND)
 
 static void add_rules(struct rule **rule, const struct dft_message *settings, const char *key)
 {
@@ -24,6 +26,7 @@ void summing_init(struct summing *summing, struct trace_style *style,
     style->min_duration_ns = strtoull(dft_message_get(settings, "min_duration_ns") ?: "", NULL, 10);
     if (style->interval_ns)
         summing->below_ns = style->min_duration_ns ?: UINT64_MAX;
+    summing->only_floods = dft_message_get(settings, "only_floods");
     add_rules(&summing->inclusion, settings, "inclusion");
     add_rules(&summing->exclusion, settings, "exclusion");
 }
@@ -40,6 +43,16 @@ static bool rules_take(const struct summing *summing, const struct rule_subject 
            !rule_may_hold(summing->exclusion, subject);
 }
 
+static bool is_of_flood(const struct summing *summing, const struct summable_call *call)
+{
+    uint64_t spent_ns = MAX(*call->spent_ns, call->end_ns) + summing->below_ns;
+
+    if (spent_ns > call->end_ns + SAVED_NS)
+        return true;
+    *call->spent_ns = spent_ns;
+    return false;
+}
+
 bool summing_takes(const struct summing *summing, const struct trace_style *style,
                    const struct summable_call *call)
 {
@@ -47,6 +60,8 @@ bool summing_takes(const struct summing *summing, const struct trace_style *styl
 
     if (ns >= summing->below_ns)
         return false;
+    if (summing->only_floods)
+        return is_of_flood(summing, call);
     if (!summing->inclusion && !summing->exclusion)
         return true;
     uint64_t ts = trace_time(style, call->start_ns), dur = ns / style->unit_ns;
@@ -78,6 +93,8 @@ struct kernel_summing summing_for_kernel(const struct summing *summing,
     struct kernel_summing certain = {
         summing->below_ns, style->interval_ns, style->wall_offset_ns, {}};
 
+    if (summing->only_floods)
+        return (struct kernel_summing){};
     for (enum rule_field field = RULE_APP; field < RULE_DUR; field++)
         if (rule_reads(summing->inclusion, field) || rule_reads(summing->exclusion, field))
             certain.below_ns = 0;

@@ -7,6 +7,7 @@
 
 struct summing {
     uint64_t below_ns; /* 0 if none is */
+    bool only_floods;  /* a process may make one faster call in each `below_ns` */
     struct rule *inclusion, *exclusion;
 };
 
@@ -22,6 +23,7 @@ struct kernel_summing summing_for_kernel(const struct summing *summing,
 struct summable_call {
     const char *name, *app, *rank;
     uint64_t start_ns, end_ns;
+    uint64_t *spent_ns; /* its process has used its allowance of whole calls up to then */
 };
 
 bool summing_takes(const struct summing *summing, const struct trace_style *style,

@@ -19,6 +19,7 @@
  *   layer                                       each layer that is on only because it was named
  *   preload                                     each that needs a library again, for the client
  *   interval_ns, min_duration_ns                if calls are summed
+ *   only_floods                                 if only those of a flood are
  *   min_wait_ns, sample_rate                    for the waits and stacks layers
  *   inclusion, exclusion                        each a rule for which are
  *   warning, idle

@@ -193,6 +193,22 @@ def test_short_sleeps_count_through_their_sums_and_only_once(explain):
     assert "400 syncs of 500 us each" in answer.causes[1].evidence
 
 
+@pytest.mark.parametrize("summed_ms, expected", [(500, {"read": 60}), (1, {})])
+def test_summed_calls_count_through_the_samples_in_them(explain, summed_ms, expected):
+    job = Program(10)
+    for _ in range(10):
+        job.main.run(60, stack(MAIN, own("scan", 4)), "pread64").run(40, STEP)
+    totals = {"dft_cnt": 250_000, "ret_sum": 250_000 * 512, "dur_sum": summed_ms * 1000}
+    job.main._tally("pread", 0, fhash=job.name("/data/a"), **totals)
+    job.records[-1]["cat"] = "POSIX"
+    answer = explain(job)
+
+    assert shares(answer)[1] == {"own_work": 100 - sum(expected.values()), **expected}
+    for cause in answer.causes:
+        assert (cause.file, cause.code) == ("/data/a", "scan (job.py:4)")
+        assert "2 us a read of 512 B" in cause.evidence
+
+
 def test_timeouts_belong_to_the_wait_that_ends_them(explain):
     job = Program(10)
     helper = job.thread(11)

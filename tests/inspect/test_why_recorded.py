@@ -1,6 +1,7 @@
 """`why` on real jobs. A loaded machine adds waits for a CPU, so no test depends on those."""
 
 import fcntl
+import gzip
 import json
 import os
 import signal
@@ -96,6 +97,21 @@ def test_ctl_records_and_inspect_answers(tracer):
     cause = answer["causes"][0]
     assert (answer["verdict"], cause["kind"], cause["file"]) == ("hung", "lock", str(path))
     assert (cause["pid"], cause["holder_pid"]) == (job.pid, os.getpid())
+
+
+def test_ctl_sums_a_flood_of_calls_and_loses_none(tracer):
+    (tracer.data / "table").write_bytes(bytes(400_000))
+    command = ["dd", f"if={tracer.data}/table", "of=/dev/null", "bs=2", "status=none"]
+    answer = json.loads(tracer.ctl("why", "--json", "-o", "out/t", "--", *command).stdout)
+    (trace,) = tracer.folder.glob("out/*.gz")
+    lines = map(json.loads, gzip.decompress(trace.read_bytes()).splitlines())
+    reads = [line for line in lines if line["name"] == "read" and line["cat"] == "POSIX"]
+    whole = sum(line["ph"] == "X" for line in reads)
+
+    assert 29_000 < whole < 200_000
+    assert whole + sum(line["args"].get("dft_cnt", 0) for line in reads) == 200_001
+    (cause,) = [cause for cause in answer["causes"] if cause["kind"] == "read"]
+    assert cause["file"] == str(tracer.data / "table") and "a read of 2 B" in cause["evidence"]
 
 
 def test_two_threads_in_a_deadlock(tracer, cli, script):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -60,14 +60,36 @@ class Call(NamedTuple):
     stack: Stack
 
 
-_CALLS = f"""
-SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id,
-    CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
+class Sum(NamedTuple):
+    """Calls of one process that the trace holds only the totals of."""
+
+    start: int
+    end: int
+    kind: int
+    name: str
+    file: File | None
+    calls: int
+    failed: int
+    ns: int
+    size: int
+    fetched: int | None
+
+
+_KIND = f"""CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
         WHEN name IN ('flock', 'lockf') OR name = 'fcntl'
             AND integer_arg(args, 'cmd') IN (6, 7, 37, 38) THEN {LOCK}
         WHEN records.op IN ('read', 'fault') OR name IN ('readahead', 'posix_fadvise') THEN {READ}
         WHEN records.op IN ('write', 'sync') OR name = 'fallocate' THEN {WRITE}
-        ELSE {METADATA} END AS kind,
+        ELSE {METADATA} END"""
+_SUMS = f"""
+SELECT process, since - $origin, until - $origin, {_KIND}, name, file, sum(calls),
+    coalesce(sum(calls) FILTER (ret < 0), 0), sum(duration), coalesce(sum(greatest(size, 0)), 0),
+    sum(storage_bytes)
+FROM sums AS records JOIN names USING (name_id) LEFT JOIN files USING (file)
+WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT async GROUP BY ALL ORDER BY ALL
+"""
+_CALLS = f"""
+SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id, {_KIND} AS kind,
     coalesce(file, -1) AS file, greatest(size, 0) AS size, coalesce(storage_bytes, -1) AS fetched,
     coalesce(ret < 0, false) AS failed, flag_arg(args, 'unfinished') AS unfinished,
     coalesce(stack_key, 0) AS stack
@@ -162,3 +184,11 @@ def load_calls(
         return Calls({k: v[first:last] for k, v in columns.items()}, names, files, stacks)
 
     return of
+
+
+def load_sums(trace: Trace, origin: int, files: dict[int, File]) -> Iterator[tuple[int, Sum]]:
+    """With the id of each one's process."""
+    rows = trace.db.execute(_SUMS.replace("$origin", str(origin))).fetchall()
+    for process, start, end, kind, name, file, *totals in rows:
+        if kind < len(KINDS):
+            yield process, Sum(start, end, kind, name, files.get(file), *totals)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from .calls import KINDS, File
+from .calls import KINDS, File, Sum
 from .charges import Charge, total
 from .job import Job, Thread
 
@@ -35,6 +35,16 @@ class FileUse:
     # None where the file system does not tell.
     fetched: int | None = None
     by_name: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def add(self, summed: Sum) -> None:
+        self.calls += summed.calls
+        self.failed += summed.failed
+        self.ns += summed.ns
+        self.size += summed.size
+        if summed.fetched is not None:
+            self.fetched = (self.fetched or 0) + summed.fetched
+        count, ns = self.by_name.get(summed.name, (0, 0))
+        self.by_name[summed.name] = count + summed.calls, ns + summed.ns
 
     @property
     def label(self) -> str:
@@ -119,6 +129,11 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
             scale = min(1, total(awake) / max(1, sums.sum()))
             for file in np.flatnonzero(sums).tolist():
                 times[job.files[file]] += sums[file] * scale
+    totals = _summed(charges, numbers)
+    scale = min(1, max(0, total(charges) - sum(times.values())) / (sum(s.ns for s in totals) or 1))
+    for summed in totals:
+        if summed.file and scale:
+            times[summed.file] += summed.ns * scale
     if sum(times.values()) < total(charges) / 10:
         times = _mapped_files(job, charges) or times
     if not times:
@@ -144,7 +159,20 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
             named = took[calls.name[mine] == key]
             count, ns = use.by_name.get(calls.names[key], (0, 0))
             use.by_name[calls.names[key]] = count + len(named), ns + int(named.sum())
+    for summed in totals:
+        if summed.file in chosen:
+            use.add(summed)
     return use
+
+
+def _summed(charges: list[Charge], kinds: list[int]) -> list[Sum]:
+    """The sums of the charges' processes, from the first charge to the last."""
+    return [
+        summed
+        for process in dict.fromkeys(charge.thread.process for charge in charges)
+        for summed in process.sums
+        if summed.kind in kinds and summed.end > charges[0].start and summed.start < charges[-1].end
+    ]
 
 
 def _mapped_files(job: Job, charges: list[Charge]) -> dict[File, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .calls import Calls, File
+from .calls import Calls, File, Sum
 from .frames import NO_STACK, Stack, Stacks
 
 MS = 1_000_000
@@ -52,6 +53,7 @@ class Process:
     # The CPUs that its cgroup may use, and for how long that was throttled.
     quota: float | None = None
     throttled: int = 0
+    sums: list[Sum] = field(default_factory=list)
 
     @cached_property
     def main(self) -> Thread:
@@ -94,6 +96,22 @@ class Process:
     def has_died(self) -> bool:
         """These signals are how a job ends its own workers."""
         return self.has_failed and self.signal not in (SIGINT, SIGPIPE, SIGTERM)
+
+    @cached_property
+    def _summed_spans(self) -> dict[int, Coverage]:
+        times: Counter[tuple[int, int, int]] = Counter()
+        for summed in self.sums:
+            times[summed.kind, summed.start, summed.end] += summed.ns
+        spans = defaultdict(list)
+        for (kind, start, end), ns in sorted(times.items()):
+            if ns > (end - start) // 100:
+                spans[kind].append((start, end))
+        return {kind: Coverage(found) for kind, found in spans.items()}
+
+    def has_sums(self, kind: int, time: int) -> bool:
+        """Whether summed calls of that kind took a part of its time about then."""
+        spans = self._summed_spans.get(kind)
+        return bool(spans and spans.within(time, time + 1))
 
     def family(self) -> list[Process]:
         """Itself and its descendants."""

@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import Any
 
 from ..trace import Trace
-from .calls import File, load_calls
+from .calls import File, load_calls, load_sums
 from .frames import NO_STACK, Stacks
 from .job import MS, RAGGED_END, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
 
@@ -65,6 +65,9 @@ class _Loader:
             if parent and process not in parent.lineage():
                 process.parent = parent
                 parent.children.append(process)
+        if self.trace.has_sums:
+            for number, summed in load_sums(self.trace, self.origin, self.files):
+                self.processes[number].sums.append(summed)
         calls = load_calls(self.trace, self.origin, self.files, self.stack_of)
         for number, owner, tid, start, end in self._rows(
             """SELECT thread, process, tid, greatest(min(born * scale), $origin) - $origin,

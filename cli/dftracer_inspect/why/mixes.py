@@ -55,7 +55,7 @@ class Mixes:
     def file_work(self, thread: Thread, sample: Sample, times: list[int]) -> tuple[str, float]:
         """The kind of file call that a sample was in or about, and its share of the running."""
         kind = file_work_of(sample)
-        if kind and times[KINDS.index(kind)]:
+        if kind and _has_calls(thread, sample, kind, times):
             return kind, self._around_calls(thread)[kind]
         return "", 0
 
@@ -110,6 +110,12 @@ def file_work_of(sample: Sample) -> str | None:
     return kind_of_call(sample.call) or sample.stack.file_work
 
 
+def _has_calls(thread: Thread, sample: Sample, kind: str, times: list[int]) -> bool:
+    """A sample in `read` may also be of a pipe or a socket."""
+    n = KINDS.index(kind)
+    return bool(times[n]) or thread.process.has_sums(n, sample.time)
+
+
 def _around_calls(thread: Thread) -> dict[str, float]:
     """A quick call costs more than its own time: there is the way into the kernel, and the library.
 
@@ -122,7 +128,7 @@ def _around_calls(thread: Thread) -> dict[str, float]:
             times = thread.calls.times(start, end)
             for kind, ns in zip(KINDS, times):
                 timed[kind] += ns
-                if ns and kind == file_work_of(sample):
+                if kind == file_work_of(sample) and _has_calls(thread, sample, kind, times):
                     sampled[kind] += end - start
                     rest[kind] += end - start - sum(times)
     return {kind: min(1, max(0, sampled[kind] - timed[kind]) / (rest[kind] or 1)) for kind in KINDS}

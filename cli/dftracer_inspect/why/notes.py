@@ -38,12 +38,13 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
             if steps
             else _unwaited_calls(roles, "Whether anyone waited for them cannot be told.")
         )
-        notes += ["Calls that were recorded as sums have no thread, and are left out."] * has_sums
     elif not job.has_stacks:
         notes.append(
             "This trace has no stacks, so it names no code. Imports, garbage collection and "
             "spinning count as own work, and a mutex is not told from a queue."
         )
+    if has_sums and not job.has_stacks:
+        notes.append("Calls that were recorded as sums have no thread, and are left out.")
     if job.has_waits and not steps and not judged.causes and _only_sleeps(roles.leader):
         notes += _unwaited_calls(
             roles, "The job only sleeps: if it polls for them, they are the cause."
