@@ -25,11 +25,12 @@ def listed(variable: str) -> list[str]:
 
 PROTOCOL = sorted(f"protocol/{source.name}" for source in LIB.glob("protocol/*.c"))
 SESSION = [*listed("LIB_SESSION"), *PROTOCOL]
+EXTENSION = sorted(f"python/native/{source.name}" for source in LIB.glob("python/native/*.c"))
 LIBRARIES = {
-    "dftracer/_native.abi3.so": ["python/native.c", *listed("LIB_EVENTS"), *SESSION],
+    "dftracer/_native.abi3.so": [*EXTENSION, *listed("LIB_EVENTS"), *SESSION],
     "dftracer/lib/libdftracer_preload.so": ["preload.c", *SESSION],
 }
-FLAGS = "-std=gnu11 -D_GNU_SOURCE -shared -fPIC -fvisibility=hidden -fno-lto -Wl,-z,nodelete"
+FLAGS = "-std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-lto -fno-plt"
 
 
 class Hook(BuildHookInterface[Any]):
@@ -70,7 +71,7 @@ class Hook(BuildHookInterface[Any]):
             f'-DDFTRACERD_VERSION="{self.metadata.version}"',
             *("-I.", "-Ilib/include", "-isystem", headers, "-o", output),
             *(f"lib/{source}" for source in sources),
-            "-pthread",
+            *("-shared", "-Wl,-z,nodelete", "-pthread"),
         ]
         subprocess.run(command, cwd=self.root, check=True)
         return output

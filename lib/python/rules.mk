@@ -34,5 +34,5 @@ LINTS += lint-mypy
 lint-mypy: $(VENVS)/mypy/.ready
 	$(Q)$(VENVS)/mypy/bin/mypy --config-file lib/python/mypy.ini --cache-dir $(BUILD)/mypy
 
-tidy/lib/python/native.c: TIDY_FLAGS = \
+tidy/lib/python/native/%.c: TIDY_FLAGS = \
 	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')

@@ -76,25 +76,27 @@ class DFTracerAI:
 
     def __enter__(self: Self) -> Self:
         if not _native.compiling():
-            self.profiler._begin(sys._getframe(1))
+            self.profiler._open.enter(self.profiler, sys._getframe(1))
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
         if not _native.compiling():
-            self.profiler._end(sys._getframe(1), exception)
+            profiler = self.profiler
+            tags = profiler._exhausted() if kind is StopIteration else None
+            profiler._open.leave(profiler, sys._getframe(1), tags)
 
     def start(self, metadata: bool = False) -> None:
         """Opens the region, or with `metadata` only notes the time."""
         if metadata:
             self._note_time(START_METADATA_NAME)
         elif not _native.compiling():
-            self.profiler._start()
+            self.profiler._open.start(self.profiler)
 
     def stop(self, metadata: bool = False) -> None:
         if metadata:
             self._note_time(STOP_METADATA_NAME)
         elif not _native.compiling():
-            self.profiler._stop()
+            self.profiler._open.stop(self.profiler)
 
     def _note_time(self, suffix: str) -> None:
         if _native.recording():

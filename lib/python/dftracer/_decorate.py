@@ -14,10 +14,8 @@ from collections.abc import Generator
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any, Callable
 
-from dftracer_hooks.levels import Level, Suspended
-
 from . import _native
-from ._tags import EXHAUSTED, LOADER_CAT, STANDARD_TAGS, Tags, add_standard_tag
+from ._tags import EXHAUSTED, LOADER_CAT, STANDARD_TAGS, Tags, add_standard_tag, make_tags
 
 if TYPE_CHECKING:
     from ._regions import dft_fn
@@ -29,10 +27,10 @@ _FUNCTION = """
         try:
             return _dft_function({arguments})
         except _dft_site.stop:
-            _dft_site.tag_fetch(_dft_call, _dft_site.exhausted)
+            _dft_call.end(_dft_site.tracer._exhausted())
             raise
         finally:
-            _dft_site.end(_dft_call)
+            _dft_call.end()
 """
 _GENERATOR = """
         if _dft_compiling():
@@ -45,7 +43,7 @@ _COROUTINE = """
 # An asynchronous generator has no `yield from`, so the delegation is spelled out.
 _ASYNC_GENERATOR = """
         _dft_inner, _dft_sources = _dft_function({arguments}), ({sources})
-        _dft_step, _dft_levels = _dft_inner.asend(None), _dft_site.suspended()
+        _dft_step, _dft_levels = _dft_inner.asend(None), []
         while True:
             try:
                 _dft_item = await _dft_site.wait(_dft_step, _dft_sources, _dft_levels)
@@ -67,9 +65,8 @@ def make(_dft_function, _dft_site, _dft_recording, _dft_compiling, {shared}):
 """
 _generators = itertools.count(1)
 _ANY_CALL = inspect.signature(lambda *args, **kwargs: None)
-
-# The level, the thread's updates at the start, the call's own tags, and the start time.
-Call = tuple[Level, Tags, Tags, int]
+# The extension knows the sources of tags by these numbers.
+_SOURCES = [*STANDARD_TAGS, "self"]
 
 
 def _delegate(inner: Any, resume: Callable[..., Any]) -> Generator[Any, Any, Any]:
@@ -93,105 +90,85 @@ def _delegate(inner: Any, resume: Callable[..., Any]) -> Generator[Any, Any, Any
 class _Site:
     """One decorated function: its region's name, and where its tags come from."""
 
-    suspended = Suspended
-    constructor = False
-    # A wrapper has the program's globals, where these names may mean something else.
-    stop, exhausted = StopIteration, EXHAUSTED
+    # A wrapper has the program's globals, where this name may mean something else.
+    stop = StopIteration
 
-    def __init__(self, tracer: dft_fn, name: str, keys: list[str]) -> None:
-        self.tracer = tracer
-        self.name = name
-        self.keys = keys
+    def __init__(
+        self,
+        tracer: dft_fn,
+        name: str,
+        keys: list[str],
+        declared: inspect.Signature | None,
+        constructor: bool,
+    ) -> None:
+        """`declared` is for a function that is reached through `*args, **kwargs`."""
+        self.tracer, self.keys, self.declared = tracer, keys, declared
+        self.keeps_epoch = constructor and "epoch" in keys
+        self.plan = tracer, name, bytes(map(_SOURCES.index, keys)), add_standard_tag
+        self.begin: Callable[..., _native.Region] = functools.partial(_native.begin_call, self.plan)
+        if declared is not None or self.keeps_epoch:
+            self.begin = self.prepare_and_begin
 
-    def own_tags(self, sources: tuple[Any, ...]) -> Tags:
-        tags: Tags = {}
-        for key, value in zip(self.keys, sources):
-            if key == "self":
-                for attribute in STANDARD_TAGS:
-                    try:
-                        found = getattr(value, attribute, None)
-                    except Exception:
-                        continue
-                    if found is not None:
-                        add_standard_tag(tags, attribute, found)
-            else:
-                add_standard_tag(tags, key, value)
-        return tags
-
-    def begin(self, *sources: Any) -> Call | None:
-        tracer = self.tracer
-        if not tracer._enable:
-            return None
-        own = self.own_tags(sources) if sources else {}
-        if self.constructor and "epoch" in own:
+    def prepare_and_begin(self, *sources: Any) -> _native.Region:
+        if not self.tracer._enable:
+            sources = ()
+        elif self.declared is not None:
+            sources = _bind(self.declared, self.keys, *sources)
+        if sources and self.keeps_epoch:
             # DLIO tells a reader its epoch only here, and its later events are expected to have it.
-            tracer._apply({"epoch": own["epoch"]}, {})
-        return Level(), tracer._thread.updates, own, _native.now()
-
-    def tag_fetch(self, call: Call | None, tags: Tags) -> None:
-        if call and self.tracer._cat == LOADER_CAT:
-            call[2].update(tags)
-
-    def end(self, call: Call | None) -> None:
-        if call is None:
-            return
-        end = _native.now()
-        level, before, own, start = call
-        level.close()
-        tracer = self.tracer
-        updates = tracer._thread.updates
-        if own and updates is not before:
-            # What the body set with update() beats the arguments.
-            own = {key: tag for key, tag in own.items() if updates.get(key) is before.get(key)}
-        tags = {**tracer._initial, **tracer._position, **updates, **own}
-        _native.emit(self.name, tracer._cat, start, end, level.number, tags)
+            tags = make_tags(epoch=sources[self.keys.index("epoch")])
+            if "epoch" in tags:
+                self.tracer._apply(tags, {})
+        return _native.begin_call(self.plan, *sources)
 
     def generate(self, generator: Any, sources: tuple[Any, ...]) -> Generator[Any, Any, Any]:
-        levels = Suspended()
-        loader: Tags = {"loader": (0, next(_generators))}
+        # The levels that the generator has open, which count only while it runs.
+        levels: list[_native.Level] = []
+        loader: Tags = {"loader": (0, next(_generators))} if self.tracer._cat == LOADER_CAT else {}
+        last = loader and {**loader, **EXHAUSTED}
 
         def resume(step: Callable[..., Any], *arguments: Any) -> Any:
             call = self.begin(*sources) if _native.recording() else None
             # Only `close` takes no argument.
-            self.tag_fetch(call, loader if arguments else {**loader, **EXHAUSTED})
+            tags = loader if arguments else last
             try:
-                return levels.resume(step, *arguments)
+                return _native.resume(levels, step, *arguments)
             except StopIteration:
-                self.tag_fetch(call, EXHAUSTED)
+                tags = last
                 raise
             finally:
-                self.end(call)
+                if call:
+                    call.end(tags)
 
         return _delegate(generator, resume)
 
     @types.coroutine
     def wait(
-        self, awaitable: Any, sources: tuple[Any, ...], levels: Suspended | None = None
+        self, awaitable: Any, sources: tuple[Any, ...], levels: list[_native.Level] | None = None
     ) -> Generator[Any, Any, Any]:
         """`levels` is for an asynchronous generator, whose consumer shares its task."""
+        if levels is not None:
+            awaitable = _delegate(awaitable, functools.partial(_native.resume, levels))
         call = self.begin(*sources) if _native.recording() else None
+        tags = None
         try:
-            return (yield from _delegate(awaitable, levels.resume) if levels else awaitable)
+            return (yield from awaitable)
         except StopAsyncIteration:
-            self.tag_fetch(call, EXHAUSTED)
+            tags = self.tracer._exhausted()
             raise
         finally:
-            self.end(call)
+            if call:
+                call.end(tags)
 
 
-class _BoundSite(_Site):
-    """For a function that is reached through `*args, **kwargs`, as under another decorator."""
-
-    signature: inspect.Signature
-
-    def own_tags(self, sources: tuple[Any, ...]) -> Tags:
-        try:
-            bound = self.signature.bind_partial(*sources[0], **sources[1])
-        except TypeError:
-            return {}
-        bound.apply_defaults()
-        given = {**sources[1], **bound.arguments}
-        return super().own_tags(tuple(given.get(key) for key in self.keys))
+def _bind(declared: inspect.Signature, keys: list[str], args: Any, kwargs: Any) -> tuple[Any, ...]:
+    try:
+        bound = declared.bind_partial(*args, **kwargs)
+    except TypeError:
+        return ()
+    bound.apply_defaults()
+    given = {**kwargs, **bound.arguments}
+    return tuple(given.get(key) for key in keys)
 
 
 def _own_signature(function: Any) -> inspect.Signature:
@@ -297,12 +274,7 @@ def decorate(
     keys, sources, declared = (
         _plan(function, signature, attributes) if parameters else ([], [], None)
     )
-    site = (_Site if declared is None else _BoundSite)(tracer, name, keys)
-    if isinstance(site, _BoundSite) and declared is not None:
-        site.signature = declared
-
-    site.constructor = parameters and not attributes
-
+    site = _Site(tracer, name, keys, declared, constructor=parameters and not attributes)
     wrapper = _make_wrapper(function, site, signature, sources)
     if signature is not _ANY_CALL:
         wrapper.__defaults__ = function.__defaults__

@@ -7,11 +7,9 @@ import functools
 import operator
 import threading
 import weakref
-from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple
 
 import torch
-from dftracer_hooks.levels import depth
 from torch._dynamo import callback_handler, exc
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
@@ -40,22 +38,23 @@ class Graph(NamedTuple):
 class Run(NamedTuple):
     """What the events of one run of a graph, forward and backward, have in common."""
 
-    tracer: Dynamo
+    cat: str
     graph: Graph
     tags: Tags
-    paths: Mapping[str, str]
+    modules: dict[str, Tags]
+    now: Callable[[], Any]
 
     @guard
-    def now(self) -> int:
-        if self.tracer.synchronize and torch.accelerator.is_available():
-            torch.accelerator.synchronize()
-        return _native.now()
+    def emit(self, start: int, end: int, tags: Tags) -> None:
+        level = _native.depth() + 1
+        _native.emit("graph", self.cat, start, end, level, self.tags, self.modules[""], tags)
 
-    @guard
-    def emit(self, name: str, start: int, end: int, module_key: str, tags: Tags) -> None:
-        path = self.paths.get(module_key, self.paths[""])
-        tags = {**self.tags, "module": (0, path), **tags}
-        _native.emit(name, self.tracer.cat, start, end, depth() + 1, tags)
+
+@guard
+def _synchronized_now() -> int:
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return _native.now()
 
 
 @guard
@@ -63,7 +62,10 @@ def _new_run(tracer: Dynamo, graph: Graph, of_operators: bool = True) -> Run | N
     # DDP runs each piece of a graph once while it compiles the next, on tensors without data.
     if not (_native.recording() and tracer.profiler._enable) or TracingContext.try_get():
         return None
-    return Run(tracer, graph, tracer._run_tags(), graph.places.paths(of_operators))
+    paths = graph.places.paths(of_operators)
+    modules: dict[str, Tags] = {key: {"module": (0, path)} for key, path in paths.items()}
+    now = _synchronized_now if tracer.synchronize else _native.now
+    return Run(tracer.cat, graph, tracer._run_tags(), modules, now)
 
 
 class _Thread(threading.local):
@@ -118,7 +120,7 @@ class _Compilation:
     def end(cls, about: Any = None) -> None:
         cls.under_way = False
         _thread.compiled_at = end = _native.now()
-        _native.emit("compile", CAT_COMPILE, cls.start, end, depth() + 1, cls.tags)
+        _native.emit("compile", CAT_COMPILE, cls.start, end, _native.depth() + 1, cls.tags)
 
 
 @guard
@@ -178,9 +180,11 @@ def _instrument(
         return run.now() if run else 0
 
     def dftracer_end(run: Run | None, start: int, row: int) -> None:
-        if run:
+        # Not under the guard, which would double an operator's cost. Only `now` can fail.
+        if run and (end := run.now()):
             name, module_key, tags = rows[row]
-            run.emit(name, start, run.now(), module_key, tags)
+            module = run.modules.get(module_key) or run.modules[""]
+            _native.emit(name, run.cat, start, end, _native.depth() + 1, run.tags, module, tags)
 
     for index, node in enumerate(calls):
         with gm.graph.inserting_before(node):
@@ -236,7 +240,7 @@ def _compile_operators(gm: GraphModule, inputs: list[Any], tracer: Dynamo, graph
         # PyTorch 2.6 does not announce that it compiles a backward graph.
         if not _Compilation.under_way:
             tags: Tags = {"phase": (0, phase), "graph": (0, graph.id)}
-            _native.emit("compile", CAT_COMPILE, start, _native.now(), depth() + 1, tags)
+            _native.emit("compile", CAT_COMPILE, start, _native.now(), _native.depth() + 1, tags)
         return make_boxed_func(timed)
 
     # Without the last two, activation checkpointing fails in backward on a model with BatchNorm.
@@ -283,7 +287,7 @@ def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
             tags = graph_tags
             if _thread.backward_compiles and start == _thread.backward_start:
                 tags = {**tags, "includes_compile": (0, 1)}
-            run.emit("graph", start, run.now(), "", tags)
+            run.emit(start, run.now(), tags)
 
     node.register_prehook(before)
     node.register_hook(after)
@@ -313,7 +317,7 @@ def _track_runs(
             )
         if graph_tags:
             phase = "inference" if node is None else "forward"
-            run.emit("graph", max(start, _thread.compiled_at), now, "", graph_tags(phase))
+            run.emit(max(start, _thread.compiled_at), now, graph_tags(phase))
         if node is not None:
             _follow_backward(node, run, graph_tags("backward") if graph_tags else None)
 

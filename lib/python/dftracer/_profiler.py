@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any, Optional, Union
 
 from dftracer_hooks import warn
-from dftracer_hooks.levels import Level, depth
 from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
@@ -35,7 +34,7 @@ Args = Optional[Mapping[str, Any]]
 NS_PER_UNIT = {"NS": 1, "US": 10**3, "MS": 10**6, "SEC": 10**9}.get(TIME_METRIC, 10**3)
 # Read once, so that a step of the wall clock between get_time and log_event moves no event.
 _WALL_OFFSET_NS = time.time_ns() - time.monotonic_ns()
-_entered: OpenRegions[Level] = OpenRegions()
+_entered: OpenRegions[_native.Level] = OpenRegions()
 
 
 def _report_native_upstream() -> None:
@@ -81,7 +80,7 @@ def get_config(key: str) -> str:
 
 def enter_event() -> None:
     if _native.recording():
-        _entered.add(Level(), callers())
+        _entered.add(_native.Level(), callers())
 
 
 def exit_event() -> None:
@@ -111,7 +110,7 @@ def log_event(
     start = int(start_time * NS_PER_UNIT) - _WALL_OFFSET_NS
     end = start + int(max(duration, 0) * NS_PER_UNIT)
     # get_time gave 0 if nothing recorded then. The probe's own 0 has the same meaning.
-    _native.emit(name, cat, max(start, 0), max(end, 0), max(depth(), 1), tags)
+    _native.emit(name, cat, max(start, 0), max(end, 0), max(_native.depth(), 1), tags)
 
 
 def log_metadata_event(key: str, value: object) -> None:

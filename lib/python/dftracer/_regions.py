@@ -9,8 +9,6 @@ from typing import Any, Callable, TypeVar, overload
 
 from dftracer_hooks import when_imported
 from dftracer_hooks.guard import Guard
-from dftracer_hooks.levels import Level, LooseLevel, depth
-from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
 from ._decorate import decorate
@@ -18,9 +16,6 @@ from ._tags import EXHAUSTED, LOADER_CAT, Tags, make_tags
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-
-# How many calls of start() may wait for their stop() in one thread or task.
-_STARTS_KEPT = 256
 
 
 def position_of(tags: Tags) -> Tags:
@@ -39,16 +34,6 @@ class _ThreadState(threading.local):
     since: int | None = None
 
 
-class _OpenRegion:
-    __slots__ = ("start", "level", "armed", "earlier_starts")
-
-    def __init__(self, level: Level, earlier_starts: int = 0) -> None:
-        self.level = level
-        self.earlier_starts = earlier_starts
-        self.armed = True
-        self.start = _native.now()
-
-
 class dft_fn:
     """Records regions of category `cat`. `name` defaults to the calling function's."""
 
@@ -56,7 +41,7 @@ class dft_fn:
     _initial: Tags = {}
     _position: Tags = {}
     _thread = _ThreadState()
-    _open: OpenRegions[_OpenRegion] = OpenRegions()
+    _open = _native.Blocks()
     _created = 0
 
     def __init__(
@@ -78,7 +63,7 @@ class dft_fn:
         self._initial = make_tags(epoch, step, image_idx, image_size)
         self._position = {}
         self._thread = _ThreadState()
-        self._open = OpenRegions()
+        self._open = _native.Blocks()
         self._created = _native.now()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,7 +71,7 @@ class dft_fn:
         return {**vars(self), "_initial": self._tags(), "_thread": None, "_open": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _thread=_ThreadState(), _open=OpenRegions())
+        vars(self).update(state, _thread=_ThreadState(), _open=_native.Blocks())
 
     def _tags(self) -> Tags:
         return {**self._initial, **self._position, **self._thread.updates}
@@ -111,77 +96,35 @@ class dft_fn:
             self._apply(tags, shared_position(tags))
         return self
 
-    # A `with` block is known by its frame, which tells apart threads, tasks and generators alike.
-
     def __enter__(self) -> dft_fn:
         if not _native.compiling():
-            self._begin(sys._getframe(1))
+            self._open.enter(self, sys._getframe(1))
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
         if not _native.compiling():
-            self._end(sys._getframe(1), exception)
+            tags = self._exhausted() if kind is StopIteration else None
+            self._open.leave(self, sys._getframe(1), tags)
 
-    def _begin(self, frame: object) -> None:
-        self._open.add(_OpenRegion(Level()), (frame, *callers()))
+    def _exhausted(self) -> Tags:
+        return EXHAUSTED if self._cat == LOADER_CAT else {}
 
-    def _find_open(self, frame: object) -> _OpenRegion | None:
-        return self._open.find((frame, *callers()))
-
-    def _end(self, key: object, exception: tuple[object, ...] = ()) -> None:
-        if taken := self._open.take((key,)) or self._open.take(callers()):
-            region = taken[0]
-            region.level.close()
-            if region.armed:
-                empty = exception and exception[0] is StopIteration and self._cat == LOADER_CAT
-                self._emit(
-                    self._name, region.start, region.level.number, EXHAUSTED if empty else None
-                )
-
-    def _start(self) -> None:
-        """A loader may leave its last start() open, and count on the next to take its place."""
-        caller = callers()
-        key = "start", caller
-        earlier_starts = 0
-        if earlier := self._open.find((key,)):
-            earlier.level.close()
-            earlier_starts = min(earlier.earlier_starts + 1, _STARTS_KEPT)
-            if earlier.earlier_starts == _STARTS_KEPT:
-                self._open.take((key,))
-        self._open.add(_OpenRegion(LooseLevel(), earlier_starts), (key, *caller))
-
-    def _stop(self) -> None:
-        self._end(("start", callers()))
-
-    def _emit(
-        self, name: str, start: int, level: int, extra: Tags | None = None, end: int = 0
-    ) -> None:
-        if self._enable and _native.recording():
-            end = end or _native.now()
-            _native.emit(name, self._cat, start, end, level, {**self._tags(), **(extra or {})})
+    def _emit(self, name: str, start: int, end: int, level: int, tags: Tags) -> None:
+        if _native.recording() and self._enable:
+            current = self._initial, self._position, self._thread.updates
+            _native.emit(name, self._cat, start, end, level, *current, tags)
 
     def flush(self) -> dft_fn:
         """Records the region now; the end of its `with` block then adds nothing."""
-        if _native.compiling():
-            return self
-        region = self._find_open(sys._getframe(1))
-        if region is None:
-            since = self._thread.since
-            self._emit(self._name, self._created if since is None else since, depth() + 1)
-        else:
-            region.armed = False
-            self._emit(self._name, region.start, region.level.number)
+        if not (_native.compiling() or self._open.flush(self, sys._getframe(1))):
+            start = self._thread.since or self._created
+            self._emit(self._name, start, _native.now(), _native.depth() + 1, {})
         return self
 
     def reset(self) -> dft_fn:
         """Starts the region again, also after `flush`."""
-        if _native.compiling():
-            return self
-        region = self._find_open(sys._getframe(1))
-        if region is None:
+        if not (_native.compiling() or self._open.reset(self, sys._getframe(1))):
             self._thread.since = _native.now()
-        else:
-            region.armed, region.start = True, _native.now()
         return self
 
     @overload
@@ -232,37 +175,31 @@ class dft_fn:
     ) -> Iterator[T]:
         """With `late_fetch` a fetch is recorded after its body, and so has the tags set there."""
         # The first fetch includes iter(), which is where a DataLoader starts its workers.
-        level = Level()
+        count, thread = 1, self._thread
+        tag: Tags = {counter: (0, count)}
+        region = _native.begin(self, fetch_name, tag)
         try:
-            start = _native.now()
-            count = 0
             for item in items:
-                fetched = _native.now()
-                count += 1  # noqa: SIM113
                 # The body may drop its batch to make room, so neither we nor enumerate() keep it.
                 held = [item]
                 del item
-                tag: Tags = {counter: (0, count)}
-                self._apply(tag, {})
-                if fetch_name and not late_fetch:
-                    self._emit(fetch_name, start, level.number, tag, fetched)
+                thread.updates = {**thread.updates, **tag}
+                fetch = region.go_on(body_name, tag, not late_fetch)
                 try:
                     yield held.pop()
                 finally:
                     if fetch_name and late_fetch:
-                        self._emit(fetch_name, start, level.number, tag, fetched)
-                    if body_name:
-                        self._emit(body_name, fetched, level.number, tag)
-                level.close()
-                level = Level()
-                start = _native.now()
+                        self._emit(fetch_name, *fetch, tag)
+                    region.end(tag)
+                count += 1
+                tag = {counter: (0, count)}
+                region = _native.begin(self, fetch_name, tag)
         except Exception:
             # Only a failed fetch comes here: an error in the body reaches us as GeneratorExit.
-            if fetch_name:
-                self._emit(fetch_name, start, level.number)
+            region.end()
             raise
         finally:
-            level.close()
+            region.drop()
 
     def log_metadata(self, key: str, value: object) -> None:
         if self._enable and _native.recording():

@@ -10,7 +10,6 @@ from collections import Counter
 from typing import Any
 
 from dftracer_hooks.guard import Guard
-from dftracer_hooks.levels import depth
 
 from . import _native
 from ._tags import Tags
@@ -94,7 +93,7 @@ def _write(profile: Any) -> None:
         return
     _written[profiler] = wall_start
     origin = wall_start - time.time_ns() + _native.now()
-    level = depth() + 1
+    level = _native.depth() + 1
     events = _latest_cycle(profiler, wall_start)
     markers = _markers(events, wall_start)
     for event in events:

@@ -15,7 +15,6 @@ import torch
 
 from . import collector, when_imported
 from .guard import Guard
-from .levels import Level
 from .pairing import OpenRegions, callers
 
 _LIBRARIES = {"torch", "dftracer", "dftracer_hooks", "contextlib"}
@@ -63,11 +62,9 @@ class _Range:
         if annotated and torch.autograd.profiler._is_profiler_enabled:
             profiled_starts.setdefault(name, array("q")).append(time.time_ns())
         self.numbers = {"loader": _fetching_loader()} if name.startswith(_FETCH) else {}
-        self.level = Level()
-        self.region = self.recorder.begin(name, category, _calling_line(), self.level.number)
+        self.region = self.recorder.begin(name, category, _calling_line(), self.numbers)
 
     def end(self) -> None:
-        self.level.close()
         self.recorder.end(self.region, self.numbers)
 
 

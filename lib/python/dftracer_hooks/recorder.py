@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from .levels import Level
+
 
 class _Extension:
     def __init__(self) -> None:
@@ -12,16 +14,17 @@ class _Extension:
 
         self.native = _native
 
-    def begin(self, name: str, category: str, source: str, level: int) -> object:
-        return name, category, source, level, self.native.now()
+    def begin(self, name: str, category: str, source: str, numbers: dict[str, int]) -> object:
+        tags: Any = {"source": (0, source)} if source else {}
+        return self.native.begin(category, name, self._with(tags, numbers)), tags
 
     def end(self, region: Any, numbers: dict[str, int]) -> None:
-        name, category, source, level, start = region
-        if self.native.recording():
-            tags: Any = {"source": (0, source)} if source else {}
-            for key, number in numbers.items():
-                tags[key] = 0, number
-            self.native.emit(name, category, start, self.native.now(), level, tags)
+        begun, tags = region
+        begun.end(self._with(tags, numbers))
+
+    @staticmethod
+    def _with(tags: Any, numbers: dict[str, int]) -> Any:
+        return {**tags, **{key: (0, each) for key, each in numbers.items()}} if numbers else tags
 
 
 class _Library:
@@ -49,19 +52,24 @@ class _Library:
             "dftracer_close", None, c_char_p, c_char_p, c_ulonglong, c_uint, c_void_p
         )
 
-    def begin(self, name: str, category: str, source: str, level: int) -> object:
+    def begin(self, name: str, category: str, source: str, numbers: dict[str, int]) -> object:
         texts = [text.encode(errors="backslashreplace") for text in (name, category, source)]
-        progress = self.open(texts[0], texts[1], level)
+        level = Level()
+        progress = self.open(texts[0], texts[1], level.number)
         if source and progress.start_ns:
             progress.state = self.tag(progress.state, b"source", texts[2], 0)
+        self._add(progress, numbers)
         return texts, level, progress
 
     def end(self, region: Any, numbers: dict[str, int]) -> None:
         texts, level, progress = region
-        if progress.start_ns:
-            for key, number in numbers.items():
-                progress.state = self.number(progress.state, key.encode(), number, 0)
-        self.close(texts[0], texts[1], progress.start_ns, level, progress.state)
+        level.close()
+        self._add(progress, numbers)
+        self.close(texts[0], texts[1], progress.start_ns, level.number, progress.state)
+
+    def _add(self, progress: Any, numbers: dict[str, int]) -> None:
+        for key, number in numbers.items() if progress.start_ns else ():
+            progress.state = self.number(progress.state, key.encode(), number, 0)
 
 
 try:
