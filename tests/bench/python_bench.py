@@ -23,8 +23,8 @@ ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 WORKLOADS = Path(__file__).with_name("python_workloads.py").resolve()
 OURS = BUILD / "python/site"
 (UPSTREAM,) = (VENVS / "upstream").glob("lib/python*/site-packages")
-# In a round: each decorated call, or an open, a read and a close for each sample.
-LEAST_EVENTS = {"calls": 40_000, "steps": 3 * 512, "operators": 3 * 512}
+# In a round: each region, an open, a read and a close for each sample, or two steps' operators.
+LEAST_EVENTS = {"calls": 40_000, "blocks": 99_999, "steps": 1536, "operators": 1536, "model": 40}
 # The daemon's hooks slow every process a little, until a second after its last recording.
 UNHOOK_SECONDS = 1.2
 
@@ -53,9 +53,9 @@ def control(*arguments):
     subprocess.run([BUILD / "bin/dftracer-ctl", *arguments], check=True, capture_output=True)
 
 
-def recorded(one_round, name):
+def recorded(one_round, name, rounds=1):
     control("start", "--pid", one_round.pid, "-o", f"ours-{name}/trace", "-d", "data")
-    figures = one_round()
+    figures = [one_round() for _ in range(rounds)]
     control("stop", "--pid", one_round.pid)
     time.sleep(UNHOOK_SECONDS)
     return figures
@@ -76,7 +76,7 @@ def measure(name, rounds):
         ours = stack.enter_context(workload(name, OURS))
         variants = {
             "off": ours,
-            "on": lambda: recorded(ours, name),
+            "on": lambda: recorded(ours, name)[0],
             "upstream on": stack.enter_context(workload(name, UPSTREAM, **settings)),
         }
         if name == "calls":
@@ -85,6 +85,16 @@ def measure(name, rounds):
     ours, theirs = (count_events(f"{who}-{name}") // rounds for who in ("ours", "upstream"))
     assert min(ours, theirs) >= LEAST_EVENTS[name], f"{name}: only {ours} and {theirs} events"
     return figures, ours
+
+
+def measure_ours(name, rounds):
+    """The columns before and during one recording, and the events of a round."""
+    with workload(name, OURS) as one_round:
+        before = [one_round() for _ in range(5)]
+        during = recorded(one_round, name, rounds)
+    events = count_events(f"ours-{name}") // rounds
+    assert events >= LEAST_EVENTS[name], f"{name}: only {events} events"
+    return list(zip(*before)), list(zip(*during)), events
 
 
 def column(figures, index=0):
@@ -100,7 +110,21 @@ def report():
         goal(
             f"ns added to a Python {kind} when nothing records", 100, spread(ns["off"]), spec=".0f"
         )
+        goal(f"ns added to a recorded Python {kind}", 1000, spread(ns["on"]), spec=".0f")
         goal(f"a recorded Python {kind}, of upstream's", 1 / 3, ratios(ns["on"], ns["upstream on"]))
+
+    off, (block, loop, crowd), _ = measure_ours("blocks", max(ROUNDS // 2, 1))
+    for kind, before, ns in zip(["`with` block", "pass of `iter`"], off, [block, loop]):
+        print(f"ns for a {kind}: off {median(before):.0f}, on {spread(ns):.0f}")
+    goal("a `with` block among 5,000 open ones, of one among 500", 2, spread(crowd))
+
+    _, (on, off), events = measure_ours("model", 5 * ROUNDS)
+    print(
+        f"a step of the model alone takes {median(off) * 1000:.1f} ms and has {events // 2} events"
+    )
+    goal(
+        "a compiled model with every operator, of the unrecorded", 1.03, ratios(on, off), spec=".3f"
+    )
 
     for name in ("steps", "operators"):
         figures, events = measure(name, ROUNDS)
@@ -112,6 +136,8 @@ def report():
         )
         if name == "steps":
             goal("PyTorch training from small files, of the untraced time", 1.01, ours, spec=".3f")
+        else:
+            goal("the same with every operator, of the untraced time", 1.03, ours, spec=".3f")
 
 
 with tempfile.TemporaryDirectory() as folder:

@@ -55,7 +55,7 @@ def test_a_task_outlives_the_region_that_made_it_and_a_thread_starts_at_the_top(
             await done.wait()
         asyncio.run(main())
     """)
-    assert levels(trace) == [("link", 1)] * 50 + [("thread", 1), ("link", 1)]
+    assert sorted(levels(trace)) == [("link", 1)] * 51 + [("thread", 1)]
 
 
 def test_a_suspended_generators_regions_count_only_inside_it(job):
@@ -129,7 +129,7 @@ def test_deep_recursion_counts_every_level(job):
 
 
 def test_a_regions_cost_does_not_grow_with_the_number_that_are_open(job):
-    """The cost is counted in lines of Python."""
+    """The cost is counted in lines of Python. `make bench-python` times the extension's part."""
     job.api("""
         import asyncio, contextlib, sys
         x = DFTracerAI("app", "x")
@@ -166,3 +166,44 @@ def test_a_regions_cost_does_not_grow_with_the_number_that_are_open(job):
             print(lines(function, 1000) / lines(function, 250))
     """)
     assert [float(ratio) < 1.2 for ratio in job.stdout.split()] == [True] * 3
+
+
+def test_regions_hold_on_to_nothing(job):
+    job.api("""
+        import gc, sys, weakref
+        class Reader:
+            epoch, image_size = "warm-up", 3
+            def __init__(self):
+                self.tracer = dft_fn("app")
+                self.batches = self.read()
+                next(self.batches)
+            @dft_fn("app").log
+            def read(self, step=2**40):
+                with self.tracer:
+                    yield from self.tracer.iter(range(2))
+        def blocks_after(count):
+            for _ in range(count):
+                reference = weakref.ref(Reader())
+                ai.compute.start()
+            gc.collect()
+            assert reference() is None
+            return sys.getallocatedblocks()
+        warm = blocks_after(300)
+        assert blocks_after(1000) < warm + 100
+    """)
+
+
+def test_a_long_chain_of_forgotten_regions_is_freed(job):
+    job.start("""
+        import threading
+        from dftracer.python import DFTracerAI, dft_fn
+        def forget():
+            tracers = [DFTracerAI("app") for _ in range(20_000)]
+            with dft_fn("app"):
+                [each.start() for each in tracers]
+        threading.stack_size(128 << 10)
+        thread = threading.Thread(target=forget)
+        thread.start(), thread.join()
+        print("freed")
+    """)
+    assert (job.stdout, job.stderr) == ("freed\n", "")

@@ -66,6 +66,7 @@ def test_a_killed_worker_keeps_what_it_did(job):
     )
     assert "worker" in job.stdout
     regions, reads = trace.find(cat="reader"), trace.io("read", "data")
-    assert [each["image_idx"] for each in regions] == [0, 1, 2]
+    ends = [(each["image_idx"], "unfinished" in each) for each in regions]
+    assert ends == [(0, False), (1, False), (2, False), (3, True)]
     assert len(reads) == 3 and all(map(contains, regions, reads))
     assert trace.one(name="exit", signal=9)["pid"] == reads[0]["pid"]
