@@ -54,6 +54,11 @@ SELECT process, thread, name_id, role, preference, count(*) AS count
 FROM records JOIN (FROM roles WHERE role IN ('compute', 'wait', 'step')) USING (name_id)
 WHERE is_region GROUP BY ALL;
 
+-- There, the regions that were left whole would make steps that are too few, or too empty.
+CREATE TABLE summed_steps AS
+SELECT DISTINCT process FROM records JOIN roles USING (name_id)
+WHERE is_region AND aggregated AND role <> '';
+
 -- A loader's workers have loops too, but only trainers compute.
 CREATE TABLE markers AS
 WITH computing AS (SELECT process FROM activity WHERE role = 'compute'), candidates AS (
@@ -62,6 +67,7 @@ WITH computing AS (SELECT process FROM activity WHERE role = 'compute'), candida
     GROUP BY process, name_id, preference QUALIFY preference = min(preference) OVER ()
 )
 SELECT process, name_id FROM candidates
+WHERE process NOT IN (FROM summed_steps)
 QUALIFY preference IN (2, 4)
     OR row_number() OVER (PARTITION BY process ORDER BY count DESC, name_id) = 1;
 """

@@ -33,7 +33,12 @@ def describe(trace: Trace, explanation: why.Explanation | None, summary: Row) ->
             "This trace has no waits, so it cannot tell computing from waiting for a CPU, a lock, "
             "another rank or a worker. `dftracer-ctl why` records what is needed."
         )
-    if not trace.has_waits and not summary["step_count"]:
+    if trace.value("SELECT EXISTS (FROM summed_steps)"):
+        limits.append(
+            "A process has no steps here if the regions that mark them, or their work, were "
+            "recorded as sums. Exclude those regions from summing."
+        )
+    elif not trace.has_waits and not summary["step_count"]:
         limits.append(
             "No steps are marked. An unmodified PyTorch job has them under `dftracer-ctl run`, "
             "but not on attach."

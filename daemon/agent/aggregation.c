@@ -17,12 +17,14 @@
 /* As typed. Those with no fallback may be NULL. */
 struct aggregation_choices {
     const char *aggregate, *min_duration, *type, *file, *interval_ms;
+    bool regions;
 };
 
 struct rule_file {
     const struct dft_message *request;
     struct dft_message *settings;
     int count;
+    bool is_for_regions;
 };
 
 static bool is_no_call(const char *name)
@@ -66,6 +68,9 @@ static int take_rule(void *context, const char *key, const char *value, const ch
     int result = rule_add(&rule, value, &mistake);
 
     dft_message_addf(file->settings, key, "%.*s", RULE_LENGTH_MAX + 1, value);
+    /* Regions have tags, and any name. */
+    if (file->is_for_regions && !rule_has_doubt(rule))
+        return 0;
     if (result)
         return do_without(fail(failure, -result, "%s: %s", place, mistake.text), failure,
                           KEPT_WHOLE, file->request, file->settings);
@@ -93,7 +98,7 @@ static int add_rules(const struct dft_message *request, const struct aggregation
                          typed->file);
     if (!typed->file || !selective)
         return 0;
-    struct rule_file file = {request, settings, 0};
+    struct rule_file file = {request, settings, 0, typed->regions};
     int result = expand_home(request, typed->file, &path, failure)
                      ?: yaml_file_read(path, take_rule, &file, failure);
 
@@ -133,6 +138,10 @@ static int warn_if_unused(const struct aggregation_choices *typed, struct dft_me
         dft_message_addf(settings, "warning",
                          "the rules in %s are not used; set DFTRACER_ENABLE_AGGREGATION=1",
                          typed->file);
+    if (typed->regions)
+        dft_message_add(settings, "warning",
+                        "--sum-regions (DFTRACER_SUM_REGIONS) sums nothing by itself; add "
+                        "--aggregate or --min-duration");
     return 0;
 }
 
@@ -153,6 +162,7 @@ int aggregation_resolve(const struct choices *choices, struct failure *failure)
         .type = chosen(choices, OPTION_AGGREGATION_TYPE),
         .file = chosen(choices, OPTION_AGGREGATION_FILE),
         .interval_ms = chosen(choices, OPTION_INTERVAL_MS),
+        .regions = is_on(choices, OPTION_SUM_REGIONS),
     };
     uint64_t min_duration_ns = 0, interval_ns = 0;
 
@@ -169,5 +179,7 @@ int aggregation_resolve(const struct choices *choices, struct failure *failure)
         return do_without(result, failure, NONE_SUMMED, request, settings);
     dft_message_addf(settings, "min_duration_ns", "%lu", min_duration_ns);
     dft_message_addf(settings, "interval_ns", "%lu", interval_ns);
+    if (typed.regions)
+        dft_message_add(settings, "sum_regions", "1");
     return 0;
 }

@@ -19,10 +19,11 @@ static bool take_tag(struct cursor *cursor, struct arg *tag)
 {
     if (cursor->end - cursor->at < 2)
         return false;
-    unsigned type = (unsigned char)cursor->at[0];
+    unsigned type = (unsigned char)cursor->at[0], use = (unsigned char)cursor->at[1];
 
     cursor->at += 2;
     *tag = (struct arg){.key = take_string(cursor),
+                        .use = use,
                         .type = type == DFTRACER_TAG_STRING ? ARG_TEXT
                                 : type == DFTRACER_TAG_INT  ? ARG_INTEGER
                                                             : ARG_REAL};

@@ -184,3 +184,8 @@ void encode_notice(struct trace *trace, const char *name, uint32_t tid, uint64_t
     encode_span(trace, &event, &(struct event_view){.tid = tid, .start_ns = start_ns});
     trace->wanted = true;
 }
+
+char *encode_arg(char *out, const struct arg *arg)
+{
+    return put_arg(out, arg);
+}

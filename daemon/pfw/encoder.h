@@ -19,3 +19,5 @@ bool encode_event(struct trace *trace, const struct event *event, const struct e
 /* An event of cat dftracer with a count. */
 void encode_notice(struct trace *trace, const char *name, uint32_t tid, uint64_t start_ns,
                    uint64_t end_ns, uint64_t count);
+/* A comma, its key and its value, where the caller has reserved the room. */
+char *encode_arg(char *out, const struct arg *arg);

@@ -11,6 +11,7 @@ struct arg {
     const char *key;
     uint8_t key_length; /* if not 0, the key is ready to copy; see ARG_KEY_OF */
     uint8_t type;
+    uint8_t use; /* a tag's MetadataType, as the program gave it */
     union {
         int64_t integer;
         double real;

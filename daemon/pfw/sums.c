@@ -44,8 +44,8 @@ void sums_add(struct trace *trace, const struct sum_key *key, const struct call_
 
 /* What is less than a unit goes on to the call's next line, or many short calls would add up to 0.
  */
-static char *put_durations(char *out, struct trace *trace, const char *name,
-                           const struct call_sums *sums)
+char *sums_put_durations(char *out, struct trace *trace, const char *name,
+                         const struct call_sums *sums)
 {
     uint64_t *carry =
         &trace->carried_ns[hash_text(name, strlen(name)) % ARRAY_SIZE(trace->carried_ns)];
@@ -60,9 +60,8 @@ static char *put_durations(char *out, struct trace *trace, const char *name,
 
 static void write_sum(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
 {
-    /* With a real tid, dftracer-analyzer drops a sum that has a whole event beside it. */
-    char *out = put_hash_arg(line_begin_counter(trace, 0, key->name, key->category, 0), "fhash",
-                             key->file_hash);
+    char *out = put_hash_arg(line_begin_counter(trace, 0, key->name, key->category, SUM_TID),
+                             "fhash", key->file_hash);
 
     if (key->syscall)
         out = put_string_arg(out, "syscall", key->syscall);
@@ -80,28 +79,22 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
     }
     if (key->has_storage_bytes)
         out = put_number_arg(out, "storage_bytes_sum", sums->storage_bytes);
-    out = put_durations(out, trace, key->name, sums);
+    out = sums_put_durations(out, trace, key->name, sums);
     line_end_counter(trace, out, key->interval_start_ns);
     trace->events_in_text += sums->calls;
-}
-
-/* An interval may have begun before the monotonic clock did, so its start may have wrapped. */
-static bool has_ended(const struct trace *trace, uint64_t start_ns, uint64_t before_ns)
-{
-    return start_ns + trace->style->interval_ns < before_ns;
 }
 
 void sums_write(struct trace *trace, uint64_t before_ns)
 {
     struct sum *sum, *following;
 
-    if (!trace->sums || !has_ended(trace, trace->first_sum_ns, before_ns))
+    if (!trace->sums || !sums_have_ended(trace, trace->first_sum_ns, before_ns))
         return;
     trace->first_sum_ns = INT64_MAX;
     HASH_ITER (hh, trace->sums, sum, following) {
         int64_t start_ns = sum->id.key.interval_start_ns;
 
-        if (!has_ended(trace, start_ns, before_ns)) {
+        if (!sums_have_ended(trace, start_ns, before_ns)) {
             trace->first_sum_ns = MIN((int64_t)trace->first_sum_ns, start_ns);
             continue;
         }

@@ -58,6 +58,9 @@ struct trace {
     uint64_t events_in_text; /* lost if it cannot be written */
     struct sum *sums;
     uint64_t first_sum_ns; /* when their earliest interval began */
+    struct region_sum *region_sums;
+    uint64_t first_region_sum_ns;
+    size_t region_sums_size;
     uint64_t carried_ns[32];
     struct activity pending;
     struct named_file *names, *pending_names;

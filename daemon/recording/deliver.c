@@ -1,6 +1,7 @@
 #include "deliver.h"
 
 #include "daemon/pfw/encoder.h"
+#include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
 #include "member.h"
 #include "naming.h"
@@ -73,6 +74,14 @@ static void count(struct activity *activity, const struct event *event,
     }
 }
 
+static bool is_chosen_for_sums(struct member *member, const struct event *event)
+{
+    struct summable_call call = {event, member->app.text, member->job[JOB_RANK],
+                                 &member->allowance_spent_ns};
+
+    return summing_takes(&member->recording->summing, &member->recording->style, &call);
+}
+
 static bool is_summed(struct member *member, const struct event *event,
                       const struct event_view *view)
 {
@@ -83,20 +92,24 @@ static bool is_summed(struct member *member, const struct event *event,
     if (!recording->summing.below_ns || !view->file || !(event->traits & EVENT_IS_SUMMABLE) ||
         (view->flags & ~harmless))
         return false;
-    struct summable_call call = {event->name,     member->app.text, member->job[JOB_RANK],
-                                 event->start_ns, event->end_ns,    &member->allowance_spent_ns};
+    return event->sums || is_chosen_for_sums(member, event);
+}
 
-    return event->sums || summing_takes(&recording->summing, &recording->style, &call);
+/* A sum has no place for any doubt. As in DFTracer, the tracer's own category is never summed. */
+static bool is_summed_region(struct member *member, const struct event *event,
+                             const struct event_view *view)
+{
+    return member->recording->summing.takes_regions && (event->traits & EVENT_IS_REGION) &&
+           event->kind == EVENT_SPAN && !view->flags && !equals(event->category, "dftracer") &&
+           is_chosen_for_sums(member, event);
 }
 
 static void add_to_sums(struct trace *trace, const struct event *event,
                         const struct event_view *view, const struct call_sums *sums)
 {
-    const struct trace_style *style = trace->style;
     struct sum_key key = {
         .file_hash = view->file->hash,
-        .interval_start_ns =
-            event->start_ns - (event->start_ns + style->wall_offset_ns) % style->interval_ns,
+        .interval_start_ns = sums_interval_of(trace->style, event->start_ns),
         .name = event->name,
         .category = event->category,
         .syscall = event->syscall,
@@ -145,7 +158,8 @@ static enum outcome write_event(struct member *member, const struct event *event
         member_mark_gap(member);
     if (is_summed(member, event, view))
         add_to_sums(trace, event, view, sums);
-    else if (event->sums || !encode_event(trace, event, view))
+    else if (!(is_summed_region(member, event, view) && region_sums_add(trace, event, ns)) &&
+             (event->sums || !encode_event(trace, event, view)))
         return OUTCOME_LOST;
     note_side_effects(member, trace, event);
     if (event->kind != EVENT_SPAN)

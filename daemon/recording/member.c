@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/hooks.h"
 #include "daemon/pfw/encoder.h"
+#include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
 #include "lib/base/cpus.h"
 
@@ -196,10 +197,18 @@ void member_flush(struct member *member, uint64_t older_than_ns)
     flush_trace(member, member->region_trace, older_than_ns);
 }
 
+static void write_sums(struct trace *trace, uint64_t before_ns)
+{
+    if (!trace)
+        return;
+    sums_write(trace, before_ns);
+    region_sums_write(trace, before_ns);
+}
+
 void member_write_sums(struct member *member, uint64_t before_ns)
 {
-    if (member->trace)
-        sums_write(member->trace, before_ns);
+    write_sums(member->trace, before_ns);
+    write_sums(member->region_trace, before_ns);
 }
 
 size_t member_weigh(struct member *member)
@@ -210,8 +219,10 @@ size_t member_weigh(struct member *member)
         const struct trace *trace = i ? member->region_trace : member->trace;
 
         if (trace) {
-            text += trace->size + sums_size(trace);
-            size += sizeof(*trace) + trace->capacity + sums_size(trace) + trace->names_size +
+            size_t sums = sums_size(trace) + trace->region_sums_size;
+
+            text += trace->size + sums;
+            size += sizeof(*trace) + trace->capacity + sums + trace->names_size +
                     HASH_COUNT(trace->stacks) * sizeof(struct named_stack) + trace->end_size;
         }
     }
@@ -227,7 +238,7 @@ static void close_trace(struct member *member, struct trace **trace, uint64_t en
         return;
     struct trace_subject subject = subject_of(member);
 
-    sums_write(*trace, UINT64_MAX);
+    write_sums(*trace, UINT64_MAX);
     if ((*trace)->wanted) {
         (*trace)->skipped_hooks = hooks_skipped() - member->recording->skipped_before;
         (*trace)->left_out = LOAD(kernel_recording(member->recording->serial)->refused);

@@ -27,6 +27,7 @@ void summing_init(struct summing *summing, struct trace_style *style,
     if (style->interval_ns)
         summing->below_ns = style->min_duration_ns ?: UINT64_MAX;
     summing->only_floods = dft_message_get(settings, "only_floods");
+    summing->takes_regions = style->interval_ns && dft_message_get(settings, "sum_regions");
     add_rules(&summing->inclusion, settings, "inclusion");
     add_rules(&summing->exclusion, settings, "exclusion");
 }
@@ -45,18 +46,33 @@ static bool rules_take(const struct summing *summing, const struct rule_subject 
 
 static bool is_of_flood(const struct summing *summing, const struct summable_call *call)
 {
-    uint64_t spent_ns = MAX(*call->spent_ns, call->end_ns) + summing->below_ns;
+    uint64_t spent_ns = MAX(*call->spent_ns, call->event->end_ns) + summing->below_ns;
 
-    if (spent_ns > call->end_ns + SAVED_NS)
+    if (spent_ns > call->event->end_ns + SAVED_NS)
         return true;
     *call->spent_ns = spent_ns;
     return false;
 }
 
+static struct rule_tag find_tag(const void *context, const char *key)
+{
+    const struct event *region = context;
+
+    for (const struct arg *arg = region->args; arg < region->args + region->arg_count; arg++)
+        if (strcasecmp(arg->key, key) == 0)
+            return arg->type == ARG_TEXT
+                       ? (struct rule_tag){arg->text, NAN}
+                       : (struct rule_tag){NULL, arg->type == ARG_REAL ? arg->real
+                                                                       : (double)arg->integer};
+    return (struct rule_tag){NULL, NAN};
+}
+
 bool summing_takes(const struct summing *summing, const struct trace_style *style,
                    const struct summable_call *call)
 {
-    uint64_t ns = call->end_ns - call->start_ns;
+    const struct event *event = call->event;
+    uint64_t ns = event->end_ns > event->start_ns ? event->end_ns - event->start_ns : 0;
+    bool is_region = event->traits & EVENT_IS_REGION;
 
     if (ns >= summing->below_ns)
         return false;
@@ -64,12 +80,16 @@ bool summing_takes(const struct summing *summing, const struct trace_style *styl
         return is_of_flood(summing, call);
     if (!summing->inclusion && !summing->exclusion)
         return true;
-    uint64_t ts = trace_time(style, call->start_ns), dur = ns / style->unit_ns;
+    uint64_t ts = trace_time(style, event->start_ns), dur = ns / style->unit_ns;
     struct rule_subject subject = {
-        .text = {[RULE_CAT] = "POSIX", [RULE_NAME] = call->name, [RULE_APP] = call->app},
+        .text = {[RULE_CAT] = is_region ? event->category : "POSIX",
+                 [RULE_NAME] = event->name,
+                 [RULE_APP] = call->app},
         .number = {[RULE_RANK] = *call->rank ? strtod(call->rank, NULL) : NAN,
                    [RULE_TS] = ts,
                    [RULE_DUR] = dur},
+        .find_tag = is_region ? find_tag : NULL,
+        .tags = event,
     };
 
     return rules_take(summing, &subject);

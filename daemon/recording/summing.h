@@ -1,13 +1,15 @@
-/* Which of a recording's calls are summed, and not written whole. */
+/* Which of a recording's calls and regions are summed, and not written whole. */
 #pragma once
 
 #include "bpf/tables.h"
+#include "daemon/pfw/event.h"
 #include "daemon/pfw/trace.h"
 #include "lib/base/rules.h"
 
 struct summing {
     uint64_t below_ns; /* 0 if none is */
     bool only_floods;  /* a process may make one faster call in each `below_ns` */
+    bool takes_regions;
     struct rule *inclusion, *exclusion;
 };
 
@@ -20,9 +22,10 @@ void summing_destroy(struct summing *summing);
 struct kernel_summing summing_for_kernel(const struct summing *summing,
                                          const struct trace_style *style);
 
+/* A call or a region. */
 struct summable_call {
-    const char *name, *app, *rank;
-    uint64_t start_ns, end_ns;
+    const struct event *event;
+    const char *app, *rank;
     uint64_t *spent_ns; /* its process has used its allowance of whole calls up to then */
 };
 

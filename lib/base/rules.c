@@ -15,7 +15,7 @@ struct rule {
     enum test test;
     struct rule *left, *right;
     enum rule_field field;
-    char *text;
+    char *text, *tag;
     double number;
 };
 
@@ -23,6 +23,8 @@ struct parser {
     const char *at;
     const char *expected;  /* set at the first mistake */
     const char *undecided; /* why a comparison is */
+    const char *tag;       /* the key in the comparison being read */
+    size_t tag_length;
     int depth, brackets;
 };
 
@@ -43,6 +45,7 @@ void rule_free(struct rule **rule)
     rule_free(&(*rule)->left);
     rule_free(&(*rule)->right);
     free((*rule)->text);
+    free((*rule)->tag);
     free(*rule);
     *rule = NULL;
 }
@@ -123,8 +126,10 @@ static struct rule *parse_value(struct parser *parser, enum rule_field field, en
         refuse(parser, quote ? "a closing quote" : "a value");
     else
         parser->at += length + (quote != NULL);
-    if (field == TAG)
-        return leave_undecided(parser, rule, "calls have no tags here");
+    if (field == TAG) {
+        rule->tag = must(strndup(parser->tag, parser->tag_length));
+        rule->number = end == rule->text || *end ? NAN : rule->number;
+    }
     /* DFTracer drops the rest, so that 1ms is one microsecond. */
     return numeric && *end ? leave_undecided(parser, rule, "a number in it has a suffix") : rule;
 }
@@ -158,9 +163,13 @@ static struct rule *parse_comparison(struct parser *parser)
     if (field == TAG) {
         if (!take(parser, "tags") || *parser->at != '.')
             return refuse(parser, "cat, name, app, rank, ts, dur or tags.NAME");
+        parser->tag = ++parser->at;
         while (*parser->at && !strchr("=!<>", *parser->at) && strncasecmp(parser->at, " IN ", 4) &&
                strncasecmp(parser->at, " LIKE ", 6))
             parser->at++;
+        parser->tag_length = parser->at - parser->tag;
+        while (parser->tag_length && strchr(SPACE, parser->tag[parser->tag_length - 1]))
+            parser->tag_length--;
     }
     if (take(parser, "IN"))
         return parse_set(parser, field);
@@ -212,6 +221,8 @@ int rule_add(struct rule **rule, const char *text, struct failure *failure)
     if (parser.expected)
         return fail(failure, EINVAL, "the rule \"%.200s\" needs %s at character %td", text,
                     parser.expected, parser.at - text + 1);
+    if (parser.tag && !parser.undecided)
+        parser.undecided = "calls have no tags here";
     return parser.undecided ? fail(failure, ENOTSUP, "the rule \"%.200s\" cannot be evaluated: %s",
                                    text, parser.undecided)
                             : 0;
@@ -219,15 +230,19 @@ int rule_add(struct rule **rule, const char *text, struct failure *failure)
 
 static bool compares(const struct rule *rule, const struct rule_subject *subject)
 {
-    if (rule->field >= RULE_RANK) {
-        double number = subject->number[rule->field];
+    struct rule_tag value = rule->field == TAG ? subject->find_tag(subject->tags, rule->tag)
+                            : rule->field >= RULE_RANK
+                                ? (struct rule_tag){NULL, subject->number[rule->field]}
+                                : (struct rule_tag){subject->text[rule->field], NAN};
+    const char *text = value.text;
+
+    if (!text) {
+        double number = value.number;
 
         return rule->test &
                ((number < rule->number ? LESS : 0) | (number == rule->number ? EQUAL : 0) |
                 (number > rule->number ? GREATER : 0));
     }
-    const char *text = subject->text[rule->field];
-
     if (rule->test == LIKE)
         return fnmatch(rule->text, text, FNM_CASEFOLD) == 0;
     int order = strcasecmp(text, rule->text);
@@ -251,7 +266,7 @@ static bool evaluate(const struct rule *rule, const struct rule_subject *subject
         return evaluate(rule->left, subject, undecided) ||
                evaluate(rule->right, subject, undecided);
     default:
-        return compares(rule, subject);
+        return rule->field == TAG && !subject->find_tag ? undecided : compares(rule, subject);
     }
 }
 
@@ -263,6 +278,12 @@ bool rule_holds(const struct rule *rule, const struct rule_subject *subject)
 bool rule_may_hold(const struct rule *rule, const struct rule_subject *subject)
 {
     return evaluate(rule, subject, true);
+}
+
+bool rule_has_doubt(const struct rule *rule)
+{
+    return rule &&
+           (rule->test == UNDECIDED || rule_has_doubt(rule->left) || rule_has_doubt(rule->right));
 }
 
 bool rule_reads(const struct rule *rule, enum rule_field field)

@@ -28,6 +28,9 @@ OPTION(AGGREGATE, TIME, .flag = "--aggregate", .value = "INTERVAL", .commands = 
 OPTION(MIN_DURATION, TIME, .flag = "--min-duration", .value = "TIME", .commands = FOR_RECORDING,
        .field = "min_duration", .variable = "DFTRACER_MIN_DURATION", .yaml = "features.min_duration",
        .help = "keep slower calls whole, and total the rest")
+OPTION(SUM_REGIONS, SWITCH, .flag = "--sum-regions", .commands = FOR_RECORDING,
+       .field = "sum_regions", .variable = "DFTRACER_SUM_REGIONS", .yaml = "features.sum_regions",
+       .help = "with either of those, total regions too")
 OPTION(MIN_WAIT, TIME, .flag = "--min-wait", .value = "TIME", .commands = FOR_RECORDING,
        .field = "min_wait", .variable = "DFTRACER_MIN_WAIT", .yaml = "features.min_wait", .fallback = "1ms",
        .help = "keep longer waits whole, with a stack; 1ms by default")

@@ -20,6 +20,7 @@
  *   preload                                     each that needs a library again, for the client
  *   interval_ns, min_duration_ns                if calls are summed
  *   only_floods                                 if only those of a flood are
+ *   sum_regions                                 if regions are too
  *   min_wait_ns, sample_rate                    for the waits and stacks layers
  *   inclusion, exclusion                        each a rule for which are
  *   warning, idle

@@ -127,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char whole[] = "tids=1\0time_metric=NS\0data_dir=/data\0spelling=/mnt/real";
     static const char summed[] = "time_metric=US\0data_dir=/mnt\0data_dir=/data/b\0"
-                                 "interval_ns=1000\0min_duration_ns=15";
+                                 "interval_ns=1000\0min_duration_ns=15\0sum_regions=1";
     struct recording *recordings[] = {begin_recording(WHOLE, whole, sizeof(whole)),
                                       begin_recording(SUMMED, summed, sizeof(summed))};
     struct share share = {.shard_count = 2, .memory.limit = UINT64_MAX};

@@ -62,10 +62,10 @@ def call(nr, file_id=0, walked=b"", typed=b"", second=b"", text=b"", flags=0, ta
     )
 
 
-def region(kind, file_id=5):
-    tags = b"\1\0n\0" + struct.pack("=q", -5) + b"\2\0x\0" + struct.pack("=d", 0.5) + b'\3\0s\0"\0'
+def region(kind, file_id=5, flags=3):
+    tags = b"\1\0n\0" + struct.pack("=q", -5) + b"\2\1x\0" + struct.pack("=d", 0.5) + b'\3\0s\0"\0'
     rest = b"name\0cat\0" + tags
-    probe = struct.pack("=BBHIQQII", 1, kind, 3, 32 + len(rest), 10, 20, 1, 1) + rest
+    probe = struct.pack("=BBHIQQII", 1, kind, flags, 32 + len(rest), 10, 20, 1, 1) + rest
     return record(STDIO if kind == 5 else REGION, struct.pack("=QQ", len(probe), file_id) + probe)
 
 
@@ -107,6 +107,7 @@ def records():
         opened + record(TALLY, tally, nr=17) + CATCH_UP,
         record(GAP, struct.pack("=QQQ", 10, 20, 2)),
         region(2) + region(3) + region(4),
+        region(1, flags=0) * 2,
     ]
 
 

@@ -16,7 +16,7 @@ REACHED = {
     "records": "read_transfer read_call read_file read_identity read_gap read_region read_fault "
     "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
     "announce_opened_path announce_folder stdio_note_failed_open write_by_path member_identify "
-    "member_finalize read_parked give_up encode_event encode_notice sums_add",
+    "member_finalize read_parked give_up encode_event encode_notice sums_add region_sums_add",
     "ring": "take_record leave_chunk note_fault take_loss gives_up_on_record copy_slot",
     "stacks": "rules_step combine lines_at note_call_site symbols_find past_brackets from_fortran",
 }

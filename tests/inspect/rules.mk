@@ -18,8 +18,9 @@ test-inspect: all wheel $(VENVS)/inspect/.executorch $(VENVS)/core/.ready $(VENV
 	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
 		$(call pytest,inspect,inspect,tests/inspect -m 'not soak')
 
-soak-inspect: all $(VENVS)/inspect/.ready
-	$(Q)$(call pytest,inspect,$@,tests/inspect -m soak)
+soak-inspect: all wheel $(VENVS)/inspect/.ready $(VENVS)/core/.ready
+	$(Q)PYTHONPATH=$(abspath $(BUILD))/python/site \
+		$(call pytest,inspect,$@,tests/inspect -m soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \

@@ -183,3 +183,58 @@ def test_recorded_sums_equal_a_full_trace_here_and_in_the_analyzer(tracer, summa
     # Its time is that of the thread that took longest, and sums are a thread of their own.
     times = sql("SELECT sum(dur) / 1e6 FROM events GROUP BY pid, tid", tracer.out)
     assert theirs["time_s"] == pytest.approx(max(times)[0])
+
+
+TRAINING = """
+import os, time
+from dftracer.python import *
+file = os.open("data/a", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+for step in range(20):
+    with dft_fn("dataloader", "fetch"):
+        time.sleep(0.1 * (step % 8 == 7))
+    with dft_fn("compute", "forward"):
+        os.write(file, bytes(100))
+        for _ in range(5):
+            with dft_fn("kernel", "op"):
+                time.sleep(0.001)
+"""
+
+
+def test_recorded_sums_of_regions_keep_their_counts_and_make_no_steps(tracer, summary):
+    (tracer.folder / "rules").write_text("inclusion: [cat == kernel]")
+    rules = {"DFTRACER_AGGREGATION_TYPE": "SELECTIVE", "DFTRACER_AGGREGATION_FILE": "rules"}
+    modes = {
+        "full": ((), {}),
+        "ops": (("--aggregate", "1s", "--sum-regions"), rules),
+        "fast": (("--min-duration", "100ms", "--sum-regions"), {}),
+    }
+    found = {}
+    for name, (flags, env) in modes.items():
+        flags = ("-o", f"{name}/t", "-d", "data", *flags)
+        tracer.run(sys.executable, "-c", TRAINING, flags=flags, env=env)
+        found[name] = summary(tracer.folder / name)
+        regions = {row["name"]: row for row in found[name]["regions"]}
+        counts = {name: row["count"] for name, row in regions.items()}
+        assert counts == {"fetch": 20, "forward": 20, "op": 100}
+        assert 0.1 <= regions["op"]["total_time_s"] <= regions["forward"]["total_time_s"]
+        assert (regions["op"]["time_s"] is None) == (name != "full")
+        assert found[name]["problems"] == []
+    assert [found[name]["step_count"] for name in modes] == [20, 20, 0]
+    said = ["Exclude those regions" in json.dumps(found[name]) for name in modes]
+    assert said == [False, False, True]
+
+
+@pytest.mark.soak
+def test_the_analyzer_counts_summed_regions(tracer):
+    flags = "-o", "fast/t", "-d", "data", "--min-duration", "100ms", "--sum-regions"
+    tracer.run(sys.executable, "-c", TRAINING, flags=flags)
+    tracer.call(
+        VENVS / "core/bin/dfanalyzer",
+        *("trace_path=fast", "analyzer/preset=dlio", "view_types=[proc_name]"),
+        *("cluster.host=127.0.0.1", "cluster.n_workers=1"),
+        *("output=json", "output.file_path=theirs.json"),
+        env={"USER": "test", "PYTHONPATH": ""},
+    )
+    (view,) = json.loads((tracer.folder / "theirs.json").read_text())["views"].values()
+    layers = view["summary"]["layers"]
+    assert (layers["compute"]["count"], layers["data_loader"]["count"]) == (20, 20)

@@ -76,6 +76,13 @@ def test_a_forked_child_ends_its_own_copy_of_a_range(job, nvtx_program):
     assert sorted(names.values()) == [["child", "both"], ["parent", "both"]]
 
 
+def test_ranges_that_are_open_at_sigkill_are_unfinished(job, nvtx_program):
+    assert dict(record(job, nvtx_program, "killed", status=137).summary()) == {
+        "pushed": {"unfinished": 1},
+        "started": {"domain": "solver", "unfinished": 1},
+    }
+
+
 def test_a_range_that_finds_no_room_is_unfinished_and_ends_no_other(job, nvtx_program):
     trace = record(job, nvtx_program, "leaks")
     counts = collections.Counter((each["name"], "unfinished" in each) for each in trace.regions)
@@ -235,6 +242,12 @@ def test_the_collector_is_silent_until_a_recording_starts(job, nvtx_program):
         ("after", {}),
         ("around", {"clipped": 1}),
     ]
+
+
+def test_a_program_with_the_collector_can_ask_to_be_recorded(job, nvtx_program):
+    settings = {NVTX: COLLECTOR, "DFTRACER_ENABLE": "1", "DFTRACER_LOG_FILE": "own/t"}
+    job.execute(nvtx_program, "pairs", **settings)
+    assert (job.stderr, len(job.trace().find(cat="nvtx"))) == ("", 8)
 
 
 def test_it_exports_only_its_entry_points():

@@ -62,7 +62,11 @@ class Trace:
             self.totals.append(record)
             return
         if record["ph"] == "C":
-            self.sums.append({**record, "path": self.files[args["fhash"]]})
+            self.sums.append(
+                {**record, "path": self.files[args["fhash"]]}
+                if record["cat"] == "POSIX"
+                else record
+            )
             return
         assert record["ph"] == "X"
         assert all(type(record[key]) is int and record[key] >= 0 for key in ("ts", "dur"))

@@ -17,7 +17,8 @@ int main(void)
             continue;
         }
         for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-            struct rule_subject call = {{"POSIX", names[i], "app"}, {[RULE_RANK] = 2}};
+            struct rule_subject call = {.text = {"POSIX", names[i], "app"},
+                                        .number = {[RULE_RANK] = 2}};
             double *dur = &call.number[RULE_DUR], step = 0;
             char holds = 0;
 

@@ -119,6 +119,13 @@ static void leaks(void)
     nvtxRangePop();
 }
 
+static void killed(void)
+{
+    nvtxRangePushA("pushed");
+    nvtxDomainRangeStartEx(nvtxDomainCreateA("solver"), NAMED("started"));
+    raise(SIGKILL);
+}
+
 static _Atomic int signals;
 
 static void on_alarm(int number)
@@ -164,8 +171,8 @@ int main(int count, char **arguments)
     const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {
-        {"pairs", pairs}, {"labels", labels}, {"forks", forks}, {"leaks", leaks}, {"crowd", crowd}};
+    } parts[] = {{"pairs", pairs},   {"labels", labels}, {"forks", forks},
+                 {"killed", killed}, {"leaks", leaks},   {"crowd", crowd}};
 
     for (size_t i = 0; count == 2 && i < sizeof(parts) / sizeof(*parts); i++)
         if (strcmp(arguments[1], parts[i].name) == 0)
