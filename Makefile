@@ -38,7 +38,7 @@ LINTS :=         # targets behind `make lint`
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install uninstall test-programs test soak bench lint clean
+.PHONY: all install uninstall test-programs ci-prerequisites test soak bench lint clean
 
 include $(wildcard bpf/rules.mk daemon/rules.mk cli/rules.mk lib/rules.mk lib/markers/rules.mk \
 	lib/python/rules.mk packaging/rules.mk tests/rules.mk tests/*/rules.mk)
@@ -52,6 +52,13 @@ uninstall:
 
 test-programs: deps-build deps-test
 	$(Q)$(MAKE) -j$(JOBS) all $(TEST_PROGRAMS)
+
+# Downloads first, so that they overlap the build. Two makes may then run in one tree.
+ci-prerequisites:
+	$(Q)$(MAKE) -k -j$$(($(JOBS) + 2)) $(addprefix $(VENVS)/,torch/.ready inspect/.executorch) \
+		$(VM)/root.img all $(TEST_PROGRAMS) wheel $(VM)/linux-$(VM_KERNEL)/vmlinuz \
+		$(patsubst %,$(VENVS)/%/.ready,core upstream pytest lint mypy) $(ROOTS)/debian-13.tar \
+		$(call python_folders,$(CI_PYTHONS)) $(DIST)
 
 test: test-programs
 	$(Q)rm -rf $(BUILD)/results
