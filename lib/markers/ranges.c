@@ -150,10 +150,8 @@ static void begin(struct range *range, const struct label *label, bool muted)
         add_tag(range, &label->tags[i]);
 }
 
-static void finish(struct range *range, bool lasted)
+static void write_range(const struct range *range, bool lasted)
 {
-    if (range->muted)
-        return;
     uint64_t start_ns = range->progress.start_ns;
     struct dft_event region = {
         .kind = DFTRACER_PROBE_REGION,
@@ -167,6 +165,14 @@ static void finish(struct range *range, bool lasted)
 
     if (region.end_ns)
         dft_region_close(&region, range->progress.state);
+}
+
+static void finish(struct range *range, bool lasted)
+{
+    if (range->muted)
+        return;
+    if (range->progress.state || dft_recording())
+        write_range(range, lasted);
     if (range->name != range->short_name)
         dft_block_return(range->name);
 }
