@@ -74,7 +74,8 @@ bool dft_find_daemon(char *path, char *scratch)
 
     dl_iterate_phdr(name_own_object, &library);
     if (find_near("/proc/self/exe", ".", path, scratch) ||
-        find_near(library, "../bin", path, scratch) || find_in(DFTRACER_BINDIR, 0, path))
+        find_near(library, "../bin", path, scratch) ||
+        find_near(library, "../../bin", path, scratch) || find_in(DFTRACER_BINDIR, 0, path))
         return true;
 
     for (const char *entry = dft_setting("PATH"); *entry; entry += strspn(entry, ":")) {

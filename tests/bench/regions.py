@@ -67,6 +67,7 @@ def median(costs):
 class Bench:
     def __init__(self, folder):
         self.folder = folder
+        (folder / "data").mkdir()
         self.idle = {k: v for k, v in os.environ.items() if not k.startswith("DFTRACER_")}
         self.idle["DFTRACER_SOCKET"] = str(folder / "socket")
         self.recorded = {
@@ -148,7 +149,6 @@ class Bench:
 
 def compare_stdio(bench, build_folder, upstream, count=200_000):
     program, data = bench.folder / "stdio", bench.folder / "data"
-    data.mkdir()
     subprocess.run(["gcc", "-O2", ROOT / "tests/bench/regions_stdio.c", "-o", program], check=True)
     preload = {"DFTRACER_INIT": "PRELOAD", "LD_PRELOAD": upstream / "lib64/libdftracer_preload.so"}
     run = [build_folder / "bin/dftracer-ctl", "run", "-q", "--layers", "stdio"]
