@@ -1,5 +1,7 @@
 #include "blocks.h"
 
+#include "thread_sanitizer.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -44,7 +46,15 @@ void *dft_block_take(void)
     int saved_errno = errno;
     block = mmap(NULL, DFT_BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved_errno;
-    return block == MAP_FAILED ? NULL : block;
+    if (block == MAP_FAILED)
+        return NULL;
+    dft_share_among_threads(block, DFT_BLOCK_SIZE);
+    return block;
+}
+
+__attribute__((constructor)) static void share_first_blocks(void)
+{
+    dft_share_among_threads(first_blocks, sizeof(first_blocks));
 }
 
 static void release(void *block)

@@ -1,5 +1,7 @@
 #include "open_regions.h"
 
+#include "thread_sanitizer.h"
+
 #include <stdatomic.h>
 
 #define CATEGORY_MAX 63 /* in a slot that it shares with a long name */
@@ -16,6 +18,11 @@ static struct place {
     struct dftracer_tags *tags;
     _Alignas(struct dftracer_tags) char tag_room[224];
 } places[DFT_LANES * DFT_SLOTS_PER_LANE];
+
+__attribute__((constructor)) static void share_places(void)
+{
+    dft_share_among_threads(places, sizeof(places));
+}
 
 static struct place *place_of(void *state)
 {

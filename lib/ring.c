@@ -1,5 +1,7 @@
 #include "ring.h"
 
+#include "thread_sanitizer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -69,6 +71,7 @@ static bool map_ring(void *place, int fd, uint32_t pid, uint32_t listeners)
     errno = saved_errno;
     if (ring == MAP_FAILED)
         return false;
+    dft_share_among_threads(ring, sizeof(*ring));
     ring->probe = (uintptr_t)own_probe;
     ring->listeners = listeners;
     memcpy(ring->magic, DFT_RING_MAGIC, sizeof(ring->magic));
