@@ -17,6 +17,10 @@ struct held_ring {
     /* The shard's. */
     uint8_t audience; /* at the last reading */
     uint32_t answered;
+    struct ended_region {
+        uint64_t start_ns;
+        uint32_t level, tid;
+    } last_ended[256]; /* by thread */
 };
 
 struct held_rings {

@@ -51,6 +51,20 @@ static void strike_off(struct delivery *delivery, const struct dftracer_probe_re
     }
 }
 
+static struct ended_region *last_ended_by(struct held_ring *ring, uint32_t tid)
+{
+    return &ring->last_ended[tid % ARRAY_SIZE(ring->last_ended)];
+}
+
+/* A thread frees a slot just after it has written the record, and may stand still in between. */
+static bool has_ended(struct held_ring *ring, const struct dftracer_probe_record *open)
+{
+    const struct ended_region *last = last_ended_by(ring, open->sequence);
+
+    return last->tid == open->sequence && last->start_ns == open->start_ns &&
+           last->level == open->level;
+}
+
 static bool take(void *context, struct region_record *record)
 {
     struct delivery *delivery = context;
@@ -61,6 +75,8 @@ static bool take(void *context, struct region_record *record)
         return false;
     if (delivery->open_count)
         strike_off(delivery, head);
+    *last_ended_by(delivery->ring, head->sequence) =
+        (struct ended_region){head->start_ns, head->level, head->sequence};
     foreach_place (place, head->end_ns < delivery->all_listen_ns ? audience : 0)
         if (head->end_ns < listens_since(delivery, place))
             audience &= ~(1 << place);
@@ -157,6 +173,9 @@ static bool deliver_ring(struct delivery *delivery, bool is_thorough)
         return true;
     if (leaving)
         ring_copy_open_regions(&ring->reader, &delivery->open, &delivery->open_count);
+    for (size_t i = 0; i < delivery->open_count; i++)
+        if (has_ended(ring, &delivery->open[i].slot.head))
+            delivery->open[i].record.size = 0;
     if (leaving || is_thorough)
         read_ring(delivery, listening, listening ? READ_ALL : READ_LAST, UINT64_MAX);
     else
