@@ -25,7 +25,8 @@ struct dft_ring *dft_ring;
 uint32_t dft_ring_generation;
 
 static const void *own_probe;
-static void (*begin_child)(void);
+static void (*begin_child)(uint32_t parents_listeners);
+static uint32_t listeners_at_fork;
 static __thread struct dft_writer own_writer;
 
 uint64_t dft_now_ns(void)
@@ -81,13 +82,24 @@ static bool map_ring(void *place, int fd, uint32_t pid, uint32_t listeners)
     return true;
 }
 
-void dft_ring_make(const void *probe, void (*on_fork)(void))
+/* By the time that the child runs, its parent may have ended, and its ring have no reader. */
+static void before_fork(void)
+{
+    DFT_STORE(listeners_at_fork, dft_listeners());
+}
+
+static void after_fork(void)
+{
+    begin_child(listeners_at_fork | dft_listeners());
+}
+
+void dft_ring_make(const void *probe, void (*on_fork)(uint32_t parents_listeners))
 {
     own_probe = probe;
     begin_child = on_fork;
     dft_ring_generation = 1;
     map_ring(NULL, -1, own_pid(), 0);
-    pthread_atfork(NULL, NULL, on_fork);
+    pthread_atfork(before_fork, NULL, after_fork);
 }
 
 void dft_ring_renew(uint32_t listeners)
@@ -161,8 +173,9 @@ void dft_ring_await_reader(void)
 __attribute__((noinline)) static struct dft_writer *take_lane(struct dft_writer *writer,
                                                               uint32_t tid)
 {
-    if (writer->tid && writer->generation == dft_ring_generation)
-        begin_child(); /* of _Fork, which runs no handlers */
+    /* In a child of _Fork, which runs no handlers. A signal handler may just have set both. */
+    if (DFT_LOAD(writer->generation) == dft_ring_generation && writer->tid != tid)
+        begin_child(dft_listeners());
 
     uint32_t generation = DFT_LOAD(dft_ring_generation);
     struct dft_ring *ring = DFT_LOAD(dft_ring);

@@ -27,7 +27,7 @@ static inline uint32_t dft_listeners(void)
 }
 
 /* `on_fork` runs in each child, which must call dft_ring_renew. */
-void dft_ring_make(const void *probe, void (*on_fork)(void));
+void dft_ring_make(const void *probe, void (*on_fork)(uint32_t parents_listeners));
 /* In a forked child: an empty ring in place of the parent's. */
 void dft_ring_renew(uint32_t listeners);
 /* For a daemon that can open nothing but a descriptor. The caller closes it. Negative on failure.

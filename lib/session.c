@@ -353,10 +353,9 @@ static void greet(bool asks)
 }
 
 /* The daemon learns of a child's ring from the kernel, or else must be greeted. */
-static void begin_child(void)
+static void begin_child(uint32_t parents)
 {
     KEEP_CALLER_STATE;
-    uint32_t parents = dft_listeners();
     bool is_recorded =
         *own_probe.semaphore && (parents & (DFT_RING_IS_READ | DFT_PROBE_UNTIL_READ));
 

@@ -128,7 +128,9 @@ struct ring_owners held_rings_take(int proc, uint32_t serial, int given)
     struct held_ring model = {.exec_id = LOAD(entry->exec_id), .depth = status.depth};
 
     ring_files_open(&files, proc, status.ids[status.depth], given);
-    if (!files.count || !kernel_vouches_for(proc, serial, recording))
+    /* After an exec they may be the next program's, for which there will be another look. */
+    if (!files.count || model.exec_id != LOAD(entry->exec_id) ||
+        !kernel_vouches_for(proc, serial, recording))
         return owners;
     model.reader.clock_shift_ns = proc_clock_shift(proc);
     LOCKED(&mutex);
