@@ -129,12 +129,17 @@ int dft_ring_renew_as_file(void)
     if (fd < 0)
         return -errno;
 
-    /* A thread may be in the middle of a record in the old one. */
-    void *place = dft_ring && !DFT_LOAD(dft_ring->threads) ? dft_ring : NULL;
+    /* A thread may be in the middle of a record in the old one, so two places take turns. */
+    static struct dft_ring *retired;
+    struct dft_ring *old = dft_ring;
+    bool is_in_use = old && DFT_LOAD(old->threads);
+
     if (ftruncate(fd, sizeof(struct dft_ring)) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
-        map_ring(place, fd, getpid(), 0))
+        map_ring(is_in_use ? retired : old, fd, getpid(), 0)) {
+        retired = is_in_use ? old : retired;
         return fd;
+    }
     close(fd);
     return -ENOMEM;
 }

@@ -90,6 +90,15 @@ static void offer_records(enum dft_offers offers)
         *own_probe.offers = offers;
 }
 
+/* A line that was only advice must not have used up the one for a damaged trace. */
+static void make_room_for_complaint(void)
+{
+    static atomic_bool has_complained;
+
+    if (!atomic_exchange(&has_complained, true))
+        atomic_store(&copies.process->warned, 0);
+}
+
 static bool hand_over_ring(int daemon)
 {
     int fd = dft_ring_renew_as_file();
@@ -97,6 +106,7 @@ static bool hand_over_ring(int daemon)
     char field[32];
 
     if (fd < 0) {
+        make_room_for_complaint();
         warn_once("regions are not recorded: no memory for them can be shared: %s", strerror(-fd));
         return false;
     }
@@ -106,7 +116,9 @@ static bool hand_over_ring(int daemon)
     close(fd);
     if (!error && dft_has_flag(&reply.message, "ring"))
         return true;
-    warn_once("regions are not recorded: dftracerd cannot open this program's descriptors");
+    make_room_for_complaint();
+    warn_once("regions are not recorded: dftracerd cannot open this program's descriptors, or the "
+              "program has loaded too many copies of libdftracer");
     return false;
 }
 
@@ -315,6 +327,14 @@ static bool sockets_are_harmless(unsigned filters)
 /* After load, even counting the filters may be forbidden, so the ring's reader is asked first. */
 static bool may_use_sockets(void)
 {
+    /* Filters are never removed, and a reader counts them once more as it leaves. */
+    if (dft_ring && !sockets_are_harmless(DFT_LOAD(dft_ring->filters)))
+        return false;
+    /* Its reader was killed. */
+    if ((dft_listeners() & DFT_RING_IS_READ) && !*own_probe.semaphore && !may_be_enabled() &&
+        copies.process->last_daemon)
+        return false;
+
     int filters = own_probe.announce && *own_probe.semaphore
                       ? dft_ask_for_filters(own_probe.announce)
                       : -ENOENT;
@@ -361,8 +381,9 @@ static void begin_child(uint32_t parents)
 
     dft_ring_renew(parents & DFT_PROBE_ALWAYS);
     if (is_recorded && hands_over_descriptor) {
-        if (!is_silenced() && sockets_are_harmless(dft_count_filters()))
-            greet(false);
+        if (is_silenced() || !sockets_are_harmless(dft_count_filters()))
+            return;
+        greet(false);
         if (!dft_listeners() && own_layers && !is_silenced() && may_be_enabled())
             greet(true); /* its parent has been quicker to end */
     } else if (is_recorded) {
@@ -443,13 +464,11 @@ static void finalize_files(bool keep_recording)
         if (!error) {
             const char *complaint = dft_message_get(&reply.message, "error")
                                         ?: dft_message_get(&reply.message, "warning");
-            static atomic_bool has_complained;
 
-            /* A warning about a setting must not have used up the line for a damaged trace. */
-            if (complaint && !atomic_exchange(&has_complained, true))
-                atomic_store(&copies.process->warned, 0);
-            if (complaint)
+            if (complaint) {
+                make_room_for_complaint();
                 warn_once("%s", complaint);
+            }
             if (dft_has_flag(&reply.message, "leaving"))
                 dft_message_receive_into(recorder.fd, &reply.message, reply.buffer, 0,
                                          LEAVING_TIMEOUT_MS);

@@ -120,12 +120,12 @@ static void count_filters(int task, pid_t tid, void *most)
         *(uint32_t *)most = MAX(*(uint32_t *)most, status.seccomp_filters);
 }
 
-static void answer_question(const struct process *process, struct held_ring *ring)
+static void answer_question(const struct process *process, struct held_ring *ring, bool is_parting)
 {
     struct dft_ring *shared = ring->reader.ring;
     uint32_t question = LOAD(shared->question), filters = 0;
 
-    if (question == ring->answered)
+    if (question == ring->answered && !is_parting)
         return;
     AUTO_CLOSE int proc = proc_open(process->entry->daemon_pid);
 
@@ -168,7 +168,7 @@ static bool deliver_ring(struct delivery *delivery, bool is_thorough)
     uint8_t listening = listeners_of(process, ring), leaving = ring->audience & ~listening;
     GUARDED(ring->reader.ring);
 
-    answer_question(process, ring);
+    answer_question(process, ring, leaving && !listening && !process->ending);
     if (!is_thorough && !is_due(process, ring, process->drained_ns))
         return true;
     if (leaving)
