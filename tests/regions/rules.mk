@@ -8,7 +8,8 @@ REGION_SHARED := -L$(BUILD)/lib -ldftracer -Wl,--enable-new-dtags,-rpath,$(abspa
 
 REGION_TEST_PROGRAMS := $(addprefix $(REGION_PROGRAMS)/,puppet puppet-archive puppet-static \
 	lifetime lifetime-archive lifetime-static lifetime-with-plugin idle garbage-archive \
-	puppet-ringless floods confined scribbler-archive plugin.so plugin-archive.so loader echo_message stdio_calls stdio_calls-fortified)
+	puppet-ringless floods confined scribbler-archive lingerer-archive orphan-archive sanitized \
+	plugin.so plugin-archive.so loader echo_message stdio_calls stdio_calls-fortified)
 TEST_PROGRAMS += $(REGION_TEST_PROGRAMS)
 $(REGION_TEST_PROGRAMS): $(LIB_HEADERS) $(BUILD)/lib/$(LIB_SONAME) $(REGION_ARCHIVE) | $(LIBRARIES)
 
@@ -48,6 +49,10 @@ $(REGION_PROGRAMS)/loader $(REGION_PROGRAMS)/stdio_calls: $(REGION_PROGRAMS)/%: 
 $(REGION_PROGRAMS)/%-fortified: $(REGION_SOURCES)/%.c
 	$(call say,CC,$@)
 	$(Q)$(REGION_CC) -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $< -o $@
+
+$(REGION_PROGRAMS)/sanitized: $(REGION_SOURCES)/sanitized.c
+	$(call say,CC,$@)
+	$(Q)$(REGION_CC) -fsanitize=thread $< $(REGION_SHARED) -o $@
 
 $(REGION_PROGRAMS)/echo_message: $(REGION_SOURCES)/echo_message.c lib/protocol/message.c
 	$(call say,CC,$@)

@@ -156,3 +156,16 @@ def test_only_a_recorded_process_that_has_no_ring_makes_a_syscall_for_a_region(j
     assert job.trace().story == ["a", "b"]
     job.start(PROGRAMS / "puppet-ringless", "pause").paused()
     assert (offers("puppet"), offers("puppet-ringless", env=job.bare)) == (0, 0)
+
+
+def test_a_child_is_heard_though_its_parent_has_ended_before_it_runs(job):
+    process = job.start(PROGRAMS / "orphan-archive")
+    child = process.paused()
+    job.finished_trace(process.pid)
+    process.resume()
+    assert job.finished_trace(child).story == ["orphaned"]
+
+
+def test_thread_sanitizer_finds_no_race_in_the_library(job):
+    job.run("setarch", "--addr-no-randomize", PROGRAMS / "sanitized")
+    assert job.trace().story == ["mark"] * 80

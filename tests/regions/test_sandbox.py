@@ -79,3 +79,19 @@ def test_with_tracing_off_no_daemon_is_asked_unless_it_records(lone_job):
         wait_until(lambda: is_stopped(service.process.pid))
         assert set(socket_calls(lone_job)) == {"socket"}
         service.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_one_that_outlives_its_recording(lone_job, ending):
+    with Service() as service:
+        lone_job.bare["DFTRACER_SOCKET"] = str(service.socket)
+        process = lone_job.start("sh", "-c", f"read go; exec {CONFINED}", env=lone_job.bare)
+        recording = lone_job.record(process.pid)
+        process.resume()
+        process.paused()
+        if ending == "stop":
+            lone_job.ctl("stop", recording)
+        else:
+            service.process.kill()
+            service.process.wait()
+        assert process.finish() == []

@@ -5,7 +5,8 @@ import os
 import signal
 
 import pytest
-from support.c_jobs import PUPPET
+from support.c_jobs import PROGRAMS, PUPPET
+from support.tracer import wait_until
 
 OPEN = ["region", "done", "begin", "outer", "tag", "step", "7", "begin", "inner"]
 OPEN += ["begin-on-thread", "aside"]
@@ -91,3 +92,14 @@ def test_top_and_stacks_show_the_region_of_each_thread(job):
         line.split() for line in job.ctl("top").splitlines() if line.endswith(("inner", "aside"))
     ]
     assert [(int(row[2]), row[-1]) for row in rows] == [(process.pid, "inner"), (thread, "aside")]
+
+
+def test_one_that_has_just_been_written_is_not_written_again(job):
+    def is_read():
+        recordings = json.loads(job.ctl("status", "--json"))["recordings"]
+        return any(p["events"] for r in recordings for p in r["processes"] if p["pid"] == pid)
+
+    pid = job.start(PROGRAMS / "lingerer-archive").paused()
+    wait_until(is_read)
+    os.kill(pid, signal.SIGKILL)
+    assert by_name(job.finished_trace(pid)) == {"ended": {"level": 1}}

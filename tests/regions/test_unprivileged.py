@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from support.c_jobs import NOBODY, PRELOAD, PROGRAMS
@@ -93,3 +94,30 @@ def test_io_alone_still_needs_the_service(job):
     preload = {"LD_PRELOAD": shutil.copy(PRELOAD, job.folder)}
     process = job.run("true", settings=preload, complaints=1, **NOBODY)
     assert "only root can record I/O" in process.errors[0]
+
+
+def test_a_child_is_recorded_though_its_parent_has_ended_before_it_runs(job):
+    process = job.start(shutil.copy(PROGRAMS / "orphan-archive", job.folder), **NOBODY)
+    child = process.paused()
+    job.finished_trace(process.pid)
+    process.resume()
+    assert job.finished_trace(child).story == ["orphaned"]
+
+
+def test_a_child_under_a_filter_opens_no_socket(job):
+    process = run(job, "forbid-sockets", "fork", "region", "child", "exit", "region", "parent")
+    assert job.finished_trace(process.pid).story == ["parent"]
+
+
+def test_init_and_fini_over_and_over_use_two_rings(job):
+    process = job.start(job.puppet, *[*INIT, "region", "a", "fini"] * 5, "pause", **NOBODY)
+    process.paused()
+    assert Path(f"/proc/{process.pid}/maps").read_text().count("dftracer-regions") == 2
+    assert [Trace(path).story for path in job.paths()] == [["a"]] * 5
+
+
+def test_a_copy_of_the_library_that_is_one_too_many_says_so(job):
+    puppet = shutil.copy(PROGRAMS / "puppet-archive", job.folder)
+    plugin = shutil.copy(PROGRAMS / "plugin-archive.so", job.folder)
+    process = job.run(puppet, *["dlopen", plugin, "dlclose"] * 8, complaints=2, **NOBODY)
+    assert "too many copies" in process.errors[1]
