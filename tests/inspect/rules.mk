@@ -14,12 +14,13 @@ $(VENVS)/inspect/.executorch: packaging/deps/executorch.pip $(VENVS)/inspect/.re
 	$(Q)touch $@
 
 .PHONY: test-inspect soak-inspect bench-inspect lint-inspect
-test-inspect: all wheel $(VENVS)/inspect/.executorch $(VENVS)/core/.ready $(VENVS)/upstream/.ready
+test-inspect soak-inspect: all wheel $(VENVS)/inspect/.executorch $(VENVS)/core/.ready $(VENVS)/upstream/.ready
+test-inspect:
 	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
 		$(call pytest,inspect,inspect,tests/inspect -m 'not soak')
 
-soak-inspect: all wheel $(VENVS)/inspect/.ready $(VENVS)/core/.ready
-	$(Q)PYTHONPATH=$(abspath $(BUILD))/python/site \
+soak-inspect:
+	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
 		$(call pytest,inspect,$@,tests/inspect -m soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready

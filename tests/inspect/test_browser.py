@@ -147,6 +147,7 @@ def test_a_trace_too_large_for_a_verdict_has_its_charts(tmp_path, cli, driver, t
     assert texts("#steps .point")
 
 
+@pytest.mark.soak
 def test_perfetto_loads_every_event(tmp_path, cli, driver):
     training_job(tmp_path, slow_file=HOSTILE)
     awkward = Process(10, host="node2").add("region", "app", 0, 100)

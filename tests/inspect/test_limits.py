@@ -23,7 +23,8 @@ def limited(flag, mebibytes, *arguments):
     "flag, mebibytes", [("-v", 100), ("-v", 512), ("-v", 700), ("-v", 900), ("-d", 60), ("-d", 256)]
 )
 def test_a_tight_limit_gives_the_answer_or_is_named(tmp_path, flag, mebibytes):
-    result = limited(flag, mebibytes, "summary", reader().save(tmp_path))
+    # Without -q, a busy machine adds a line of progress.
+    result = limited(flag, mebibytes, "summary", "-q", reader().save(tmp_path))
     if result.returncode == 0:
         assert "\n20 events" in result.stdout
     else:

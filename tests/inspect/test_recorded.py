@@ -94,6 +94,7 @@ def record_with_parity(tracer, parity, *command):
     assert child.returncode == 0
 
 
+@pytest.mark.soak
 def test_a_dask_cluster_agrees_on_traces_from_several_hosts(tmp_path, summary):
     writer = "for n in range(50): open(f'data/{n % 5}', 'wb').write(bytes(1000 + n))"
     for host in ("node1", "node2", "node3"):
