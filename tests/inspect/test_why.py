@@ -152,6 +152,33 @@ def test_a_loaders_lesser_waits_for_a_cpu_are_its_own_unless_it_is_pinned(explai
     assert shares(answer) == ("slow", expected)
 
 
+@pytest.mark.parametrize(
+    "queued, cpus, kinds",
+    [(8, "0-7", []), (12, "0-7", ["cpu_contention"]), (8, "0", ["cpu_contention"])],
+)
+def test_a_little_contention_may_be_the_recorders_unless_the_thread_is_pinned(
+    explain, queued, cpus, kinds
+):
+    job = Program(10, cpus=cpus)
+    job.thread(11).wait(1000, "futex", None)
+    for _ in range(10):
+        job.main.run(100 - queued, STEP).queue(queued)
+
+    assert [cause.kind for cause in explain(job).causes] == kinds
+
+
+@pytest.mark.parametrize("wait, expected", [(50, {"read": 60}), (2, {"read": 2})])
+def test_receiving_a_batch_is_lost_only_behind_a_starved_loader(explain, wait, expected):
+    trainer = Program(10)
+    worker = Program(11, parent=trainer)
+    for _ in range(10):
+        trainer.main.wait(wait, "poll", worker.main, NEXT_BATCH).run(10, NEXT_BATCH)
+        trainer.main.pause(90 - wait)
+        worker.main.call("read", "/scratch/a", 100, 1000, LOAD_SAMPLE)
+
+    assert shares(explain(trainer, worker))[1] == {"own_work": 100 - expected["read"], **expected}
+
+
 def test_a_quota_is_named(explain):
     job = Program(10)
     for n in range(10):
@@ -262,6 +289,22 @@ def test_a_file_that_is_rewritten_is_a_checkpoint_with_its_serialising(explain, 
         job.main.call("write", name(n), 100, 1 << 20, stack(MAIN, own("dump", 72)))
 
     assert shares(explain(job)) == ("slow", expected)
+
+
+@pytest.mark.parametrize("opens_first", [False, True])
+def test_a_save_in_the_main_loop_includes_its_serialising(explain, opens_first):
+    job = Program(10)
+    packing = "?? (libz.so.1)" if opens_first else "_pickle_dumps (python3.12)"
+    for _ in range(4):
+        job.main.run(700, MAIN)
+        if opens_first:
+            job.main.call("open", "/data/out.bin")
+        for _ in range(14):
+            job.main.run(20, stack(MAIN, packing))
+        job.main.call("open" if not opens_first else "lseek", "/data/out.bin")
+        job.main.call("write", "/data/out.bin", 20, 1 << 20, MAIN)
+
+    assert shares(explain(job)) == ("slow", {"own_work": 70, "checkpoint": 30})
 
 
 def test_workers_that_start_are_told_from_workers_that_load(explain):
@@ -415,6 +458,35 @@ def test_ranks_that_spin_wait_for_the_last_on_any_host(explain, kind):
     assert shares(answer) == ("slow", {"own_work": 30, kind: 70})
     assert (answer.causes[0].rank, answer.causes[0].host) == (2, "node2")
     assert "the other ranks wait" in answer.causes[0].evidence
+
+
+@pytest.mark.parametrize(
+    "first, second, expected",
+    [
+        ((0, 60), (40, 60), {"own_work": 60, "read": 40}),
+        ((30, 30), (30, 70), {"own_work": 30, "read": 30, "peer": 40}),
+        ((10, 50), (40, 60), {"own_work": 50, "read": 40, "peer": 10}),
+    ],
+)
+def test_a_rank_is_late_by_what_it_lost_before_the_others_waited(explain, first, second, expected):
+    team = ranks(2)
+    for _ in range(10):
+        for rank, (reading, solving) in zip(team, (first, second)):
+            rank.main.call("read", "/scratch/a", reading, 1000).run(solving, SOLVE)
+        team[0].main.run(100 - sum(first), BARRIER)
+    for rank in team:
+        rank.exit()
+
+    assert shares(explain(*team)) == ("slow", expected)
+
+
+def test_one_long_sleep_is_not_called_healthy(explain):
+    job = Program(10)
+    job.main.wait(5000, "clock_nanosleep", None, STEP)
+    answer = explain(job)
+
+    assert (answer.causes, answer.conclusive) == ([], False)
+    assert answer.notes[0].endswith("job.py (pid 10) is in one long sleep, at step (job.py:20).")
 
 
 def test_waiting_for_an_accelerator_or_a_timer_is_own_work(explain):

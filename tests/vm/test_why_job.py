@@ -15,8 +15,6 @@ pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
 INSPECT = ("cli/dftracer_inspect", "bpf/syscall_table.h", "bpf/layer_table.h", "lib/stdio")
 # Slurm puts ranks 0 and 1 on the first node.
 HOSTS = ("guest", "guest", "second")
-# A login node has no service.
-FROM_LOGIN = "env DFTRACER_SOCKET=/nonexistent dftracer-ctl"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +50,7 @@ def test_the_rank_that_the_others_wait_for_is_named(
     request, cluster, user, other, command, late, collective
 ):
     def ask(*words):
-        result = user.call(f"{FROM_LOGIN} {' '.join(words)} --job {job.id}")
+        result = user.call(f"dftracer-ctl {' '.join(words)} --job {job.id}")
         print(result.stderr, result.stdout, sep="\n")
         assert "warning" not in result.stderr
         return result.stdout
@@ -80,7 +78,7 @@ def test_the_rank_that_the_others_wait_for_is_named(
         assert sorted(t["host"] for t in threads if f"{function} (" in t["stack"]) == hosts
     assert "await_input" in ask("stacks --timeout 60")
 
-    refusal = other.call(f"{FROM_LOGIN} why --job {job.id}", status=1)
+    refusal = other.call(f"dftracer-ctl why --job {job.id}", status=1)
     assert refusal.stdout == "" and other.shell("ls").stdout == "data"
     # Asking has left the job running, and no step or recording behind.
     assert user.call(f"squeue --noheader --jobs {job.id} --format %T").stdout == "RUNNING"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from . import cpu_causes, file_causes, wait_causes, waiting
 from .calls import KINDS
 from .charges import Charge, total, weigh
+from .contention import CONTENTION, may_be_the_recorders
 from .evidence import Evidence, at_code
 from .job import SECOND
 from .regions import Regions
@@ -35,6 +36,8 @@ def describe_period(
 ) -> Period:
     start, whole = charges[0].at, total(charges)
     time = {kind: ns / whole for kind, ns in weigh(charges, lambda charge: charge.kind)}
+    if time.get(CONTENTION, 0) >= LEAST_CAUSE and may_be_the_recorders(roles.job, charges):
+        time[UNKNOWN] = time.get(UNKNOWN, 0) + time.pop(CONTENTION)
     causes = [
         _describe(Evidence(kind, charges, roles, steps, name == STALL), regions)
         for kind, share in time.items()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from . import waiting
 from .calls import KINDS
 from .charges import Charge, total, weigh
-from .cpus import room_of
+from .cpus import Room, room_of
 from .job import Job
 from .result import LEAST_SLOW, OWN_WORK, UNKNOWN
 
@@ -33,6 +33,19 @@ def settle(job: Job, charges: list[Charge]) -> None:
                 charge.kind = CONTENTION
 
 
+def may_be_the_recorders(job: Job, charges: list[Charge]) -> bool:
+    """The recorder needs some CPU too. A little of other work cannot be told from it."""
+    queued = [charge for charge in charges if charge.kind == CONTENTION]
+    if not queued or total(queued) >= LEAST_SLOW * total(charges):
+        return False
+    room = _room(job, queued, charges[0].at, charges[-1].until)
+    return not room.is_confined and room.running + room.queued < len(room.allowed) + 0.2
+
+
+def _room(job: Job, queued: list[Charge], start: float, end: float) -> Room:
+    return room_of(job, [weigh(queued, lambda charge: charge.thread)[0][0]], start, end)
+
+
 def _join_wake_ups(charges: list[Charge]) -> None:
     """A thread that is woken waits for a CPU only because it slept."""
     for before, charge in zip(charges, charges[1:]):
@@ -54,7 +67,7 @@ def _most_queued(job: Job, kind: str, own: list[Charge], queued: list[Charge]) -
     # These waits may add to a cause, but not make one.
     if kind in (OWN_WORK, UNKNOWN) or total(own) - total(queued) < LEAST_SLOW * (end - start):
         return 0
-    room = room_of(job, [weigh(queued, lambda charge: charge.thread)[0][0]], start, end)
-    if room.is_throttled or room.allowed != room.widest or len(room.allowed) == 1:
+    room = _room(job, queued, start, end)
+    if room.is_confined or len(room.allowed) == 1:
         return 0
     return _MOST_IN_FULL_LOADER if kind == "loader_cpu" and room.is_full else _MOST_IN_OTHERS

@@ -25,6 +25,10 @@ class Room:
         return min(len(self.allowed), self.quota or len(self.allowed))
 
     @property
+    def is_confined(self) -> bool:
+        return self.is_throttled or self.allowed != self.widest
+
+    @property
     def is_full(self) -> bool:
         """The job's own threads fill the CPUs."""
         return self.running > 0.75 * len(self.allowed) > 0

@@ -154,6 +154,10 @@ _TRAITS = {
     "receiving": _any(r"/multiprocessing/(reductions?|resource_sharer)\.py:"),
     "taking": _any(r"/(queue|multiprocessing/queues)\.py:get$"),
     "shared_lock": _any(r"/multiprocessing/synchronize\.py:", r"^!_multiprocessing\."),
+    "serialising": _any(
+        r"^!_pickle\.|^!.*:(_pickle_(Pickler_)?dump|marshal_dump|zlib_compress|array_tobytes)",
+        r"^/(pickle|json/encoder|gzip|lzma|bz2|copy)\.py:|/(cloudpickle|dill|msgpack|yaml)/",
+    ),
     "compiling": _any(r"^/importlib[./]_bootstrap_external.*:source_to_code$"),
     "putting": _any(r"/(queue|multiprocessing/queues)\.py:put$"),
     "network": _any(r"/(socket|ssl|http/client)\.py:", r"/(urllib3|requests|botocore|grpc)/"),

@@ -5,9 +5,10 @@ from __future__ import annotations
 from ..trace import Row
 from . import waiting
 from .calls import KINDS
-from .evidence import duration, how_it_ended
+from .charges import Charge, commonest, total
+from .evidence import at_code, duration, how_it_ended
 from .job import RAGGED_END, Thread
-from .result import LEAST_SLOW, UNKNOWN, Period, Steps
+from .result import LEAST_SLOW, OWN_WORK, UNKNOWN, Period, Steps
 from .roles import Roles
 
 
@@ -23,6 +24,19 @@ def deaths(roles: Roles, judged: Period) -> list[str]:
         for process in ended[:2]
         if process.pid not in told
     ]
+
+
+def one_sleep(charges: list[Charge]) -> list[str]:
+    """A sleep that outlasts the recording is the job's choice, but may never end."""
+    wait = commonest(charges, lambda charge: charge.wait)
+    own = [charge for charge in charges if charge.wait is wait]
+    if not wait or not wait.unfinished or total(own) < 0.9 * total(charges):
+        return []
+    process = own[0].thread.process
+    return [
+        f"The job did nothing while it was recorded: {process.app} (pid {process.pid}) is in one "
+        f"long sleep{at_code(wait.stack)}."
+    ] * (own[0].kind == OWN_WORK)
 
 
 def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: bool) -> list[str]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from . import contention, waiting
+from . import contention, lateness, waiting
 from .calls import KINDS, LOCK
-from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total
+from .charges import ENDED, RUNNING, UNBORN, Charge, Link, Route, total, weigh, within
 from .frames import EXIT, IMPORT, LOAD, NO_STACK, SAVE, START, Stack
 from .job import MARKED, MS, NO_SAMPLE, RAGGED_END, Piece, ShortSleeps, Thread, Wait
 from .mixes import Mix, Mixes, file_work_of
@@ -22,7 +22,8 @@ _MOST_SHORT_LINKS = 2
 _LOCKS = (waiting.FILE_LOCK, waiting.MUTEX, waiting.GIL)
 # On a busy host, the last look at the sleeping threads may come this long after the rest.
 _LAST_LOOK = 4 * RAGGED_END
-_USUAL_HAND_OFFS = 0.15
+_USUAL_HAND_OFFS, _STARVED = 0.15, 0.2
+_OF_LOADERS = ("read", "metadata", "loader_cpu", "memory", "peer")
 _KIND_OF_STATE = {
     **{kind: kind for kind in KINDS},
     waiting.MEMORY: "memory",
@@ -41,13 +42,15 @@ _KIND_OF_STATE = {
 def critical_path(roles: Roles) -> list[Charge]:
     """In order of time, from the start of the leader's oldest ancestor to the leader's end."""
     leader, walker = roles.leader, _Walker(roles)
-    walker.walk(leader, *_span(roles), Route())
-    charges, cursor = [charge for charge in walker.charges if charge.ns > 0], float(_span(roles)[0])
+    start, end = _span(roles)
+    charges, cursor = walker.charges_of(leader, start, end, Route()), float(start)
+    if roles.ranks:
+        charges = lateness.trace_back(charges, walker.charges_of)
     for charge in charges:
         charge.at = cursor
         cursor += charge.ns
     mark_checkpoints(roles.job, charges)
-    _spare_hand_offs(charges)
+    _settle_hand_offs(charges)
     contention.settle(roles.job, charges)
     return charges
 
@@ -67,8 +70,11 @@ def _span(roles: Roles) -> tuple[int, int]:
     return start, max(end, start + 1000)
 
 
-def _spare_hand_offs(charges: list[Charge]) -> None:
-    """Every step takes a moment to receive a batch that is ready. That is its own work."""
+def _settle_hand_offs(charges: list[Charge]) -> None:
+    """Every step takes a moment to receive a batch that is ready. That is its own work.
+
+    Behind a loader that cannot keep up, it is part of the wait: to be quicker would save nothing.
+    """
 
     def receives(charge: Charge) -> bool:
         link = charge.first_wait
@@ -78,11 +84,22 @@ def _spare_hand_offs(charges: list[Charge]) -> None:
             is_ready and "torch_loader" in traits and "fetching" not in traits | charge.stack.traits
         )
 
-    found = [charge for charge in charges if charge.kind == "loader_cpu" and receives(charge)]
-    worked = total(charge for charge in found if charge.state != waiting.CPU)
-    if found and worked < _USUAL_HAND_OFFS * (found[-1].until - found[0].at):
-        for charge in found:
-            charge.kind = OWN_WORK
+    def loads(charge: Charge) -> bool:
+        """To receive one runs `import` statements, of modules that are loaded."""
+        return charge.kind == "loader_cpu" or (charge.kind == "imports" and charge.for_data)
+
+    found = [charge for charge in charges if loads(charge) and receives(charge)]
+    if not found:
+        return
+    since, until = found[0].at, found[-1].until
+    if total(c for c in found if c.state != waiting.CPU) >= _USUAL_HAND_OFFS * (until - since):
+        return
+    for charge in found:
+        charge.kind = OWN_WORK
+    waits = (c for c in within(charges, since, until) if c.for_data and c.kind in _OF_LOADERS)
+    for kind, ns in weigh((c for c in waits if c.state != waiting.CPU), lambda c: c.kind)[:1]:
+        for charge in found if ns > _STARVED * (until - since) else ():
+            charge.kind = kind
 
 
 class _Walker:
@@ -92,6 +109,11 @@ class _Walker:
         self.roles = roles
         self.charges: list[Charge] = []
         self._suspects, self._starts, self._mixes = Suspects(roles), Starts(roles.job), Mixes()
+
+    def charges_of(self, thread: Thread, start: int, end: int, route: Route) -> list[Charge]:
+        self.charges = []
+        self.walk(thread, start, end, route)
+        return [charge for charge in self.charges if charge.ns > 0]
 
     def walk(self, thread: Thread, start: int, end: int, route: Route) -> None:
         if start < (born := min(thread.start, end)):
@@ -319,7 +341,7 @@ class _Walker:
         if state == waiting.THREAD and not wait.endless:
             state = waiting.UNCLEAR if other or not wait.waker_pid else state
         self._charge(thread, start, end, state, wait.stack, wait, route)
-        if is_open and wait.end - wait.start > RAGGED_END and has_lost_task(thread, wait):
+        if is_open and has_lost_task(thread, wait):
             self.charges[-1].kind = "worker_death"
 
     def _marked(self, thread: Thread, start: int, end: int, wait: Wait, route: Route) -> None:

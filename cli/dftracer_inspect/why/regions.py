@@ -46,7 +46,7 @@ class Regions:
         sums = np.cumsum([charge.ns for charge in charges])
         looks = (np.arange(_LOOKS) + 0.5) * sums[-1] / _LOOKS
         moments = {
-            self._origin + int(charges[n].until - (sums[n] - look))
+            self._origin + _moment(charges[n], sums[n] - look)
             for n, look in zip(sums.searchsorted(looks), looks)
         }
         query = _AROUND.format(moments=", ".join(map(str, moments)), thread=thread.id)
@@ -56,6 +56,10 @@ class Regions:
             lengths[name].append((duration, -level))
         most = [name for name, found in lengths.items() if 2 * len(found) > len(moments)]
         return min(most, key=lambda name: median_low(lengths[name]), default=None)
+
+
+def _moment(charge: Charge, before_end: float) -> int:
+    return int(charge.end - (charge.end - charge.start) * before_end / charge.ns)
 
 
 def _held_up(charge: Charge) -> Thread:

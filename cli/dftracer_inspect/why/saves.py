@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from .result import OWN_WORK, UNKNOWN
 _LEAST_BYTES = 256 << 10
 # Files that are written more often than this are the job's output.
 _LEAST_GAP = 200 * MS
+_HALF_SAMPLE = 10 * MS
 _USUAL_NAME = re.compile(r"ckpt|che?c?kpo?i?n?t|snapshot|restart|\.(pth?|safetensors)\b")
 _LIKELY_NAME = re.compile(r"state|model|weights")
 _PART_OF_SAVE = (OWN_WORK, UNKNOWN, "write", "metadata", "loader_cpu", "memory", "cpu_contention")
@@ -41,6 +42,8 @@ def _written_files(job: Job, thread: Thread) -> list[Save]:
     order = np.flatnonzero(np.isin(calls.file, np.flatnonzero(sizes >= _LEAST_BYTES)))
     order = order[np.argsort(calls.file[order], kind="stable")]
     is_apart = calls.start[order][1:] - calls.end[order][:-1] >= _LEAST_GAP
+    # A file that is opened for each save may be long in the making.
+    is_apart &= np.bincount(calls.file[order], opens[order])[calls.file[order][1:]] < 2
     cuts = np.flatnonzero(opens[order][1:] | (np.diff(calls.file[order]) != 0) | is_apart) + 1
     for own in np.split(order, cuts):
         if calls.size[own][writes[own]].sum() >= _LEAST_BYTES:
@@ -68,7 +71,7 @@ def _series(written: list[Save]) -> list[Save]:
             paths = {save.path for save in saves}
             is_rewritten = 2 * len(paths) <= sum(save.is_whole for save in saves) + 1
             is_likely = is_rewritten or bool(_LIKELY_NAME.search(ending))
-            is_rare = gaps[len(gaps) // 2] >= _LEAST_GAP
+            is_rare = bool(np.median(np.diff([save.start for save in saves])) >= _LEAST_GAP)
             is_state = bool(_USUAL_NAME.search(ending)) or (is_likely and is_rare)
         found += saves * is_state
     return sorted(found)
@@ -83,10 +86,23 @@ def mark_checkpoints(job: Job, charges: list[Charge]) -> None:
             _mark(thread, own, _series(_written_files(job, thread)))
 
 
+def _began(thread: Thread, save: Save) -> int:
+    """A save may be serialised in memory just before its file is opened."""
+    start, samples = save.start, thread.samples
+    for n in reversed(range(bisect_left(samples, (start,)))):
+        time, stack, _ = samples[n]
+        has_slept = any(wait.is_sleep for wait in thread.waits_in(time, start))
+        if has_slept or start - time > _LEAST_GAP or "serialising" not in stack.traits:
+            break
+        start = time
+    # Its first sample also stands for the time before it.
+    return start - _HALF_SAMPLE * (start < save.start)
+
+
 def _mark(thread: Thread, charges: list[Charge], saves: list[Save]) -> None:
     spans: list[tuple[int, int]] = []
     for save in saves:
-        if (start := max(save.start, spans[-1][1] if spans else 0)) < save.end:
+        if (start := max(_began(thread, save), spans[-1][1] if spans else 0)) < save.end:
             spans.append((start, save.end))
     saving = Coverage(spans)
 

@@ -57,16 +57,16 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
     else:
         verdict = "slow" if judged.lost >= LEAST_SLOW else "healthy"
     state = health.assess(trace)
-    conclusive = (
-        job.has_waits and not state["lost_events"] and judged.time.get(UNKNOWN, 0) < _MOST_UNKNOWN
-    )
+    asleep = notes.one_sleep(charges)
+    conclusive = job.has_waits and not state["lost_events"] and not asleep
+    conclusive &= judged.time.get(UNKNOWN, 0) < _MOST_UNKNOWN
     if has_failed:
         headline = "Failed: a worker died, and the job ended with it."
     elif verdict == "healthy" and not conclusive:
         headline = "No cause found, but this trace cannot rule one out."
     else:
         headline = _headline(verdict, judged, charges)
-    remarks = notes.deaths(roles, judged) + notes.faults_of_trace(state)
+    remarks = notes.deaths(roles, judged) + asleep + notes.faults_of_trace(state)
     remarks += notes.blind_spots(roles, judged, steps, trace.has_sums)
     path = _segments(charges)
     return Explanation(verdict, headline, judged, startup, steady, steps, path, conclusive, remarks)

@@ -152,17 +152,19 @@ def pickles() -> None:
 
 
 def object_graph() -> None:
+    collecting = 0.0
+
+    def time_collection(phase: str, _: object) -> None:
+        nonlocal collecting
+        collecting += time.perf_counter() * (1 if phase == "stop" else -1)
+
     nodes = [{"edges": [n]} for n in range(300_000)]
-    gc.callbacks.append(lambda phase, info: info["generation"] == 2 and time_it(phase))
-
-    def time_it(phase: str) -> None:
-        watch.waited() if phase == "stop" else watch.worked()
-
+    gc.callbacks.append(time_collection)
     watch = Stopwatch()
     while watch.running:
-        recent = [[node] for node in nodes[:200_000]]
-        del recent
-    watch.worked()
+        collecting = 0
+        len([[node] for node in nodes[:200_000]])
+        watch.lap(collecting)
 
 
 def python_threads() -> None:
