@@ -1,10 +1,8 @@
 /* Page faults on mapped files. */
+#include "daemon/kernel/cpu_events.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/recording/deliver.h"
 #include "layer.h"
-
-#include <bpf/libbpf.h>
-#include <linux/perf_event.h>
 
 static const struct {
     const char *program;
@@ -15,49 +13,23 @@ static const struct {
     {"on_major_fault", PERF_COUNT_SW_PAGE_FAULTS_MAJ},
 };
 
-static struct bpf_link **links;
-static size_t link_count;
+static struct cpu_events events;
 
 static void detach(void)
 {
-    while (link_count)
-        bpf_link__destroy(links[--link_count]);
-    free(links);
-    links = NULL;
-}
-
-/* For the whole CPU: an event that the job inherited could make its fork fail. */
-static int attach_to_cpu(size_t hook, int cpu)
-{
-    struct perf_event_attr event = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof(event),
-        .config = hooks[hook].event,
-        .sample_period = 1,
-        .sample_type = PERF_SAMPLE_ADDR,
-        .exclude_kernel = 1,
-        .disabled = 1,
-    };
-    AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-
-    if (fd < 0)
-        return errno == ENODEV ? 0 : -errno; /* offline */
-    links[link_count] = bpf_program__attach_perf_event(program_named(hooks[hook].program), fd);
-    if (!links[link_count])
-        return -errno;
-    link_count++;
-    take_fd(&fd); /* the link's */
-    return 0;
+    cpu_events_detach(&events);
 }
 
 static int attach(void)
 {
-    int cpus = libbpf_num_possible_cpus(), result = 0;
+    struct perf_event_attr event = {
+        .sample_period = 1, .sample_type = PERF_SAMPLE_ADDR, .exclude_kernel = 1};
+    int result = 0;
 
-    links = must(calloc(cpus * ARRAY_SIZE(hooks), sizeof(*links)));
-    for (size_t hook = 0; hook < ARRAY_SIZE(hooks); hook++)
-        for (int cpu = 0; cpu < cpus && !result; cpu++)
-            result = attach_to_cpu(hook, cpu);
+    for (size_t i = 0; i < ARRAY_SIZE(hooks) && !result; i++) {
+        event.config = hooks[i].event;
+        result = cpu_events_attach(&events, program_named(hooks[i].program), event);
+    }
     if (result)
         detach();
     return result;
