@@ -25,5 +25,5 @@ bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 bench-daemon: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),daemon.py)
 
-bench-waits: all $(BENCH)/switches $(BUILD)/python/.ready $(VENVS)/torch/.ready $(VENVS)/py-spy/.ready
+bench-waits: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready $(VENVS)/py-spy/.ready
 	$(Q)$(call bench,$(VENVS)/torch/bin/python,waits.py) $(WAITS_BENCH_FLAGS)

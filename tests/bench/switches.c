@@ -1,4 +1,6 @@
-/* For each line on stdin, two threads on one CPU wake each other. Prints ns for a context switch.
+/*
+ * For each line on stdin, two threads on the last CPU wake each other. Prints the ns of CPU time
+ * for a context switch, in the median burst: an interrupt or another task spoils only a few.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -8,7 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ROUNDS 50000
+#define BURSTS 9
+#define ROUNDS 100
 
 static int there[2], back[2];
 
@@ -26,31 +29,59 @@ static double seconds_and_switches(long *switches)
 
     getrusage(RUSAGE_SELF, &usage);
     *switches = usage.ru_nvcsw + usage.ru_nivcsw;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
     return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static double burst(void)
+{
+    long before, after;
+    double start = seconds_and_switches(&before);
+    char byte = 0;
+
+    for (int i = 0; i < ROUNDS; i++)
+        if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+            exit(1);
+    double seconds = seconds_and_switches(&after) - start;
+
+    return seconds * 1e9 / (after - before);
+}
+
+static int compare(const void *one, const void *other)
+{
+    double a = *(const double *)one, b = *(const double *)other;
+
+    return (a > b) - (a < b);
+}
+
+static int keep_to_last_cpu(void)
+{
+    int last = CPU_SETSIZE - 1;
+    cpu_set_t cpus;
+
+    if (sched_getaffinity(0, sizeof(cpus), &cpus))
+        return -1;
+    while (!CPU_ISSET(last, &cpus))
+        last--;
+    CPU_ZERO(&cpus);
+    CPU_SET(last, &cpus);
+    return sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
 int main(void)
 {
     pthread_t thread;
-    cpu_set_t one;
+    double ns[BURSTS];
     char line[16];
 
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    if (sched_setaffinity(0, sizeof(one), &one) || pipe(there) || pipe(back) ||
+    if (keep_to_last_cpu() || pipe(there) || pipe(back) ||
         pthread_create(&thread, NULL, echo, NULL))
         return 1;
     while (fgets(line, sizeof(line), stdin)) {
-        long before, after;
-        double start = seconds_and_switches(&before);
-
-        for (int i = 0; i < ROUNDS; i++)
-            if (write(there[1], line, 1) != 1 || read(back[0], line, 1) != 1)
-                return 1;
-        double seconds = seconds_and_switches(&after) - start;
-
-        printf("%.1f\n", seconds * 1e9 / (after - before));
+        for (int i = 0; i < BURSTS; i++)
+            ns[i] = burst();
+        qsort(ns, BURSTS, sizeof(*ns), compare);
+        printf("%.1f\n", ns[BURSTS / 2]);
         fflush(stdout);
     }
     return 0;

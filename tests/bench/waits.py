@@ -1,6 +1,6 @@
 """What the waits and stacks layers cost, beside py-spy and perf.
 
-usage: waits.py [ROUNDS]
+usage: waits.py [ROUNDS [switches|training]]
 
 Each round times every contender once, on one long-lived process, in a shuffled order.
 """
@@ -18,6 +18,7 @@ from support.tracer import BUILD, VARIANTS, VENVS, Service, Tracer
 from support.traces import load_traces
 
 ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+BENCH = BUILD / "tests/bench"
 BOTH = ("--layers", "waits,stacks")
 UNHOOK_SECONDS = 1.2  # the core's hooks stay for a second after the last recording
 SETTLE_SECONDS = 1  # for a tool to attach, and to read the job's libraries
@@ -48,6 +49,16 @@ def recording(tracer, pid, *flags):
     tracer.ctl("stop", started)
 
 
+@contextlib.contextmanager
+def bare_hooks(tracer, kind):
+    holder = tracer.spawn(BENCH / "yardstick", BENCH / "yardstick.bpf.o", kind, "/bin/cat")
+    holder.stdin.write("\n")
+    holder.stdout.readline()
+    yield
+    holder.stdin.close()
+    assert holder.wait() == 0
+
+
 def context_switches(variant):
     """The ns that the layers add to a switch of the job, of a neighbour, and once they are off."""
     with (
@@ -55,30 +66,46 @@ def context_switches(variant):
         Service(variant) as service,
         Tracer(folder, service.socket) as tracer,
     ):
-        job, neighbour = (tracer.spawn(BUILD / "tests/bench/switches") for _ in range(2))
+        job, neighbour = (tracer.spawn(BENCH / "switches") for _ in range(2))
 
         def both_jobs():
-            return one_round(job), one_round(neighbour)
+            turns = [(one_round(job), one_round(neighbour)) for _ in range(3)]
+            return list(map(min, zip(*turns)))
 
-        def with_layers():
-            with recording(tracer, job.pid, *BOTH):
-                return both_jobs()
+        def added_by(hooks):
+            """The machine's speed drifts, so each is set against the moments around it."""
+            before = both_jobs()
+            with hooks:
+                during = both_jobs()
+            after = both_jobs()
+            bases.append(after[1])
+            return [on - (a + b) / 2 for on, a, b in zip(during, before, after)]
 
-        def after_layers():
+        def left_behind():
+            before = both_jobs()
             with recording(tracer, job.pid, *BOTH):
                 pass
-            return both_jobs()
+            return [b - a for a, b in zip(before, both_jobs())]
 
+        bases = []
+        contenders = {
+            "layers": lambda: added_by(recording(tracer, job.pid, *BOTH)),
+            "after": left_behind,
+            "idle": lambda: added_by(bare_hooks(tracer, "idle")),
+            "timed": lambda: added_by(bare_hooks(tracer, "timed")),
+        }
         with recording(tracer, job.pid):
-            contenders = {"off": both_jobs, "on": with_layers, "after": after_layers}
             ns = interleave(contenders, ROUNDS)
         assert not any(trace.lost for trace in tracer.traces())
 
     def added(name, who):
-        return spread(a[who] - b[who] for a, b in zip(ns[name], ns["off"]))
+        return spread(each[who] for each in ns[name])
 
-    print(f"{variant}: a switch takes {spread(each[1] for each in ns['off']):.0f} ns without them")
-    return added("on", 0), added("on", 1), added("after", 0)
+    print(
+        f"{variant}: a switch takes {spread(bases):.0f} ns. Two empty hooks add "
+        f"{added('idle', 1):.0f}, and two that read the clock {added('timed', 1):.0f}"
+    )
+    return added("layers", 0), added("layers", 1), added("after", 0)
 
 
 def training():
@@ -144,15 +171,21 @@ def training():
     goal("KB a second that they add to its busiest process's trace", 20, more, spec=".1f")
 
 
-added = {variant: context_switches(variant) for variant in VARIANTS}
-for index, (whose, limit) in enumerate(
-    [("of the job", 300), ("of a neighbour", 100), ("once no recording asks", 0)]
-):
-    goal(
-        f"ns that waits and stacks add to a context switch {whose}",
-        limit,
-        *(added[variant][index] for variant in VARIANTS),
-        spec=".0f",
-        within_noise=not limit,
-    )
-training()
+def switch_goals():
+    added = {variant: context_switches(variant) for variant in VARIANTS}
+    for index, (whose, limit) in enumerate(
+        [("of the job", 300), ("of a neighbour", 100), ("once no recording asks", 0)]
+    ):
+        goal(
+            f"ns that waits and stacks add to a context switch {whose}",
+            limit,
+            *(added[variant][index] for variant in VARIANTS),
+            spec=".0f",
+            within_noise=not limit,
+        )
+
+
+PARTS = {"switches": switch_goals, "training": training}
+if __name__ == "__main__":
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part]()

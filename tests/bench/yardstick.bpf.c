@@ -49,4 +49,29 @@ int floor_exit(__u64 *context)
     return 0;
 }
 
+/* What any tracer of waits and their wakers needs: two hooks, and for the job the time in each. */
+SEC("tp_btf/sched_waking")
+int idle_waking(void)
+{
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int idle_switch(void)
+{
+    return 0;
+}
+
+SEC("tp_btf/sched_waking")
+int timed_waking(void)
+{
+    return !bpf_ktime_get_ns();
+}
+
+SEC("tp_btf/sched_switch")
+int timed_switch(void)
+{
+    return !bpf_ktime_get_ns();
+}
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,6 +1,6 @@
 /*
- * yardstick OBJECT empty|floor COMMAND...: runs the command under that pair of hooks. With the
- * floor's, it prints the number of records after the command's own output.
+ * yardstick OBJECT empty|floor|idle|timed COMMAND...: runs the command under that pair of hooks.
+ * With the floor's, it prints the number of records after the command's own output.
  */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
