@@ -33,7 +33,7 @@ struct wait_site {
     __u64 inode;
     __u64 peer_inode; /* of a Unix socket */
     __u32 device;
-    __u32 unused;
+    __u32 depth_in_mount;        /* of a file that has an `fstype` */
     struct target_record target; /* its offset is a fault's */
     char fstype[FSTYPE_MAX];
     char address[SOCKET_ADDRESS_MAX + 4];
@@ -87,7 +87,6 @@ struct thread_measures {
     __u64 throttled_ns, throttled_periods;
 };
 
-/* One thread, as the scheduler moves it. The daemon maps these, reads them and releases them. */
 /* The stacks layer's part of a schedule. */
 struct thread_stacks {
     __u64 calls_paid_until_ns, spares_paid_until_ns;
@@ -96,6 +95,7 @@ struct thread_stacks {
     __u32 has_spare;
 };
 
+/* One thread, as the scheduler moves it. The daemon maps these, reads them and releases them. */
 struct schedule {
     __u32 process;
     __u32 version; /* odd while the kernel changes it */
@@ -117,7 +117,8 @@ struct schedule {
     __u64 wait_ip, wait_sp; /* tell the call that it was in from a later one */
     struct short_sum sums[SHORT_SUMS + 1];
     __u32 counts_taken[SHORT_SUMS + 1]; /* by the daemon. Then a sum may be used for other sleeps */
-    __u32 unused;
+    __u32 last_sum;                     /* that a sleep was added to */
+    __u64 wakers_word;                  /* see as_number */
     __u64 begun_ns;
     __u64 faults_before[2]; /* major and minor, when it began */
     struct thread_measures measures;

@@ -110,6 +110,7 @@ VERIFIED_ONCE int describe_file(__u32 owner, __u64 address)
         bpf_probe_read_kernel_str(site->fstype, sizeof(site->fstype),
                                   BPF_CORE_READ(inode, i_sb, s_type, name));
         append_file_walk(scratch, owner, address, &site->target.path);
+        site->depth_in_mount = scratch->walk.depth_in_mount;
     } else if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFIFO) {
         site->object = OBJECT_PIPE;
     } else {

@@ -275,7 +275,7 @@ static char *finish(struct session *session)
             shares_visit_recording(recording->serial, pending_write, calls);
         CLEANUP(sleepers_free) struct sleeper *sleepers = survey_sleepers(session);
 
-        if (sleepers)
+        if (session->layers & LAYER_BIT(WAITS))
             shares_visit_recording(recording->serial, waits_conclude, sleepers);
     }
     shares_end_recording(recording->serial);

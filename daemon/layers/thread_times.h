@@ -12,8 +12,9 @@ struct thread_times {
     uint64_t written_ns; /* the lines so far reach to here */
     uint64_t idle_ns;    /* and it has done nothing but sleep up to here */
     uint32_t version;
-    uint32_t last_wait; /* the number of the last that came as a record */
-    uint8_t introduced; /* the places that have its present name and CPUs */
+    uint32_t last_wait;    /* the number of the last that came as a record */
+    uint8_t introduced;    /* the places that have its present name and CPUs */
+    uint8_t has_last_wait; /* those that are stopping, and have been given the wait under way */
     bool is_read;
     char name[16];
     char *cpus;

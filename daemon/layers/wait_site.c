@@ -1,6 +1,7 @@
 #include "wait_site.h"
 
 #include "daemon/kernel/wait_calls.h"
+#include "daemon/recording/announce.h"
 
 #include <arpa/inet.h>
 #include <sys/param.h>
@@ -36,6 +37,22 @@ void site_put_in_words(const struct wait_site *site, const char *bytes, struct s
         put_peer(site, words->peer, sizeof(words->peer));
 }
 
+/* For an open file that no recording has been told of, such as one that is only mapped. */
+static struct file *file_of_walk(struct process *process, const struct wait_site *site,
+                                 const char *bytes)
+{
+    char fstype[FSTYPE_MAX] = "";
+    struct path path;
+
+    memcpy(fstype, site->fstype, FSTYPE_MAX - 1);
+    path_from_components(&path, bytes, site->target.path.walked, site->target.path.truncated);
+    const struct file_name name = {.path = path.text,
+                                   .kernel_path = path.text,
+                                   .mount_length = mount_point_length(&path, site->depth_in_mount)};
+
+    return file_new(&process->share->memory, NOT_A_FILE, 0, fstype, &name, 1);
+}
+
 int site_find_file(struct process *process, const struct wait_site *site, const char *bytes,
                    struct target *target)
 {
@@ -44,7 +61,11 @@ int site_find_file(struct process *process, const struct wait_site *site, const 
         return 0;
     int result = process_find_file(process, site->target.file_id, target);
 
-    if (!target->file)
+    if (target->file)
+        file_hold(target->file);
+    else if (site->fstype[0])
+        *target = (struct target){.file = file_of_walk(process, site, bytes)};
+    else
         *target = (struct target){.path = site->target.path, .bytes = bytes};
     return result;
 }

@@ -12,6 +12,9 @@ struct site_words {
 
 /* `bytes` is the site's path. */
 void site_put_in_words(const struct wait_site *site, const char *bytes, struct site_words *words);
-/* Its file, by the id if the process's recordings know that. It may be none; see target_exists. */
+/*
+ * Its file, by the id if the process's recordings know that. It may be none; see target_exists.
+ * The caller drops `target->file`, whatever the result.
+ */
 int site_find_file(struct process *process, const struct wait_site *site, const char *bytes,
                    struct target *target);

@@ -12,6 +12,7 @@
 
 #include <fcntl.h>
 
+#define BOTH_LAYERS (LAYER_BIT(WAITS) | LAYER_BIT(STACKS))
 #define INTERVAL_NS (250 * NS_PER_MS)
 #define PROCESS_INTERVAL_NS NS_PER_SECOND
 
@@ -40,7 +41,7 @@ static struct watch *watch_of(struct process *process)
 {
     void **state = &process->layer_state[LAYER_WAITS];
 
-    if (!*state && scheduler_object() && places_with(process, LAYER_BIT(WAITS) | LAYER_BIT(STACKS)))
+    if (!*state && scheduler_object() && places_with(process, BOTH_LAYERS))
         *state = memset(allowance_take(&process->share->memory, sizeof(struct watch)), 0,
                         sizeof(struct watch));
     return *state;
@@ -179,8 +180,7 @@ static void write_times(struct process *process, struct watch *watch, bool is_du
 static void tend(struct process *process, uint64_t time_ns)
 {
     struct watch *watch = watch_of(process);
-    uint8_t watchers =
-        watch ? open_places(process, watch, LAYER_BIT(WAITS) | LAYER_BIT(STACKS)) : 0;
+    uint8_t watchers = watch ? open_places(process, watch, BOTH_LAYERS) : 0;
 
     if (!watchers || process->ending) /* it may linger for its stacks */
         return;
@@ -222,19 +222,21 @@ static int read_wait(struct process *process, const void *bytes, size_t size)
     if (trailer.left < 0)
         return -EINVAL;
     int result = site_find_file(process, &record->site, facts.bytes, &target);
+    CLEANUP(file_drop) struct file *file __attribute__((unused)) = target.file;
+    uint8_t audience = record->header.audience;
 
     if (result)
         return result;
     if (watch) {
+        audience &= open_places(process, watch, LAYER_BIT(WAITS));
         meet_threads(process, watch);
         TABLE_FIND(watch->threads, record->slot, thread);
     }
-    if (thread)
+    if (thread) {
+        audience &= ~thread->has_last_wait;
         thread->last_wait = record->wait.number;
-    wait_deliver(process,
-                 record->header.audience &
-                     (watch ? open_places(process, watch, LAYER_BIT(WAITS)) : UINT8_MAX),
-                 thread, record->header.tid, &facts);
+    }
+    wait_deliver(process, audience, thread, record->header.tid, &facts);
     return 0;
 }
 
@@ -264,6 +266,13 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
     scheduler_read(thread->slot, &schedule);
     if (!take_last_wait(thread, &schedule, process_end_ns(process), &wait))
         return;
+    /* If it began after the stop, the one before it is the last, and may still be in the ring. */
+    foreach_place (place, audience &= ~thread->has_last_wait)
+        if (wait.asleep_ns >= LOAD(process->members[place]->recording->stop_ns))
+            audience &= ~(1 << place);
+    if (!audience)
+        return;
+    thread->has_last_wait |= audience;
     struct wait_facts facts = {&wait,
                                &(struct wait_site){.nr = wait.nr},
                                NULL,
@@ -285,16 +294,15 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
     }
     site_find_file(process, facts.site, facts.bytes, &target);
     wait_deliver(process, audience, thread, schedule.tid, &facts);
+    file_drop(&target.file);
 }
 
-static void conclude(struct process *process, uint8_t audience, struct sleeper *sleepers)
+/* Returns those of the audience that had yet to conclude. */
+static uint8_t write_last_waits(struct process *process, struct watch *watch, uint8_t audience,
+                                struct sleeper *sleepers)
 {
-    const uint16_t both = LAYER_BIT(WAITS) | LAYER_BIT(STACKS);
-    struct watch *watch = watch_of(process);
-    struct schedule schedule;
-
-    if (!watch || !(audience &= open_places(process, watch, both)))
-        return;
+    if (!watch || !(audience &= open_places(process, watch, BOTH_LAYERS)))
+        return 0;
     uint8_t waiting = unpaused(process, audience & open_places(process, watch, LAYER_BIT(WAITS)));
     bool has_ended = LOAD(process->entry->fate);
     AUTO_CLOSE int proc = has_ended ? -1 : open_for(process, waiting);
@@ -303,27 +311,33 @@ static void conclude(struct process *process, uint8_t audience, struct sleeper *
         watch->audience = open_places(process, watch, LAYER_BIT(WAITS));
     survey_threads(process, watch, has_ended ? 0 : audience);
     meet_threads(process, watch);
-    for (struct thread_times *thread = watch->threads; thread; thread = thread->hh.next) {
-        if (waiting)
-            write_last_wait(process, waiting, proc, thread, sleepers);
-        thread_times_write(process, unpaused(process, watch->audience), thread,
-                           process_end_ns(process), true, &schedule);
-        thread->introduced &= ~audience;
-    }
-    watch->concluded |= audience;
-    watch->audience &= ~audience;
-    if (!(places_with(process, both) & process->audience & ~watch->concluded))
-        part_with_threads(process, watch);
+    for (struct thread_times *thread = watch->threads; waiting && thread; thread = thread->hh.next)
+        write_last_wait(process, waiting, proc, thread, sleepers);
+    return audience;
 }
 
 void waits_conclude(struct member *member, void *sleepers)
 {
-    conclude(member->process, 1 << member->place, sleepers);
+    write_last_waits(member->process, watch_of(member->process), 1 << member->place, sleepers);
 }
 
 static void settle(struct process *process, uint8_t audience)
 {
-    conclude(process, audience, NULL);
+    struct watch *watch = watch_of(process);
+    struct schedule schedule;
+
+    if (!(audience = write_last_waits(process, watch, audience, NULL)))
+        return;
+    for (struct thread_times *thread = watch->threads; thread; thread = thread->hh.next) {
+        thread_times_write(process, unpaused(process, watch->audience), thread,
+                           process_end_ns(process), true, &schedule);
+        thread->introduced &= ~audience;
+        thread->has_last_wait &= ~audience;
+    }
+    watch->concluded |= audience;
+    watch->audience &= ~audience;
+    if (!(places_with(process, BOTH_LAYERS) & process->audience & ~watch->concluded))
+        part_with_threads(process, watch);
 }
 
 static void forget(struct process *process)

@@ -20,5 +20,5 @@ struct sleeper {
 struct sleeper *sleepers_list(const struct recording *recording, struct live_stacks *live);
 void sleepers_free(struct sleeper **sleepers);
 
-/* A member_visitor: writes its threads' last times, and their waits as unfinished. */
+/* A member_visitor: writes its threads' waits as unfinished. An errand that ends it must follow. */
 void waits_conclude(struct member *member, void *sleepers);

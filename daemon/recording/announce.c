@@ -10,7 +10,7 @@ struct names {
     struct naming namings[PLACES];
 };
 
-static size_t mount_point_length(const struct path *path, uint32_t depth_in_mount)
+size_t mount_point_length(const struct path *path, uint32_t depth_in_mount)
 {
     const char *end = path->text + path->length;
 

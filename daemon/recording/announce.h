@@ -2,6 +2,10 @@
 #pragma once
 
 #include "daemon/capture/process.h"
+#include "lib/base/path.h"
+
+/* Of the head of a walked path, for a file that lies so deep in its mount; 0 if the path is cut. */
+size_t mount_point_length(const struct path *path, uint32_t depth_in_mount);
 
 /* Returns -EAGAIN as process_find_file does. */
 int announce_file(struct process *process, const struct file_record *record);

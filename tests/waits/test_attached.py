@@ -43,6 +43,16 @@ while input("\\n"):
         time.sleep(0.005)
 """
 
+RESTLESS = """
+import random, threading, time
+def doze():
+    while True:
+        time.sleep(random.uniform(0.002, 0.1))
+for _ in range(400):
+    threading.Thread(target=doze, daemon=True).start()
+print(flush=True); input()
+"""
+
 
 def test_a_hung_job_has_every_threads_wait_flagged(each_tracer):
     tracer, folder = each_tracer, each_tracer.folder
@@ -81,12 +91,30 @@ def test_a_fault_names_its_file_and_page(each_tracer, gated, ends):
     job.stdout.readline()
     if ends:
         tracer.ctl("stop", recording)
-    fault = facts(sleeps(tracer.trace())[0])
+    event = sleeps(tracer.trace())[0]
+    fault, hashed = facts(event), event["args"]["fhash"]
     assert (fault["call"], fault["offset"]) == ("fault", 5 * page)
     assert fault["path"] == f"{gated.path}/mapped"
+    (mount,) = (note for note in tracer.trace().notes("FM") if note["name"] == hashed)
+    assert (mount["value"], mount["fstype"]) == (str(gated.path), "fuse")
     assert (fault["clipped"], "unfinished" in fault) == (1, not ends)
     if ends:
         assert sum(t["args"].get("major_faults", 0) for t in totals(tracer.trace(), "thread")) >= 1
+
+
+def test_every_thread_has_the_wait_that_it_was_in_at_the_stop_once(tracer):
+    job = tracer.spawn(sys.executable, "-c", RESTLESS)
+    job.stdout.readline()
+    for turn in range(3):
+        flags = ("-o", f"out/{turn}/t", "--layers", "waits", "--min-wait", "10us")
+        tracer.ctl("stop", tracer.start(job.pid, flags))
+        (trace,) = load_traces(tracer.out / str(turn))
+        waits = trace.named("sleep", "runnable")
+        assert len({(e["tid"], e["name"], e["ts"]) for e in waits}) == len(waits)
+        stop = max(event["ts"] for event in waits)
+        waiting = {event["tid"] for event in waits if event["ts"] + event["dur"] + 10 >= stop}
+        # The others were on a CPU, or between two waits for under the floor.
+        assert 401 - len(waiting) <= 2 * len(os.sched_getaffinity(0))
 
 
 def test_a_stopped_process_is_in_no_call(tracer):
