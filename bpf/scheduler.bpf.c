@@ -8,11 +8,13 @@
 #ifdef VARIANT_PREEMPTIBLE
 #define CALL_END_SECTION "tp/raw_syscalls/sys_exit"
 #define CALL_END_CONTEXT struct trace_event_raw_sys_exit
+#define CALL_END_NR(context) ((context)->id)
 #define CALL_END_RESULT(context) ((context)->ret)
 #define CALL_END_RETURN 1 /* as PASS_ON in perf_hooks.bpf.h */
 #else
 #define CALL_END_SECTION "tp_btf/sys_exit"
 #define CALL_END_CONTEXT __u64
+#define CALL_END_NR(context) SYSCALL_NR((struct pt_regs *)(context)[0])
 #define CALL_END_RESULT(context) ((context)[1])
 #define CALL_END_RETURN 0
 #endif
@@ -38,17 +40,18 @@ int on_switch_with_stacks(__u64 *context)
     return 0;
 }
 
+/* The core hands on to these where it can; see call_ends.bpf.h. */
 SEC(CALL_END_SECTION)
 int on_call_end(CALL_END_CONTEXT *context)
 {
-    handle_call_end(CALL_END_RESULT(context), false);
+    handle_call_end(CALL_END_NR(context), CALL_END_RESULT(context), false);
     return CALL_END_RETURN;
 }
 
 SEC(CALL_END_SECTION)
 int on_call_end_with_stacks(CALL_END_CONTEXT *context)
 {
-    handle_call_end(CALL_END_RESULT(context), true);
+    handle_call_end(CALL_END_NR(context), CALL_END_RESULT(context), true);
     return CALL_END_RETURN;
 }
 

@@ -1,6 +1,7 @@
 /* The hooks as BTF tracepoints, which cost least. */
 #pragma once
 
+#include "bpf/core/call_ends.bpf.h"
 #include "bpf/core/lifecycle.bpf.h"
 #include "syscalls.bpf.h"
 #include "uring.bpf.h"
@@ -22,8 +23,10 @@ int on_sys_exit(__u64 *context)
     __u64 ids = current_ids();
     struct process_entry *process = current_process(ids >> 32);
 
-    if (process)
+    if (process) {
         handle_sys_exit(process, ids, (struct pt_regs *)context[0], context[1]);
+        hand_on_call_end(context);
+    }
     return 0;
 }
 

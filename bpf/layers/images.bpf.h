@@ -140,16 +140,18 @@ VERIFIED_ONCE int renew_image(__u32 serial, __u64 task, __u32 owner)
     return true;
 }
 
-/* The process is in no exec. `owner` is that of a scratch buffer that is free. */
-static __always_inline struct image_entry *current_image(const struct process_entry *process,
-                                                         __u32 owner)
+static __always_inline bool has_current_image(const struct process_entry *process)
 {
     struct image_entry *image = image_at(process->serial);
 
-    return image && ((is_image_of(image, process) && image->changes == process->changes) ||
-                     renew_image(process->serial, bpf_get_current_task(), owner))
-               ? image
-               : NULL;
+    return image && is_image_of(image, process) && image->changes == process->changes;
+}
+
+/* The process is in no exec. `owner` is that of a scratch buffer that is free. */
+static __always_inline bool take_image(const struct process_entry *process, __u32 owner)
+{
+    return has_current_image(process) ||
+           renew_image(process->serial, bpf_get_current_task(), owner);
 }
 
 /* Before Linux 6.1. As find_area, it takes no lock, and checks what it finds. */
@@ -261,16 +263,25 @@ static __always_inline void tell_new_program(__u32 serial, __u64 registers, __u3
         tell_mapping(serial, vdso, 0, MAPPED_VDSO, owner);
 }
 
+static __always_inline bool runs_program(int nr)
+{
+    return nr == NR_EXECVE || nr == NR_EXECVEAT;
+}
+
+static __always_inline bool may_map_code(int nr)
+{
+    return nr == NR_MMAP || nr == NR_MPROTECT || nr == NR_PKEY_MPROTECT;
+}
+
 /* Unmapping is not followed: no code runs there again until something else has been mapped. */
 static __always_inline void follow_mappings(const struct process_entry *process, __u64 registers,
                                             int nr, __s64 ret, __u32 owner)
 {
     if (ret < 0)
         return;
-    if (nr == NR_EXECVE || nr == NR_EXECVEAT) {
+    if (runs_program(nr)) {
         tell_new_program(process->serial, registers, owner);
-    } else if ((nr == NR_MMAP || nr == NR_MPROTECT || nr == NR_PKEY_MPROTECT) &&
-               (READ(pt_regs, registers, ARGUMENT_3) & PROT_EXEC)) {
+    } else if (may_map_code(nr) && (READ(pt_regs, registers, ARGUMENT_3) & PROT_EXEC)) {
         __u64 address = nr == NR_MMAP ? ret : READ(pt_regs, registers, ARGUMENT_1);
 
         tell_mapping(process->serial, address, address + READ(pt_regs, registers, ARGUMENT_2),

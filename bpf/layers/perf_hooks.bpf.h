@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/core/call_ends.bpf.h"
 #include "bpf/core/lifecycle.bpf.h"
 #include "syscalls.bpf.h"
 #include "uring.bpf.h"
@@ -34,8 +35,10 @@ int on_sys_exit(struct trace_event_raw_sys_exit *context)
     __u64 ids = current_ids();
     struct process_entry *process = current_process(ids >> 32);
 
-    if (process)
+    if (process) {
         handle_sys_exit(process, ids, current_registers(), context->ret);
+        hand_on_call_end(context);
+    }
     return PASS_ON;
 }
 

@@ -200,7 +200,7 @@ VERIFIED_ONCE int snapshot_thread(__u32 slot, __u32 owner, __u32 reason, __u64 n
 
     if (!schedule || !process || !draft || !audience_of(process, LAYER_STACKS) ||
         (owner == SCRATCH_SWITCH && !stack_settings.reads_in_interrupts) ||
-        !current_image(process, owner + SCRATCH_BESIDE) ||
+        !take_image(process, owner + SCRATCH_BESIDE) ||
         !begin_draft(process->serial, owner, reason, now))
         return false;
     int nr = call_of_task(schedule->task, schedule->registers, 0);
@@ -255,13 +255,20 @@ static __always_inline __u64 stack_on_leaving(struct scheduled *thread, __u64 no
                : 0;
 }
 
+/* Most calls leave nothing to do, and this tells so with no helper. */
+static __always_inline bool may_concern_stacks(const struct scheduled *thread, int nr)
+{
+    return audience_of(thread->process, LAYER_STACKS) &&
+           (!has_current_image(thread->process) || runs_program(nr) || may_map_code(nr) ||
+            start_of_file_call(thread->schedule, nr));
+}
+
 static __always_inline void stack_on_call_exit(struct scheduled *thread, __s64 ret)
 {
     struct schedule *schedule = thread->schedule;
 
-    if (!thread->process->audiences[LAYER_STACKS] || !settled_process() ||
-        !audience_of(thread->process, LAYER_STACKS) ||
-        !current_image(thread->process, SCRATCH_CALL_END))
+    if (!settled_process() || !audience_of(thread->process, LAYER_STACKS) ||
+        !take_image(thread->process, SCRATCH_CALL_END))
         return;
     int nr = call_of_task(schedule->task, schedule->registers, 0);
 
@@ -301,7 +308,7 @@ static __always_inline void take_sample(bool was_in_kernel)
     if (!audience)
         return;
     __u64 registers = registers_of(bpf_get_current_task());
-    bool has_image = current_image(process, SCRATCH_SAMPLE);
+    bool has_image = take_image(process, SCRATCH_SAMPLE);
     int nr = call_of_task(bpf_get_current_task(), registers, 0);
 
     begin_draft(serial, SCRATCH_SAMPLE, SNAPSHOT_SAMPLE, bpf_ktime_get_ns());

@@ -103,38 +103,63 @@ static __always_inline void send_pending_wait(struct scheduled *thread, const __
     submit_wait(thread->slot, owner, stack_ns);
 }
 
+static __always_inline int call_of_sleep(const struct wait *wait)
+{
+    return wait->nr < 0 && (wait->flags & WAIT_UNINTERRUPTIBLE) ? IN_FAULT : wait->nr;
+}
+
+static __always_inline bool is_sum_for(const struct short_sum *sum, const struct wait *wait)
+{
+    return sum->count && sum->nr == call_of_sleep(wait) &&
+           sum->waker.host_tid == wait->waker.host_tid;
+}
+
+static __always_inline struct short_sum *last_sum_of(struct schedule *schedule)
+{
+    __u64 index = schedule->last_sum;
+
+    opaque(index);
+    if (index > SHORT_SUMS)
+        index = SHORT_SUMS;
+    opaque(index);
+    return &schedule->sums[index];
+}
+
 /* A sum that the daemon has taken all of is free. With none free, the last takes any sleep. */
-VERIFIED_ONCE int sum_short_sleep(__u32 slot, __u64 ns)
+VERIFIED_ONCE int choose_sum(__u32 slot)
 {
     struct schedule *schedule = schedule_at(slot);
-    __u64 chosen = SHORT_SUMS;
 
     if (!schedule)
         return 0;
-    const struct wait *wait = &schedule->wait;
-    int nr = wait->nr < 0 && (wait->flags & WAIT_UNINTERRUPTIBLE) ? IN_FAULT : wait->nr;
-    bool is_known = false;
-
-    for (__u64 i = 0; i < SHORT_SUMS && !is_known; i++) {
-        const struct short_sum *sum = &schedule->sums[i];
-
-        is_known = sum->count && sum->nr == nr && sum->waker.host_tid == wait->waker.host_tid;
-        if (is_known || (chosen == SHORT_SUMS && sum->count == schedule->counts_taken[i]))
-            chosen = i;
+    schedule->last_sum = SHORT_SUMS;
+    for (__u32 i = 0; i < SHORT_SUMS; i++) {
+        if (is_sum_for(&schedule->sums[i], &schedule->wait)) {
+            schedule->last_sum = i;
+            return 0;
+        }
+        if (schedule->last_sum == SHORT_SUMS &&
+            schedule->sums[i].count == schedule->counts_taken[i])
+            schedule->last_sum = i;
     }
-    opaque(chosen);
-    if (chosen > SHORT_SUMS)
+    if (schedule->last_sum == SHORT_SUMS)
         return 0;
-    struct short_sum *sum = &schedule->sums[chosen];
+    name_waker(slot);
+    struct short_sum *sum = last_sum_of(schedule);
 
-    if (!is_known && chosen < SHORT_SUMS) {
-        name_waker(slot);
-        sum->waker = wait->waker;
-        sum->nr = nr;
-    }
+    sum->waker = schedule->wait.waker;
+    sum->nr = call_of_sleep(&schedule->wait);
+    return 0;
+}
+
+static __always_inline void sum_short_sleep(struct scheduled *thread, __u64 ns)
+{
+    if (!is_sum_for(last_sum_of(thread->schedule), &thread->schedule->wait))
+        choose_sum(thread->slot);
+    struct short_sum *sum = last_sum_of(thread->schedule);
+
     sum->ns += ns;
     sum->count++;
-    return 0;
 }
 
 /* A sum's key: the thread, or a number that is no thread's. */
@@ -156,7 +181,7 @@ static __always_inline void wake(struct scheduled *thread, __u32 kind, __u64 now
         wait->flags |= schedule->is_clipped * WAIT_CLIPPED;
         name_waker(thread->slot);
     } else {
-        sum_short_sleep(thread->slot, ns);
+        sum_short_sleep(thread, ns);
         wait->asleep_ns = now;
     }
     end_change(schedule, THREAD_RUNNABLE);
@@ -170,9 +195,7 @@ static __always_inline void handle_waking(struct task_struct *task, void *contex
     if (!take_scheduled(&thread, task, THREAD_SLEEPING) ||
         thread.schedule->state != THREAD_SLEEPING)
         return;
-    __u64 frame = (__u64)plain_pointer(&context);
-
-    wake(&thread, kind_of_waker(frame, scheduler.offset_of_registers), bpf_ktime_get_ns());
+    wake(&thread, kind_of_waker(thread.schedule, context), bpf_ktime_get_ns());
 }
 
 /* It has no hook of its own coming soon, so the record goes now, from the task before it. */
@@ -280,6 +303,13 @@ static __always_inline void leave_cpu(struct scheduled *thread, __u32 task_state
         schedule->wait.stack_ns = stack_on_leaving(thread, now);
 }
 
+/* As state_of, but with no helper in any variant. */
+static __always_inline __u32 state_of_typed(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->__state) ? task->__state
+                                                : ((struct task_struct___old *)task)->state;
+}
+
 static __always_inline void handle_switch(bool is_preempted, struct task_struct *previous,
                                           struct task_struct *next, const bool with_stacks)
 {
@@ -287,7 +317,7 @@ static __always_inline void handle_switch(bool is_preempted, struct task_struct 
     __u64 now = 0;
 
     if (take_scheduled(&thread, previous, THREAD_RUNNING)) {
-        __u32 state = is_preempted ? 0 : state_of(previous) & ~TASK_WAKING;
+        __u32 state = is_preempted ? 0 : state_of_typed(previous) & ~TASK_WAKING;
 
         leave_cpu(&thread, state, now = bpf_ktime_get_ns(), with_stacks);
     }
@@ -295,7 +325,7 @@ static __always_inline void handle_switch(bool is_preempted, struct task_struct 
         take_cpu(&thread, SCRATCH_SWITCH, now ?: bpf_ktime_get_ns());
 }
 
-static __always_inline void handle_call_end(__s64 ret, const bool with_stacks)
+static __always_inline void handle_call_end(int nr, __s64 ret, const bool with_stacks)
 {
     struct scheduled thread;
 
@@ -305,6 +335,6 @@ static __always_inline void handle_call_end(__s64 ret, const bool with_stacks)
         take_cpu_late(thread.slot, SCRATCH_CALL_END, bpf_ktime_get_ns());
     if (thread.schedule->is_pending)
         send_pending_wait(&thread, SCRATCH_CALL_END, with_stacks);
-    if (with_stacks)
+    if (with_stacks && may_concern_stacks(&thread, nr))
         stack_on_call_exit(&thread, ret);
 }

@@ -6,7 +6,7 @@
 #define LOOPBACK_NET 127
 
 /* The kernel delivers a packet for its own host within the sender's call, but as an interrupt. */
-static __always_inline bool sends_to_this_host(__u64 task, __u64 registers)
+VERIFIED_ONCE int sends_to_this_host(__u64 task, __u64 registers)
 {
     if (role_of(call_in(registers)) != WAITS_TO_SEND)
         return false;
@@ -27,21 +27,41 @@ static __always_inline bool sends_to_this_host(__u64 task, __u64 registers)
     return ends[0][1] && ends[0][0] == ends[1][0] && ends[0][1] == ends[1][1];
 }
 
+/* As plain_pointer, but with no helper: the verifier forgets the type of what a table holds. */
+static __always_inline __u64 as_number(struct schedule *schedule, const void *pointer)
+{
+    *(volatile __u64 *)&schedule->wakers_word = (__u64)pointer;
+    return *(volatile __u64 *)&schedule->wakers_word;
+}
+
 /*
  * `frame` is an address on the stack that the hook runs on. An interrupt has a stack of its own,
  * unless it broke into user code, and then the task is in no call.
  */
-VERIFIED_ONCE int kind_of_waker(__u64 frame, __u64 offset_of_registers)
+static __always_inline __u32 kind_of_waker(struct schedule *sleeper, const void *frame)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    __u64 stack = (__u64)BPF_CORE_READ(task, stack), registers = stack + offset_of_registers;
-    __u32 flags = READ(task_struct, task, flags);
-    bool is_own_stack = frame - stack < offset_of_registers;
+    __u32 flags;
+    __u64 stack;
+
+    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        flags = task->flags;
+        stack = as_number(sleeper, task->stack);
+    } else {
+        struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+        flags = BPF_CORE_READ(task, flags);
+        stack = (__u64)BPF_CORE_READ(task, stack);
+    }
+    __u64 registers = stack + scheduler.offset_of_registers;
+    bool is_own_stack = as_number(sleeper, frame) - stack < scheduler.offset_of_registers;
 
     if (flags & (PF_KTHREAD | PF_IDLE))
         return is_own_stack && !(flags & PF_IDLE) ? WAKER_KERNEL : WAKER_INTERRUPT;
     if (!is_own_stack)
-        return sends_to_this_host((__u64)task, registers) ? WAKER_THREAD : WAKER_INTERRUPT;
+        return sends_to_this_host(bpf_get_current_task(), registers) ? WAKER_THREAD
+                                                                     : WAKER_INTERRUPT;
     return (flags & (PF_EXITING | PF_IO_WORKER)) || call_in(registers) >= 0 ? WAKER_THREAD
                                                                             : WAKER_INTERRUPT;
 }

@@ -5,6 +5,7 @@
 #include "images.h"
 #include "programs.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <wchar.h>
 
@@ -20,11 +21,13 @@ static const char preemptible_object[] __attribute__((aligned(8))) =
 #include <scheduler_preemptible.inc>
     ;
 
+enum { HOOK_CALL_END };
+
 /* In the order of attaching: no sleep is seen to begin before its end can be seen. */
 static const struct {
     const char *plain, *with_stacks;
 } hooks[] = {
-    {"on_call_end", "on_call_end_with_stacks"},
+    [HOOK_CALL_END] = {"on_call_end", "on_call_end_with_stacks"},
     {"on_waking", "on_waking"},
     {"on_switch", "on_switch_with_stacks"},
 };
@@ -83,10 +86,29 @@ static bool load(bool with_stacks)
     return true;
 }
 
+/* Has the core's hook run the program, or none. A change to this kind of map hides no hook. */
+static bool set_call_end_heir(const struct bpf_program *program)
+{
+    int table = programs_table_fd("call_end_heir"), key = 0;
+
+    return table >= 0 &&
+           !(program ? bpf_map_update_elem(table, &key, &(int){bpf_program__fd(program)}, BPF_ANY)
+                     : bpf_map_delete_elem(table, &key));
+}
+
+static bool attach(size_t hook)
+{
+    struct bpf_program *program = hook_at(object, hook, has_stacks);
+
+    return (hook == HOOK_CALL_END && set_call_end_heir(program)) ||
+           (links[hook] = hook_attach(program));
+}
+
 static void detach(void)
 {
     for (size_t i = ARRAY_SIZE(hooks); i--; links[i] = NULL)
         bpf_link__destroy(links[i]);
+    set_call_end_heir(NULL);
     for (unsigned slot = 0; slot < SCHEDULE_SLOTS; slot++)
         if (LOAD(state->owners[slot]))
             scheduler_forget(slot);
@@ -102,7 +124,7 @@ int scheduler_acquire(bool needs_stacks)
     if (!object || (needs_stacks && !has_stacks))
         return -EOPNOTSUPP;
     for (size_t i = 0; !users && i < ARRAY_SIZE(hooks); i++) {
-        if (!(links[i] = hook_attach(hook_at(object, i, has_stacks)))) {
+        if (!attach(i)) {
             detach();
             return -EOPNOTSUPP;
         }
