@@ -5,6 +5,7 @@
 #include "daemon/layers/table.h"
 #include "daemon/output/spawner.h"
 #include "daemon/shards/shares.h"
+#include "daemon/unwinding/unwinder.h"
 #include "peers.h"
 #include "sessions.h"
 
@@ -49,6 +50,7 @@ static void *prepare_shares(void *argument)
         .memory = config.limits.memory / 2, /* the rest is for recordings */
     };
 
+    unwinders_limit_memory(config.limits.memory);
     preparation->result = shares_prepare(&sizes, &preparation->failure);
     return NULL;
 }

@@ -241,6 +241,8 @@ void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
     set_count(object, "lost_events", LOAD(ledger->lost) + unwritten);
     set_count(object, "unsupported_calls", LOAD(ledger->unsupported));
     set_count(object, "unfinished_calls", LOAD(ledger->unfinished));
+    set_count(object, "wanted_stacks", LOAD(ledger->wanted_stacks));
+    set_count(object, "missing_stacks", LOAD(ledger->missing_stacks));
     set_count(object, "mappings", LOAD(ledger->mappings));
     set_count(object, "process_count", LOAD(ledger->processes));
     set_count(object, "trace_count", LOAD(ledger->trace_count));

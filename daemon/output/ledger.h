@@ -23,6 +23,7 @@ struct ledger {
     uint64_t unsupported;
     uint64_t mappings;
     uint64_t unfinished;
+    uint64_t wanted_stacks, missing_stacks;
     uint64_t traces_left_out;
     bool output_fell_behind, output_was_full;
 };

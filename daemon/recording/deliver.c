@@ -136,6 +136,10 @@ static void note_side_effects(struct member *member, struct trace *trace, const 
     if ((event->flags & EVENT_UNFINISHED) &&
         !(event->traits & (EVENT_IS_PROGRAMS | EVENT_IS_THREADS)))
         INCREASE(ledger->unfinished, 1);
+    if (event->stack) {
+        INCREASE(ledger->wanted_stacks, 1);
+        INCREASE(ledger->missing_stacks, !event->stack->text);
+    }
     if (event->traits & EVENT_MAPS)
         INCREASE(ledger->mappings, 1);
 }

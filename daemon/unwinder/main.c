@@ -16,7 +16,6 @@
 
 #define CHANNEL AGENT_SOCKET_FD
 #define REQUEST_MAX (1 << 20)
-#define HEAP_MAX (4ull << 30)
 
 _Static_assert(PYTHON_NOTE_MAX <= NOTE_MAX, "it is passed on whole");
 
@@ -203,10 +202,12 @@ static int begin(const struct parcel *parcel)
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    setrlimit(RLIMIT_DATA, &(struct rlimit){HEAP_MAX, HEAP_MAX});
+    setrlimit(RLIMIT_DATA, &(struct rlimit){request->heap_max, request->heap_max});
 #endif
     if (chdir("/") || become(&user) || !geteuid())
         return -EPERM;
+    /* One that its user has stopped would not see its socket close. A change of ids undoes this. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     demangle_prepare();
     watchdog_start(CHANNEL, request->patience_ns);
     return 0;

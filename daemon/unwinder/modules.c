@@ -9,7 +9,6 @@ struct source {
     uint64_t id;
     unsigned references;
     struct binary *binary;
-    uint64_t retry_ns;
     UT_hash_handle hh;
 };
 
@@ -44,7 +43,7 @@ void modules_set(struct modules *modules, const struct mapping *mappings, size_t
 
     *modules = (struct modules){count ? must(calloc(count, sizeof(struct module))) : NULL, count};
     for (size_t i = 0; i < count; i++)
-        modules->all[i] = (struct module){mappings[i], hold_source(mappings[i].id)};
+        modules->all[i] = (struct module){mappings[i], hold_source(mappings[i].id), 0};
     for (size_t i = 0; i < earlier.count; i++)
         drop_source(earlier.all[i].source);
     free(earlier.all);
@@ -77,9 +76,9 @@ static struct binary *binary_of(struct module *module, uint64_t *bias)
     if (mapping->flags & MAPPING_IS_SHUNNED)
         return NULL;
     watchdog_blame(mapping->id);
-    if (!source->binary && now_ns() >= source->retry_ns) {
+    if (!source->binary && now_ns() >= module->retry_ns) {
         source->binary = fetch_binary(mapping);
-        source->retry_ns = now_ns() + RETRY_NS;
+        module->retry_ns = now_ns() + RETRY_NS;
     }
     if (!source->binary ||
         !binary_place(source->binary, mapping->offset, mapping->end - mapping->start, &address))

@@ -8,6 +8,8 @@
 struct module {
     struct mapping mapping;
     struct source *source;
+    uint64_t
+        retry_ns; /* each process has its own: a file that a parent has lost, a child may have */
 };
 
 struct modules {

@@ -35,6 +35,7 @@ enum parcel_kind {
 struct start_request {
     uint32_t uid, gid;
     uint64_t patience_ns; /* for a file system, or a process's memory */
+    uint64_t heap_max;
 };
 
 enum mapping_flag { MAPPING_IS_PROGRAM = 1, MAPPING_IS_VDSO = 2, MAPPING_IS_SHUNNED = 4 };

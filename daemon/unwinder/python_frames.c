@@ -197,7 +197,7 @@ static size_t frames_in_common(const struct python_part *a, const struct python_
 void python_read_thread(struct python *python, uint64_t thread_pointer, uint64_t futex,
                         const struct memory *memory, struct python_stack *stack)
 {
-    struct python_part earlier, best;
+    struct python_part earlier, best = {};
     struct python_walk walk;
 
     prepare_walk(&walk, python, memory, thread_pointer);

@@ -320,6 +320,21 @@ int image_open_root(const struct image *image)
     return root >= 0 ? root : open("/", O_PATH | O_CLOEXEC);
 }
 
+gid_t *image_find_groups(const struct image *image, size_t *count)
+{
+    gid_t *groups = NULL;
+
+    *count = 0;
+    for (int i = -1; i <= ANCESTORS && !groups; i++) {
+        AUTO_CLOSE int proc = i < 0           ? image_open_proc(image)
+                              : i < ANCESTORS ? open_process(image->ancestors[i])
+                                              : proc_open(image->outer_ancestor);
+
+        groups = visit_find_groups(proc, image->user.uid, count);
+    }
+    return groups;
+}
+
 int image_open_file(struct image *image, size_t index, bool *is_certain)
 {
     const struct mapping *mapping = &image->mappings[index];

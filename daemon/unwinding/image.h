@@ -48,6 +48,10 @@ void image_add_mapping(struct image *image, const struct mapping_record *record)
 /* Reads /proc unless it knows that many mappings. Returns whether it does then. */
 bool image_catch_up(struct image *image, uint32_t mappings);
 
+/* Its user's further groups, which the caller frees. NULL if no process of theirs is left to tell.
+ */
+gid_t *image_find_groups(const struct image *image, size_t *count);
+
 /* These return a descriptor, or a negative number. */
 int image_open_proc(const struct image *image);
 int image_open_memory(struct image *image);

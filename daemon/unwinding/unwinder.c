@@ -17,6 +17,14 @@
 #define TRIES 3
 #define FILES_ASKED_MAX MAPPINGS_MAX
 #define UNREAPED_MAX 32
+#define LEAST_HEAP (64ull << 20) /* with less, it could not even read libc */
+
+static uint64_t heap_max = LEAST_HEAP;
+
+void unwinders_limit_memory(uint64_t bytes)
+{
+    STORE(heap_max, MAX(bytes, LEAST_HEAP));
+}
 
 struct unwinder unwinder_for(const struct image_user *user, uint64_t patience_ns)
 {
@@ -39,6 +47,9 @@ void unwinder_end(struct unwinder *unwinder)
         finishes_within(DEATH_PATIENCE_NS, UNWINDING_FOR(unwinder->user.uid), reap, NULL, pid);
     }
     unwinder->pid = 0;
+    free(unwinder->groups);
+    unwinder->groups = NULL;
+    unwinder->group_count = 0;
 }
 
 static int limit_waiting(const struct unwinder *unwinder)
@@ -55,14 +66,16 @@ static int limit_waiting(const struct unwinder *unwinder)
                : 0;
 }
 
+static bool is_guest(const struct unwinder *unwinder)
+{
+    return !unwinder->user.is_plain && getuid() == 0;
+}
+
 static int start(struct unwinder *unwinder, const struct image *image)
 {
-    const struct image_user *user = &unwinder->user;
-    bool is_guest = !user->is_plain && getuid() == 0;
-    struct start_request request = {is_guest ? GUEST_ID : user->uid,
-                                    is_guest ? GUEST_ID : user->gid, unwinder->patience_ns};
-    struct credentials credentials = {.uid = request.uid};
-    AUTO_CLOSE int proc = image_open_proc(image);
+    struct start_request request = {is_guest(unwinder) ? GUEST_ID : unwinder->user.uid,
+                                    is_guest(unwinder) ? GUEST_ID : unwinder->user.gid,
+                                    unwinder->patience_ns, LOAD(heap_max)};
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -73,12 +86,24 @@ static int start(struct unwinder *unwinder, const struct image *image)
     unwinder->births++;
     if ((unwinder->pid = spawner_spawn(CHILD_UNWINDER, (int[]){theirs, theirs, theirs})) < 0)
         return unwinder->pid;
-    if (!is_guest)
-        visit_find_groups(proc, &credentials);
-    AUTO_FREE gid_t *groups = credentials.groups;
-    const struct iovec parts[] = {PART(request), {groups, credentials.group_count * sizeof(gid_t)}};
+    if (!is_guest(unwinder))
+        unwinder->groups = image_find_groups(image, &unwinder->group_count);
+    const struct iovec parts[] = {PART(request),
+                                  {unwinder->groups, unwinder->group_count * sizeof(gid_t)}};
 
     return limit_waiting(unwinder) ?: parcel_send(unwinder->socket, PARCEL_START, parts, 2, NULL);
+}
+
+/* Only if the process has all of its groups too, or two such could restart it in turn for ever. */
+static bool lacks_groups_of(const struct unwinder *unwinder, const struct image *image)
+{
+    size_t count = 0, common = 0;
+    AUTO_FREE gid_t *groups = is_guest(unwinder) ? NULL : image_find_groups(image, &count);
+
+    /* The kernel keeps them sorted. */
+    for (size_t i = 0; i < count && common < unwinder->group_count; i++)
+        common += groups[i] == unwinder->groups[common];
+    return common == unwinder->group_count && count > common;
 }
 
 static ssize_t index_of(const struct image *image, uint64_t id)
@@ -182,6 +207,8 @@ static int introduce(struct unwinder *unwinder, struct image *image)
 {
     AUTO_PARCEL struct parcel parcel = NO_PARCEL;
 
+    if (unwinder->socket >= 0 && !image->told_to && lacks_groups_of(unwinder, image))
+        unwinder_end(unwinder);
     if (unwinder->socket < 0 &&
         (now_ns() < unwinder->resting_until_ns ||
          overdue_work_of(UNWINDING_FOR(unwinder->user.uid)) >= UNREAPED_MAX))

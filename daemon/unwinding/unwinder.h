@@ -14,6 +14,8 @@ struct unwinder {
     uint64_t deadline_ns; /* if not 0, no call lasts beyond it */
     pid_t pid;
     int socket;
+    gid_t *groups; /* that it has */
+    size_t group_count;
     uint32_t births, shunning;
     uint64_t resting_until_ns;
     /* Files that have hung or crashed it. With no inode, a whole file system. */
@@ -27,6 +29,9 @@ struct unwound {
     char *text; /* the caller's; NULL if there is no frame */
     struct stack_answer answer;
 };
+
+/* For the heap of each one that is started from now on. */
+void unwinders_limit_memory(uint64_t bytes);
 
 struct unwinder unwinder_for(const struct image_user *user, uint64_t patience_ns);
 /* It starts afresh if it is used again. */

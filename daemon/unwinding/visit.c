@@ -182,12 +182,14 @@ int visit_find_user(int proc, struct image_user *user)
     return 0;
 }
 
-void visit_find_groups(int proc, struct credentials *user)
+gid_t *visit_find_groups(int proc, uid_t uid, size_t *count)
 {
+    AUTO_FREE gid_t *all = must(malloc(NGROUPS_MAX * sizeof(gid_t)));
+    size_t found = read_ids(proc, "Groups:", all, NGROUPS_MAX);
     struct image_user owner;
 
-    user->groups = must(calloc(NGROUPS_MAX, sizeof(gid_t)));
-    user->group_count = read_ids(proc, "Groups:", user->groups, NGROUPS_MAX);
-    if (visit_find_user(proc, &owner) || !owner.is_plain || owner.uid != user->uid)
-        user->group_count = 0;
+    if (visit_find_user(proc, &owner) || !owner.is_plain || owner.uid != uid)
+        return NULL;
+    *count = found;
+    return memcpy(must(calloc(found + 1, sizeof(gid_t))), all, found * sizeof(gid_t));
 }

@@ -33,5 +33,5 @@ void visit_free(struct visit **visit);
 
 /* For a process that has no entry in the kernel's tables. */
 int visit_find_user(int proc, struct image_user *user);
-/* The supplementary groups, if the process is that user's. The caller frees them. */
-void visit_find_groups(int proc, struct credentials *user);
+/* The supplementary groups, which the caller frees; or NULL unless the process is that user's. */
+gid_t *visit_find_groups(int proc, uid_t uid, size_t *count);

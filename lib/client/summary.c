@@ -5,6 +5,7 @@
 
 #define FILES_SHOWN 5
 #define TRACES_SHOWN 3
+#define FEW_STACKS 20
 #define STALLS_SHOWN 5
 
 void print_warnings(const struct dft_message *reply)
@@ -119,6 +120,18 @@ static void print_unfinished(const json_t *summary)
                       "calls whose end was never seen, so that their bytes are in no total");
 }
 
+/* Every job lacks a few, as its processes begin and end. */
+static void print_missing_stacks(const json_t *summary)
+{
+    uint64_t missing = count_in(summary, "missing_stacks");
+    uint64_t wanted = count_in(summary, "wanted_stacks");
+
+    if (missing > FEW_STACKS && missing > wanted / 10)
+        say("warning: %s of %s events lack their stack; if that is from load, raise --min-wait or "
+            "lower --sample-rate",
+            COUNT(missing), COUNT(wanted));
+}
+
 void print_caveats(const json_t *summary, bool after_command)
 {
     const char *reason = text_in(summary, "reason");
@@ -142,6 +155,7 @@ void print_caveats(const json_t *summary, bool after_command)
         say("warning: this kernel lacks the hooks for %s, which is not recorded",
             text_in(summary, "uncovered"));
     print_unfinished(summary);
+    print_missing_stacks(summary);
     warn_of_count(summary, "unsupported_calls",
                   "32-bit syscalls are unsupported, and were not recorded");
     warn_of_count(summary, "processes_left_out",

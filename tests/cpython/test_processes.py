@@ -49,6 +49,38 @@ def test_workers_that_have_gone_before_the_daemon_looks(serve, tmp_path):
         Recorded(said, tracer.traces()).assert_pauses_match()
 
 
+EARLY_FORK = """
+import os, time
+if not os.fork():
+    print(os.getpid(), flush=True)
+    while not os.path.exists("enough"):
+        time.sleep(0.01)
+"""
+
+
+def test_a_worker_forked_before_the_interpreter_is_found(serve, tmp_path):
+    """Its parent has gone and its file is deleted, so only the worker itself leads to that."""
+
+    def has_python_frames():
+        traces = [trace for trace in tracer.traces(complete=False) if trace.pid == worker]
+        return any(python_frames(event["stack"]) for event in Recorded([], traces).sleeps)
+
+    with Tracer(tmp_path, (service := serve("shards: 2\n")).socket) as tracer:
+        program = Path(shutil.copy(SYSTEM.program, tmp_path / "python"))
+        job = tracer.spawn("sh", "-c", 'read line; exec "$@"', "sh", program, "-Sc", EARLY_FORK)
+        tracer.start(job.pid, FLAGS)
+        service.process.send_signal(signal.SIGSTOP)
+        print(file=job.stdin)
+        worker = int(job.stdout.readline())
+        job.wait()
+        program.unlink()
+        service.process.send_signal(signal.SIGCONT)
+        try:
+            wait_until(has_python_frames)
+        finally:
+            (tmp_path / "enough").touch()
+
+
 @each_python
 def test_threads_that_never_wake_are_read_from_outside(tracer, python):
     job = tracer.spawn(*python.command("scenes.py", "stay"))

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import select
 import shutil
 import signal
 import subprocess
@@ -69,6 +71,30 @@ def test_it_runs_as_the_jobs_user_and_never_as_root(own_service, user, built):
     wait_until(lambda: not unwinders(own_service))
 
 
+def test_it_gains_the_groups_of_a_later_process(own_service, user, built):
+    alone, in_team = user(own_service), user(own_service, groups=[TEAM])
+    private = Path(shutil.copy(built / "chain", alone.data))
+    os.chown(private, 0, TEAM)
+    private.chmod(0o750)
+    for who, program in (alone, built / "chain"), (in_team, private):
+        job, _ = begin(who, program, "line", "nap", "line")
+        step(job)
+        assert naps_so_far(who, 1) == [chain("nap")]
+
+
+def test_it_is_bounded_by_the_users_limit_and_dies_with_the_daemon(serve, user, built, stack):
+    service = serve("limits: {memory: 256M}")
+    alice = user(service)
+    step(begin(alice, built / "chain", "line", "nap", "line")[0])
+    assert naps_so_far(alice, 1) == [chain("nap")]
+    (pid,) = unwinders(service)
+    assert re.search(rf"data size +{256 << 20} ", Path(f"/proc/{pid}/limits").read_text())
+    stack.callback(end_stopped, pidfd := os.pidfd_open(pid))
+    os.kill(pid, signal.SIGSTOP)
+    service.process.kill()
+    assert select.select([pidfd], [], [], 30)[0]
+
+
 def test_a_process_that_forbids_looking_shows_its_stack_to_root_alone(alice, root, built):
     job, recording = begin(alice, built / "chain", "line", "nap", "line", "secret", "nap", "line")
     roots = root.start(job.pid, FLAGS)
@@ -134,7 +160,11 @@ def test_snapshots_leave_a_small_ring_to_the_events(serve, user, built):
     service.process.send_signal(signal.SIGSTOP)
     step(job)
     service.process.send_signal(signal.SIGCONT)
-    found = finish(alice, job, recording)
+    print(file=job.stdin)
+    assert job.wait(30) == 0
+    warnings = alice.ctl("stop", recording).stderr
     trace = alice.trace()
+    found, missing = naps(trace), sum("stack_missing" in e["args"] for e in trace.events)
+    assert f"warning: {missing} of " in warnings
     assert (len(sleeps(trace, "clock_nanosleep")), len(trace.named("pwrite"))) == (100, 1000)
     assert (found[1], found[-1], trace.lost) == (chain("nap"), None, 0)
