@@ -1,12 +1,13 @@
 """What the waits and stacks layers cost, beside py-spy and perf.
 
-usage: waits.py [ROUNDS [switches|training]]
+usage: waits.py [ROUNDS [switches|training|rivals]]
 
 Each round times every contender once, on one long-lived process, in a shuffled order.
 """
 
 import contextlib
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ BENCH = BUILD / "tests/bench"
 BOTH = ("--layers", "waits,stacks")
 UNHOOK_SECONDS = 1.2  # the core's hooks stay for a second after the last recording
 SETTLE_SECONDS = 1  # for a tool to attach, and to read the job's libraries
+EPOCHS = 4  # that are timed in a round, after one that is not
 TRAINING = f"""
 import sys, time, pathlib, torch
 sys.path.insert(0, {str(Path(__file__).parents[2] / "docs/examples")!r})
@@ -108,7 +110,17 @@ def context_switches(variant):
     return added("layers", 0), added("layers", 1), added("after", 0)
 
 
-def training():
+def cpu_seconds(pid):
+    """Of the process and its descendants, so far as they are alive."""
+    seconds = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            seconds += int((task / "schedstat").read_text().split()[0]) / 1e9
+            seconds += sum(map(cpu_seconds, (task / "children").read_text().split()))
+    return seconds
+
+
+def training(with_rivals=False):
     with (
         tempfile.TemporaryDirectory() as folder,
         Service() as service,
@@ -117,11 +129,11 @@ def training():
         site = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(BUILD / "python/site")}
         job = tracer.spawn(sys.executable, "-c", TRAINING, env=site)
         one_round(job), one_round(job)
-        rates = {(): [], BOTH: []}
+        rates, cores = {(): [], BOTH: []}, {(): [], BOTH: []}
 
         def epochs():
             one_round(job)
-            return one_round(job)
+            return statistics.mean(one_round(job) for _ in range(EPOCHS))
 
         def untraced():
             time.sleep(UNHOOK_SECONDS)
@@ -129,9 +141,11 @@ def training():
 
         def ours(layers):
             with recording(tracer, job.pid, *layers):
-                time.sleep(SETTLE_SECONDS)
                 start = time.monotonic()
-                seconds = epochs()
+                one_round(job)
+                before = cpu_seconds(service.process.pid)
+                seconds = statistics.mean(one_round(job) for _ in range(EPOCHS))
+                cores[layers].append((cpu_seconds(service.process.pid) - before) / seconds / EPOCHS)
                 busy = time.monotonic() - start
             traces = load_traces(tracer.out)
             assert not any(trace.lost for trace in traces)
@@ -155,16 +169,22 @@ def training():
         pids = ",".join([str(job.pid), *children])
         spy = (VENVS / "py-spy/bin/py-spy", "record", "-r", 49, "-s", "--idle", "--native")
         perf = ("perf", "record", "-F", 49, "--call-graph", "dwarf", "--no-buildid")
-        contenders = {
+        layers = {"I/O alone": lambda: ours(()), "both layers": lambda: ours(BOTH)}
+        rivals = {
             "untraced": untraced,
-            "I/O alone": lambda: ours(()),
-            "both layers": lambda: ours(BOTH),
+            **layers,
             "py-spy": lambda: beside(*spy, "-o", "spy.svg", "-p", job.pid),
             "perf record": lambda: beside(*perf, "-o", "perf.data", "-p", pids),
         }
-        seconds = interleave(contenders, ROUNDS)
-    for name in list(contenders)[1:]:
-        print(f"PyTorch under {name}: {ratios(seconds[name], seconds['untraced']):.3f} of untraced")
+        seconds = interleave(rivals, ROUNDS // 4) if with_rivals else interleave(layers, 2 * ROUNDS)
+    if with_rivals:
+        for name in list(rivals)[1:]:
+            slowdown = ratios(seconds[name], seconds["untraced"])
+            print(f"PyTorch under {name}: {slowdown:.3f} of untraced")
+        return
+    print(f"An epoch takes {spread(seconds['I/O alone']):.3f} s with I/O alone")
+    more = spread(a - b for a, b in zip(cores[BOTH], cores[()]))
+    print(f"The layers take {more:.3f} cores more in the daemon and its unwinder")
     slowdown = ratios(seconds["both layers"], seconds["I/O alone"])
     goal("PyTorch with waits and stacks, of the time without them", 1.02, slowdown, spec=".3f")
     more = spread(a - b for a, b in zip(rates[BOTH], rates[()]))
@@ -185,7 +205,7 @@ def switch_goals():
         )
 
 
-PARTS = {"switches": switch_goals, "training": training}
+PARTS = {"switches": switch_goals, "training": training, "rivals": lambda: training(True)}
 if __name__ == "__main__":
     for part in sys.argv[2:] or PARTS:
         PARTS[part]()
