@@ -31,10 +31,12 @@ void live_stacks_close(struct live_stacks *live)
 static void read_thread(struct live_stacks *live, struct image *image, struct live_thread *thread)
 {
     size_t size = sizeof(struct stack_request) + thread->copy_size;
-    AUTO_FREE struct stack_request *request = must(malloc(size));
+    AUTO_FREE struct stack_request *request = must(calloc(1, PADDED(size)));
+    struct unwound unwound;
 
     *request = (struct stack_request){
         .image = image->id,
+        .size = size,
         .thread_pointer = thread->thread_pointer,
         .futex = thread->futex,
         .stack_start = thread->copy_start,
@@ -44,8 +46,7 @@ static void read_thread(struct live_stacks *live, struct image *image, struct li
     };
     if (thread->copy)
         memcpy(request + 1, thread->copy, thread->copy_size);
-    struct unwound unwound = unwinder_unwind(&live->unwinder, image, PARCEL_THREAD, request, size);
-
+    unwinder_unwind(&live->unwinder, image, PARCEL_THREAD, &request, 1, &unwound);
     thread->stack = unwound.text;
     thread->is_cut = unwound.answer.is_cut;
     thread->waits_for_gil = unwound.answer.waits_for_gil;

@@ -46,13 +46,13 @@ struct chore *chore_of_snapshot(const struct snapshot_record *record, size_t siz
     if (!record->pages || record->pages > STACK_PAGES || record->python_size > PYTHON_PART_MAX ||
         size < sizeof(*record) + PYTHON_PART_MAX + stack_size)
         return NULL;
-    struct chore *chore =
-        chore_new(CHORE_SNAPSHOT, &record->image,
-                  sizeof(struct stack_request) + record->python_size + stack_size - unused);
+    size_t whole = sizeof(struct stack_request) + record->python_size + stack_size - unused;
+    struct chore *chore = chore_new(CHORE_SNAPSHOT, &record->image, PADDED(whole));
     struct stack_request *request = chore->bytes;
 
     *request = (struct stack_request){
         .image = IMAGE_ID(record->image.header.process, record->image.exec_id),
+        .size = whole,
         .thread_pointer = record->thread_pointer,
         .stack_start = record->first_page + unused,
         .mappings = record->image.mappings,
@@ -61,5 +61,6 @@ struct chore *chore_of_snapshot(const struct snapshot_record *record, size_t siz
         .registers = record->registers,
     };
     memcpy(mempcpy(request + 1, part, record->python_size), stack + unused, stack_size - unused);
+    memset((char *)request + whole, 0, PADDED(whole) - whole);
     return chore;
 }

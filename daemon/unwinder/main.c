@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 
 #define CHANNEL AGENT_SOCKET_FD
-#define REQUEST_MAX (1 << 20)
+#define REQUEST_MAX (2 << 20)
 
 _Static_assert(PYTHON_NOTE_MAX <= NOTE_MAX, "it is passed on whole");
 
@@ -142,15 +142,17 @@ static void forget(struct image *image)
     free(image);
 }
 
-static int unwind(struct image *image, const struct parcel *parcel)
+/* Puts the answer at `out`, and returns its end. */
+static char *unwind(struct image *image, const struct stack_request *request, bool is_live,
+                    char *out)
 {
     static struct native_stack native;
     static struct python_stack frames;
-    const struct stack_request *request = (const struct stack_request *)parcel->bytes;
     const char *part = (const char *)(request + 1), *bytes = part + request->python_size;
-    struct stack_copy copy = stack_copy_of(
-        request->stack_start, bytes, parcel->bytes + parcel->size - bytes, request->missing_pages);
-    bool is_live = parcel->kind == PARCEL_THREAD, is_cut;
+    struct stack_copy copy =
+        stack_copy_of(request->stack_start, bytes, (const char *)request + request->size - bytes,
+                      request->missing_pages);
+    bool is_cut;
 
     native.count = frames.count = frames.holder_tid = frames.holder_thread_pointer = 0;
     native.is_cut = true;
@@ -167,7 +169,23 @@ static int unwind(struct image *image, const struct parcel *parcel)
     struct stack_answer reply = {frames.holder_thread_pointer, frames.holder_tid, is_cut,
                                  frames.waits_for_gil,         frames.is_misfit,  0};
 
-    return answer(PARCEL_STACK, (struct iovec[]){PART(reply), {(void *)text, strlen(text)}}, 2);
+    size_t room = PADDED(strlen(text) + 1);
+
+    return strncpy(mempcpy(out, &reply, sizeof(reply)), text, room) + room;
+}
+
+static int unwind_batch(struct image *image, const struct parcel *parcel)
+{
+    static char answers[ANSWERS_SIZE_MAX];
+    char *out = answers;
+
+    for (size_t at = 0, count = 0; at < parcel->size && count < BATCH_MAX; count++) {
+        const struct stack_request *request = (const struct stack_request *)(parcel->bytes + at);
+
+        out = unwind(image, request, parcel->kind == PARCEL_THREAD, out);
+        at += PADDED(request->size);
+    }
+    return answer(PARCEL_STACK, &(struct iovec){answers, out - answers}, 1);
 }
 
 static int serve(struct parcel *parcel)
@@ -179,7 +197,7 @@ static int serve(struct parcel *parcel)
     if (!image)
         return -ESRCH;
     if (parcel->kind == PARCEL_SNAPSHOT || parcel->kind == PARCEL_THREAD)
-        return unwind(image, parcel);
+        return unwind_batch(image, parcel);
     if (parcel->kind == PARCEL_FORGET)
         forget(image);
     else if (image->python)

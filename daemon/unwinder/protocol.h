@@ -15,6 +15,8 @@
 #define STACK_TEXT_MAX 32768
 #define NOTE_MAX 256
 #define PARCEL_FDS 2
+#define BATCH_MAX 16 /* requests for stacks in one parcel */
+#define PADDED(size) (((size) + 7) & ~(size_t)7)
 
 enum parcel_kind {
     /* From the daemon. */
@@ -22,12 +24,13 @@ enum parcel_kind {
     PARCEL_IMAGE,    /* a struct image_request, then its mappings in order; perhaps its memory */
     PARCEL_LEARN,    /* an image's id, then an interpreter record's bytes; no answer */
     PARCEL_FORGET,   /* an image's id; no answer */
-    PARCEL_SNAPSHOT, /* a struct stack_request, the Python part, then the stack */
+    PARCEL_SNAPSHOT, /* for each, of one image: a struct stack_request, the Python part, the stack
+                      */
     PARCEL_THREAD,   /* a struct stack_request; perhaps the stack */
     PARCEL_FILE,     /* a struct file_answer; perhaps the process's root, and then the file */
     /* From the unwinder. */
     PARCEL_INTERPRETER, /* a struct interpreter_answer */
-    PARCEL_STACK,       /* a struct stack_answer, then the text */
+    PARCEL_STACK,       /* for each: a struct stack_answer, then the text and a NUL, padded */
     PARCEL_NEED_FILE,   /* a mapping's id */
     PARCEL_LAST_WORDS,  /* a struct last_words */
 };
@@ -61,6 +64,7 @@ struct interpreter_answer {
 
 struct stack_request {
     uint64_t image;
+    uint64_t size; /* with what follows, but for its padding */
     uint64_t thread_pointer;
     uint64_t futex;       /* what a live thread waits on, or 0 */
     uint64_t stack_start; /* the address of the bytes that follow */
@@ -76,6 +80,8 @@ struct stack_answer {
     uint32_t holder_tid;
     uint8_t is_cut, waits_for_gil, is_misfit, unused;
 };
+
+#define ANSWERS_SIZE_MAX (BATCH_MAX * (sizeof(struct stack_answer) + PADDED(STACK_TEXT_MAX + 1)))
 
 /* What the file must be like. A size of 0 is unknown, and so is the time then. */
 struct file_answer {
@@ -101,7 +107,7 @@ struct parcel {
 #define AUTO_PARCEL CLEANUP(parcel_free)
 #define NO_PARCEL ((struct parcel){.fds = {-1, -1}})
 #define PART(object) ((struct iovec){(void *)&(object), sizeof(object)})
-#define PARTS_MAX 3
+#define PARTS_MAX BATCH_MAX
 
 /* `fds` may be NULL. They end at the first that is negative. Safe in a signal handler. */
 int parcel_send(int socket, enum parcel_kind kind, const struct iovec *parts, size_t part_count,

@@ -4,6 +4,11 @@
 #define PATIENCE_NS (2 * NS_PER_SECOND)
 #define PARENT_PATIENCE_NS (200 * NS_PER_MS)
 #define POSTPONED_MAX 256
+#define LOOK_AHEAD (8 * BATCH_MAX)
+/* A stack costs far less in a batch. But a process that is new may be gone soon, with its files. */
+#define GATHER_NS (100 * NS_PER_MS)
+#define GATHER_SIZE (2 << 20)
+#define CALM_NS NS_PER_SECOND
 #define LINGER_NS NS_PER_SECOND /* an image that has ended may have a child that is yet to come */
 
 struct queue {
@@ -14,6 +19,7 @@ struct queue {
     struct chore *chores;
     size_t size;
     bool has_dropped_lesson;
+    bool is_gathering; /* its thread will look soon, and need not be woken */
     /* The rest is its thread's. */
     struct unwinder unwinder;
     struct image *images;
@@ -21,6 +27,7 @@ struct queue {
     struct chore *postponed;
     size_t postponed_count;
     uint64_t swept_ns;
+    uint64_t stirred_ns, unwound_ns; /* when an image last changed, and last had a stack */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -82,16 +89,69 @@ static struct image *image_for(struct queue *queue, const struct image_header *h
     return image;
 }
 
-static void unwind(struct queue *queue, struct image *image, struct chore *chore)
+static bool is_same_image(const struct image_header *a, const struct image_header *b)
 {
-    struct stack_request *request = chore->bytes;
+    return a->header.process == b->header.process && a->exec_id == b->exec_id;
+}
 
-    if (LOAD(chore->references) == 1) /* its events have gone on without it */
-        return;
-    request->has_registers = image_catch_up(image, request->mappings);
-    chore->unwound =
-        unwinder_unwind(&queue->unwinder, image, PARCEL_SNAPSHOT, request, chore->size);
-    chore->note = image->note ? copy_string(image->note) : NULL;
+static void dequeue(struct queue *queue, struct chore *chore)
+{
+    DL_DELETE(queue->chores, chore);
+    queue->size -= sizeof(*chore) + chore->size;
+}
+
+/* Whose events have not gone on without it. */
+static bool is_wanted(const struct chore *chore)
+{
+    return LOAD(chore->references) > 1;
+}
+
+/* Adds the snapshots that follow the first in its image, and returns how many there are then. */
+static size_t fill_batch(struct queue *queue, struct chore *batch[BATCH_MAX])
+{
+    LOCKED(&mutex);
+    struct chore *chore, *following;
+    size_t count = 1, seen = 0;
+
+    DL_FOREACH_SAFE (queue->chores, chore, following) {
+        if (queue->postponed || count == BATCH_MAX || ++seen > LOOK_AHEAD)
+            break;
+        if (!is_same_image(&chore->image, &batch[0]->image))
+            continue;
+        if (chore->kind != CHORE_SNAPSHOT || chore->image.mappings != batch[0]->image.mappings ||
+            !is_wanted(chore))
+            break;
+        dequeue(queue, batch[count++] = chore);
+    }
+    return count;
+}
+
+static void unwind(struct queue *queue, struct image *image, struct chore *first)
+{
+    struct chore *batch[BATCH_MAX] = {first};
+    struct stack_request *requests[BATCH_MAX];
+    struct unwound unwound[BATCH_MAX];
+    size_t count = fill_batch(queue, batch);
+    bool is_mapped = image_catch_up(image, first->image.mappings);
+
+    for (size_t i = 0; i < count; i++) {
+        requests[i] = batch[i]->bytes;
+        requests[i]->has_registers = is_mapped;
+    }
+    unwinder_unwind(&queue->unwinder, image, PARCEL_SNAPSHOT, requests, count, unwound);
+    for (size_t i = 0; i < count; i++) {
+        batch[i]->unwound = unwound[i];
+        batch[i]->note = image->note ? copy_string(image->note) : NULL;
+        if (i)
+            finish(batch[i]);
+    }
+    queue->unwound_ns = now_ns();
+}
+
+/* What a job that has settled down brings. */
+static bool is_routine(const struct chore *chore)
+{
+    return chore->kind == CHORE_SNAPSHOT || chore->kind == CHORE_LEARN;
 }
 
 static void work(struct queue *queue, struct chore *chore)
@@ -99,13 +159,15 @@ static void work(struct queue *queue, struct chore *chore)
     struct image *image = image_for(queue, &chore->image);
 
     image->ended_ns = chore->kind == CHORE_END ? now_ns() : 0;
+    if (!is_routine(chore))
+        queue->stirred_ns = now_ns();
     if (chore->kind == CHORE_MAPPING)
         image_add_mapping(image, chore->bytes);
     else if (chore->kind == CHORE_SURVEY && image_catch_up(image, chore->image.mappings))
         unwinder_survey(&queue->unwinder, image);
     else if (chore->kind == CHORE_LEARN)
         unwinder_learn(&queue->unwinder, image, chore->bytes, chore->size);
-    else if (chore->kind == CHORE_SNAPSHOT)
+    else if (chore->kind == CHORE_SNAPSHOT && is_wanted(chore))
         unwind(queue, image, chore);
 }
 
@@ -165,12 +227,18 @@ static bool take_chore(struct queue *queue, struct chore **chore, bool *has_drop
 {
     LOCKED(&mutex);
 
-    if (!queue->chores)
+    if (!queue->chores) {
+        uint64_t now = now_ns();
+
+        queue->is_gathering =
+            now - queue->stirred_ns > CALM_NS && now - queue->unwound_ns < GATHER_NS;
         wait_at_most(&queue->changed, &mutex,
-                     queue->postponed ? PARENT_PATIENCE_NS / 4 : LINGER_NS);
+                     queue->postponed      ? PARENT_PATIENCE_NS / 4
+                     : queue->is_gathering ? GATHER_NS
+                                           : LINGER_NS);
+    }
     if ((*chore = queue->chores)) {
-        DL_DELETE(queue->chores, *chore);
-        queue->size -= sizeof(**chore) + (*chore)->size;
+        dequeue(queue, *chore);
     } else if (!queue->references && !queue->images && !queue->postponed) {
         DL_DELETE(queues, queue);
         return false;
@@ -240,7 +308,8 @@ static bool enter(struct queue *queue, struct chore *chore)
     }
     DL_APPEND(queue->chores, chore);
     queue->size += sizeof(*chore) + chore->size;
-    pthread_cond_signal(&queue->changed);
+    if (!queue->is_gathering || !is_routine(chore) || queue->size > GATHER_SIZE)
+        pthread_cond_signal(&queue->changed);
     return true;
 }
 

@@ -11,7 +11,7 @@ enum chore_kind {
     CHORE_MAPPING,  /* the bytes are a mapping record */
     CHORE_SURVEY,   /* look for an interpreter */
     CHORE_LEARN,    /* the bytes are an interpreter record's */
-    CHORE_SNAPSHOT, /* the bytes are those of a PARCEL_SNAPSHOT */
+    CHORE_SNAPSHOT, /* the bytes are one request of a PARCEL_SNAPSHOT */
     CHORE_END,      /* its process has gone, or runs another program */
 };
 

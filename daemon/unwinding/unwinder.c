@@ -150,10 +150,8 @@ static int await(struct unwinder *unwinder, struct image *image, enum parcel_kin
                  size_t least_size, struct parcel *parcel)
 {
     for (int asked = 0; asked < FILES_ASKED_MAX; asked++) {
-        int result =
-            (unwinder->deadline_ns ? limit_waiting(unwinder) : 0)
-                ?: parcel_receive(unwinder->socket, sizeof(struct stack_answer) + STACK_TEXT_MAX,
-                                  false, parcel);
+        int result = (unwinder->deadline_ns ? limit_waiting(unwinder) : 0)
+                         ?: parcel_receive(unwinder->socket, ANSWERS_SIZE_MAX, false, parcel);
 
         if (result || (parcel->kind == kind && parcel->size >= least_size))
             return result;
@@ -274,25 +272,39 @@ void unwinder_forget(struct unwinder *unwinder, const struct image *image)
                            parcel_send(unwinder->socket, PARCEL_FORGET, &PART(image->id), 1, NULL));
 }
 
-struct unwound unwinder_unwind(struct unwinder *unwinder, struct image *image,
-                               enum parcel_kind kind, const struct stack_request *request,
-                               size_t size)
+/* Returns how many bytes it has taken: none if there is no answer. */
+static size_t take_answer(struct image *image, const char *bytes, size_t size,
+                          struct unwound *unwound)
+{
+    const size_t head = sizeof(unwound->answer);
+
+    *unwound = (struct unwound){};
+    if (size <= head)
+        return 0;
+    size_t length = strnlen(bytes + head, MIN(size - head, STACK_TEXT_MAX));
+
+    memcpy(&unwound->answer, bytes, head);
+    unwound->text = length ? must(strndup(bytes + head, length)) : NULL;
+    if (unwound->answer.is_misfit && !image->note)
+        image->note = copy_string(PYTHON_MISFIT_NOTE);
+    return MIN(size, head + PADDED(length + 1));
+}
+
+void unwinder_unwind(struct unwinder *unwinder, struct image *image, enum parcel_kind kind,
+                     struct stack_request *const *requests, size_t count, struct unwound *unwound)
 {
     AUTO_PARCEL struct parcel parcel = NO_PARCEL;
+    struct iovec parts[BATCH_MAX];
     int result, tries = 0;
 
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (struct iovec){requests[i], PADDED(requests[i]->size)};
     do
         result = introduce(unwinder, image)
-                     ?: parcel_send(unwinder->socket, kind, &(struct iovec){(void *)request, size},
-                                    1, NULL)
+                     ?: parcel_send(unwinder->socket, kind, parts, count, NULL)
                      ?: await(unwinder, image, PARCEL_STACK, sizeof(struct stack_answer), &parcel);
     while (has_died_helpfully(unwinder, result) && ++tries < TRIES);
-    if (result)
-        return (struct unwound){};
-    const char *text = parcel.bytes + sizeof(struct stack_answer);
-
-    if (((const struct stack_answer *)parcel.bytes)->is_misfit && !image->note)
-        image->note = copy_string(PYTHON_MISFIT_NOTE);
-    return (struct unwound){*text ? copy_string(text) : NULL,
-                            *(const struct stack_answer *)parcel.bytes};
+    for (size_t i = 0, at = 0; i < count; i++)
+        at += take_answer(image, result ? "" : parcel.bytes + at, result ? 0 : parcel.size - at,
+                          &unwound[i]);
 }

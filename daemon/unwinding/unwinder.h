@@ -41,10 +41,12 @@ void unwinder_end(struct unwinder *unwinder);
 void unwinder_survey(struct unwinder *unwinder, struct image *image);
 void unwinder_learn(struct unwinder *unwinder, struct image *image, const void *bytes, size_t size);
 void unwinder_forget(struct unwinder *unwinder, const struct image *image);
-/* `kind` is PARCEL_SNAPSHOT or PARCEL_THREAD, and `request` all that such a parcel holds. */
-struct unwound unwinder_unwind(struct unwinder *unwinder, struct image *image,
-                               enum parcel_kind kind, const struct stack_request *request,
-                               size_t size);
+/*
+ * `kind` is PARCEL_SNAPSHOT or PARCEL_THREAD. Each request is followed by its bytes and its
+ * padding, and there are at most BATCH_MAX.
+ */
+void unwinder_unwind(struct unwinder *unwinder, struct image *image, enum parcel_kind kind,
+                     struct stack_request *const *requests, size_t count, struct unwound *unwound);
 
 static inline bool is_same_user(const struct image_user *a, const struct image_user *b)
 {

@@ -22,8 +22,8 @@ ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 20
 BENCH = BUILD / "tests/bench"
 BOTH = ("--layers", "waits,stacks")
 UNHOOK_SECONDS = 1.2  # the core's hooks stay for a second after the last recording
-SETTLE_SECONDS = 1  # for a tool to attach, and to read the job's libraries
-EPOCHS = 4  # that are timed in a round, after one that is not
+SETTLE_SECONDS = 1.2  # for a tool to attach, and to read the job's libraries
+EPOCHS = 4  # that are timed in a round
 TRAINING = f"""
 import sys, time, pathlib, torch
 sys.path.insert(0, {str(Path(__file__).parents[2] / "docs/examples")!r})
@@ -142,7 +142,8 @@ def training(with_rivals=False):
         def ours(layers):
             with recording(tracer, job.pid, *layers):
                 start = time.monotonic()
-                one_round(job)
+                while time.monotonic() < start + SETTLE_SECONDS:
+                    one_round(job)
                 before = cpu_seconds(service.process.pid)
                 seconds = statistics.mean(one_round(job) for _ in range(EPOCHS))
                 cores[layers].append((cpu_seconds(service.process.pid) - before) / seconds / EPOCHS)
