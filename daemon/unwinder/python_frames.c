@@ -24,11 +24,10 @@ static void prepare_walk(struct python_walk *walk, const struct python *python,
     walk->thread_pointer = thread_pointer;
 }
 
-static void repeat_step(struct python_walk *walk, enum python_step (*step)(struct python_walk *),
-                        int limit)
+static void repeat_step(struct python_walk *walk, bool is_searching)
 {
-    while (limit--)
-        if (step(walk) == PYTHON_STOP)
+    for (int left = is_searching ? PYTHON_SEARCH_STEPS : PYTHON_FRAME_STEPS; left--;)
+        if ((is_searching ? search_step(walk) : frame_step(walk)) == PYTHON_STOP)
             return;
     cut_walk(walk);
 }
@@ -36,9 +35,9 @@ static void repeat_step(struct python_walk *walk, enum python_step (*step)(struc
 static void walk_thread(struct python_walk *walk)
 {
     if (begin_walk(walk) == PYTHON_GO_ON)
-        repeat_step(walk, search_step, PYTHON_SEARCH_STEPS);
+        repeat_step(walk, true);
     if (read_interpreter(walk) == PYTHON_GO_ON)
-        repeat_step(walk, frame_step, PYTHON_FRAME_STEPS);
+        repeat_step(walk, false);
 }
 
 bool python_fits(const struct python *python, const struct memory *memory)
@@ -197,7 +196,7 @@ static size_t frames_in_common(const struct python_part *a, const struct python_
 void python_read_thread(struct python *python, uint64_t thread_pointer, uint64_t futex,
                         const struct memory *memory, struct python_stack *stack)
 {
-    struct python_part earlier, best = {};
+    struct python_part earlier, best;
     struct python_walk walk;
 
     prepare_walk(&walk, python, memory, thread_pointer);
