@@ -107,6 +107,22 @@ def test_more_workers_are_advised_only_with_cpus_to_spare(explain, cpus, advice)
     assert advice in answer.causes[0].remedy
 
 
+@pytest.mark.parametrize(
+    "busy, who, advice",
+    [(60, "in 2 loader workers", "8 workers would"), (6, "in loader worker 11, one of 2", "Even")],
+)
+def test_workers_are_uneven_only_if_those_not_waited_for_are_idle(explain, busy, who, advice):
+    trainer = Program(10)
+    team = [Program(11 + n, parent=trainer, name="pt_data_worker") for n in range(2)]
+    for _ in range(10):
+        trainer.main.wait(60, "poll", team[0].main, NEXT_BATCH).pause(20)
+        for worker, ms in zip(team, (60, busy)):
+            worker.main.run(ms, LOAD_SAMPLE).wait(80 - ms, "poll", trainer.main, AWAIT_INDEX)
+    (cause,) = explain(trainer, *team).causes
+
+    assert cause.lines[1].startswith(who) and cause.remedy.startswith(advice)
+
+
 def test_pinned_workers_wait_for_a_cpu(explain):
     answer = explain(*loader_job(lambda t, _: t.queue(40).run(20, LOAD_SAMPLE), 3, cpus="0"))
 
@@ -408,6 +424,32 @@ def test_a_cause_in_a_library_or_a_tool_is_at_the_line_that_waits_for_it(explain
 
     assert (cause.kind, cause.pid, cause.code) == ("read", 11, "feed (job.py:7)")
     assert cause.lines[-1] == "job.py (pid 10) waits for it, at feed (job.py:7)"
+    assert "workers" not in cause.remedy
+
+
+@pytest.mark.parametrize(
+    "call, frame, advice",
+    [
+        ("read", "H5Dread (libhdf5.so.310)", "chunks"),
+        ("read", "?? (libsqlite3.so.0)", "index"),
+        ("write", "?? (libsqlite3.so.0)", "transaction"),
+    ],
+)
+def test_the_advice_fits_the_library(explain, call, frame, advice):
+    job = Program(10)
+    for _ in range(10):
+        job.main.call(call, "/scratch/a", 50, 4096, stack(MAIN, frame)).run(50, STEP)
+
+    assert advice in explain(job).causes[0].remedy
+
+
+def test_the_last_shutdown_of_the_workers_is_no_part_of_the_steps(explain):
+    job = Program(10)
+    ending = stack(MAIN, library("_shutdown_workers", "torch/utils/data/dataloader.py"))
+    job.main.run(800, STEP).run(200, ending)
+    job.exit()
+
+    assert shares(explain(job)) == ("healthy", {"own_work": 100})
 
 
 def test_a_job_that_only_sleeps_is_told_of_the_io_that_it_may_poll_for(explain):

@@ -136,15 +136,22 @@ class Evidence:
     @cached_property
     def is_in_workers(self) -> bool:
         thread = self.busiest
-        link = commonest((c for c in self.charges if c.thread is thread), lambda c: c.first_wait)
-        if link:
+        own = [charge for charge in self.charges if charge.thread is thread]
+        link = commonest(own, lambda charge: charge.first_wait)
+        if link and 2 * total(charge for charge in own if charge.first_wait) > total(own):
             is_rank = thread is self.roles.rank_of(thread)
             return not is_rank and link.thread.process.program == thread.process.program
         return any(stack.worker_loop for stack in thread.stacks())
 
-    @property
+    @cached_property
     def is_uneven(self) -> bool:
-        return self.is_in_workers and len(self.workers) == 1 < self.team
+        """Of workers that are equally busy and deliver in turn, often only the first is awaited."""
+        if not (self.is_in_workers and len(self.workers) == 1 < self.team):
+            return False
+        span = int(self.start), int(self.start + self.whole)
+        own = self.roles.activity(self.busiest, *span)
+        others = sum(self.roles.activity(thread, *span) for thread in self._peers) - own
+        return self.is_stall or others < 0.7 * own * (self.team - 1)
 
     def who(self) -> str:
         thread = self.busiest
@@ -197,6 +204,8 @@ class Evidence:
         waited = total(c for c in self.period if c.for_data or c.kind == self.kind)
         is_once = self.part(lambda charge: charge.activity == LOAD and not charge.for_data) > 0.5
         if own < self.whole / 50 or is_once or self.is_uneven or not self.job.has_waits:
+            return None
+        if self.part(lambda c: c.route.foreign) > 0.5 and not self.roles.rank_of(self.busiest):
             return None
         room, have = self.room, self.team if self.is_in_workers else 0
         if room.spare < 0.7 if needs_cpu else room.running > 0.8 * room.limit:

@@ -42,7 +42,11 @@ def read(seen: Evidence) -> tuple[str, str]:
     if use.fetched is not None and use.size:
         cached = max(0, 1 - use.fetched / use.size)
         facts.append("none from cache" if cached < 0.05 else f"{cached:.0%} from cache")
-    if is_cached and each < _SMALL_CALL:
+    if "hdf5" in seen.stack.traits:
+        advice = "shape the dataset's chunks like the reads, or enlarge the chunk cache"
+    elif "sqlite" in seen.stack.traits:
+        advice = "add an index, raise the database's cache_size, or query a local copy"
+    elif is_cached and each < _SMALL_CALL:
         advice = "read in larger pieces"
     elif is_cached:
         advice = "read less, or keep what was read: the time goes on copying from the cache"
@@ -98,12 +102,16 @@ def write(seen: Evidence) -> tuple[str, str]:
         )
     writes = max(1, use.calls - syncs)
     each = use.size / writes
+    if "sqlite" in seen.stack.traits:
+        advice = "Put many rows in one transaction."
+    elif each < _SMALL_CALL:
+        advice = "Gather the writes into larger ones."
+    else:
+        advice = "Write less, write in the background, or write to faster storage."
     return (
         f"writing {label}: {plural(writes, 'write')} of {units.size(each)}, "
         f"{duration((use.ns - synced) / writes)} each",
-        "Gather the writes into larger ones."
-        if each < _SMALL_CALL
-        else "Write less, write in the background, or write to faster storage.",
+        advice,
     )
 
 

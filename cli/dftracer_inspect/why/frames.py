@@ -158,6 +158,8 @@ _TRAITS = {
         r"^!_pickle\.|^!.*:(_pickle_(Pickler_)?dump|marshal_dump|zlib_compress|array_tobytes)",
         r"^/(pickle|json/encoder|gzip|lzma|bz2|copy)\.py:|/(cloudpickle|dill|msgpack|yaml)/",
     ),
+    "hdf5": _any(r"/h5py/_hl/dataset\.py:", r"^!.*:H5Dread$"),
+    "sqlite": _any(r"^!(libsqlite3|_sqlite3)[.-]", r"^!.*:sqlite3_step$"),
     "compiling": _any(r"^/importlib[./]_bootstrap_external.*:source_to_code$"),
     "putting": _any(r"/(queue|multiprocessing/queues)\.py:put$"),
     "network": _any(r"/(socket|ssl|http/client)\.py:", r"/(urllib3|requests|botocore|grpc)/"),

@@ -52,6 +52,8 @@ def without_shutdown(charges: list[Charge], roles: Roles) -> list[Charge]:
     def is_over(charge: Charge) -> bool:
         link = charge.first_wait
         stack = link.wait.stack if link and link.wait.stack else charge.stack
+        if charge.kind == "worker_start" and not is_stuck(charge):
+            return True
         if charge.stack.code and charge.activity != EXIT:
             return False
         is_busy = charge.state in (RUNNING, waiting.CPU, ENDED) and not stack.code
