@@ -1,6 +1,8 @@
 """The release's own programs and libraries, against today's daemon and inspect."""
 
+import gzip
 import json
+import re
 import sys
 
 import pytest
@@ -119,18 +121,25 @@ def test_its_python_package(any_tracer):
     assert int(trace.named("save")[0]["args"]["step"]) == 3
 
 
-def assert_both_inspects_agree(inspect, path):
+def assert_both_inspects_agree(inspect, path, folder):
+    """Today's lists a renamed file under its last name, so the copy does not give that name."""
     released = (VENVS / "inspect/bin/python", "-m", "dftracer_inspect")
-    assert_within(inspect(path, released, env=PACKAGE), inspect(path))
+    opener, copy = gzip.open if path.suffix == ".gz" else open, folder / path.name
+    with opener(path, "rt") as source, opener(copy, "wt") as target:
+        target.write(re.sub(r',"newpath_hash":"\w+"', "", source.read()))
+    assert_within(inspect(copy, released, env=PACKAGE), inspect(copy))
+    assert any(row["path"].endswith("/log") for row in inspect(path)["files"])
 
 
 @pytest.mark.parametrize("name", [*FLAGS, LOST])
-def test_todays_inspect_gives_the_figures_that_its_own_gave(inspect, name):
-    assert_both_inspects_agree(inspect, FIXTURES / name)
+def test_todays_inspect_gives_the_figures_that_its_own_gave(inspect, name, tmp_path):
+    assert_both_inspects_agree(inspect, FIXTURES / name, tmp_path)
 
 
 def test_its_inspect_reads_todays_trace(tracer, inspect):
-    assert_both_inspects_agree(inspect, record(tracer, CTL, JOB, "layers.pfw.gz").path)
+    assert_both_inspects_agree(
+        inspect, record(tracer, CTL, JOB, "layers.pfw.gz").path, tracer.folder
+    )
 
 
 @pytest.mark.skipif(not RELEASED_DAEMON.exists(), reason="its daemon builds only on Debian 12")
