@@ -102,7 +102,7 @@ def column(figures, index=0):
 
 
 def report():
-    figures, _ = measure("calls", max(ROUNDS // 5, 1))
+    figures, _ = measure("calls", max(ROUNDS // 3, 1))
     for index, kind in enumerate(["function", "method with 3 tags"]):
         ns = column(figures, index)
         cells = ", ".join(f"{name} {median(values):.0f}" for name, values in ns.items())

@@ -207,3 +207,28 @@ def test_a_long_chain_of_forgotten_regions_is_freed(job):
         print("freed")
     """)
     assert (job.stdout, job.stderr) == ("freed\n", "")
+
+
+def test_the_collector_may_close_a_generator_at_any_allocation(job):
+    trace = job.api(
+        """
+        import gc
+        d = dft_fn("app")
+        work = d.log(lambda: None, "work")
+        @d.log
+        def suspended():
+            yield
+        for threshold in range(1, 100):
+            gc.collect(0), gc.disable()
+            cycle = [suspended()]
+            cycle.append(cycle), next(cycle[0])
+            del cycle
+            assert not gc.isenabled()
+            gc.set_threshold(threshold), gc.enable()
+            work()
+            assert gc.isenabled()
+        gc.collect()
+    """,
+        PYTHONMALLOC="debug",
+    )
+    assert (len(trace.find(name="work")), len(trace.find(name="suspended"))) == (99, 198)

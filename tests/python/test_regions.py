@@ -400,3 +400,19 @@ def test_attaching_turns_the_regions_on(job):
         program.communicate("\n")
     assert program.returncode == 0
     assert job.trace().summary() == [("work", {"epoch": 7, "step": 2}), ("compute", {"clipped": 1})]
+
+
+def test_a_change_of_tags_or_of_the_switch_reaches_the_next_region(job):
+    trace = job.api("""
+        import concurrent.futures, copy
+        x = DFTracerAI("app", "x")
+        f, d = x(lambda: None), x.profiler
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            for change in (x.disable, x.enable, lambda: x.update(1, None, 2), lambda: d.iter([])):
+                change(), pool.submit(f).result(), f()
+        d.update(args={"long": "x" * 1000})
+        copy.copy(d).log(lambda step: None, "copy")(3)
+    """)
+    found = [tags(each) for each in sorted(trace.regions, key=lambda each: each["ts"])]
+    updated = [{"epoch": 1}, {"epoch": 1, "image_idx": 2}]
+    assert found == [{}, {}, *updated, {}, {}, {"long": "x" * 1000, "step": 3}]

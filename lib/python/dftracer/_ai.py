@@ -147,16 +147,16 @@ class DFTracerAI:
 
     def enable(self) -> None:
         for member in self._family():
-            member.profiler._enable = True
+            member.profiler._switch(True)
 
     def disable(self) -> None:
         for member in self._family():
-            member.profiler._enable = False
+            member.profiler._switch(False)
 
     def _adopt(self, key: str, child: Self) -> Self:
         for member in child._family():
             member.profiler._initial = self.profiler._tags()
-            member.profiler._enable = self.profiler._enable
+            member.profiler._switch(self.profiler._enable)
         self._children[key] = child
         return child
 
@@ -203,6 +203,15 @@ class _Overlay(dft_fn):
     @_enable.setter
     def _enable(self, enable: bool) -> None:
         self._own_enable = enable
+
+    @property
+    def _settings(self) -> object:
+        """No copy is kept, since the origin does not say when it changes."""
+        return None
+
+    @_settings.setter
+    def _settings(self, settings: object) -> None:
+        pass
 
 
 class _Variant(DFTracerAI):

@@ -43,6 +43,8 @@ class dft_fn:
     _thread = _ThreadState()
     _open = _native.Blocks()
     _created = 0
+    # The extension's copy of the switch and the tags. Whatever changes them sets this to None.
+    _settings: object = None
 
     def __init__(
         self,
@@ -68,7 +70,8 @@ class dft_fn:
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets the tags of the thread that started it, as a forked one does."""
-        return {**vars(self), "_initial": self._tags(), "_thread": None, "_open": None}
+        left_behind = dict.fromkeys(["_thread", "_open", "_settings"])
+        return {**vars(self), "_initial": self._tags(), **left_behind}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _thread=_ThreadState(), _open=_native.Blocks())
@@ -81,6 +84,10 @@ class dft_fn:
         thread.updates = {**thread.updates, **tags}
         if position:
             self._position = {**self._position, **position}
+        self._settings = None
+
+    def _switch(self, enable: bool) -> None:
+        self._enable, self._settings = enable, None
 
     def update(
         self,
@@ -163,6 +170,7 @@ class dft_fn:
         self._thread.updates = {}
         if threading.get_ident() == threading.main_thread().ident:
             self._position = {}
+        self._settings = None
         return self._loop(func, f"{name}.iter", f"{name}.yield", iter_name)
 
     def _loop(
@@ -175,7 +183,7 @@ class dft_fn:
     ) -> Iterator[T]:
         """With `late_fetch` a fetch is recorded after its body, and so has the tags set there."""
         # The first fetch includes iter(), which is where a DataLoader starts its workers.
-        count, thread = 1, self._thread
+        count = 1
         tag: Tags = {counter: (0, count)}
         region = _native.begin(self, fetch_name, tag)
         try:
@@ -183,7 +191,7 @@ class dft_fn:
                 # The body may drop its batch to make room, so neither we nor enumerate() keep it.
                 held = [item]
                 del item
-                thread.updates = {**thread.updates, **tag}
+                self._apply(tag, {})
                 fetch = region.go_on(body_name, tag, not late_fetch)
                 try:
                     yield held.pop()

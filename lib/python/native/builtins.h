@@ -30,7 +30,7 @@ static inline PyObject *call_builtin(const struct builtin *builtin, PyObject *fi
     typedef PyObject *fast_function(PyObject *, PyObject *const *, Py_ssize_t);
     int count = !!first + !!second + !!third;
 
-    if (builtin->flags == METH_O && count == 1)
+    if ((builtin->flags == METH_O && count == 1) || (builtin->flags == METH_NOARGS && !count))
         return builtin->function(builtin->self, first);
     if (builtin->flags == FASTCALL)
         return ((fast_function *)(void (*)(void))builtin->function)(

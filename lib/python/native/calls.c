@@ -71,14 +71,14 @@ static PyObject *begin_call(PyObject *Py_UNUSED(module), PyObject *const *argume
     struct region *call =
         region_new(PyTuple_GetItem(arguments[0], 0), PyTuple_GetItem(arguments[0], 1));
     RELEASED PyObject *result = (PyObject *)call;
-    SETTINGS settings = {0};
+    SETTINGS *settings = call ? settings_of(call->tracer) : NULL;
 
-    if (!call || !read_settings(call->tracer, &settings))
+    if (!settings)
         return NULL;
-    if (!settings.is_enabled)
+    if (!settings->is_enabled)
         return share(result);
     call->is_call = true;
-    call->own.updates = share(settings.updates);
+    call->own.updates = share(settings->updates);
     for (Py_ssize_t at = 1; at < count; at++) {
         enum source source = (unsigned char)sources[at - 1];
 
@@ -86,7 +86,7 @@ static PyObject *begin_call(PyObject *Py_UNUSED(module), PyObject *const *argume
                             : add_attributes(&call->own, arguments[at], convert)))
             return NULL;
     }
-    return region_begin(call, &settings, NULL) ? share(result) : NULL;
+    return region_begin(call, settings, NULL) ? share(result) : NULL;
 }
 
 static PyMethodDef functions[] = {

@@ -3,17 +3,7 @@
 #define DFT_PYTHON_EVENTS_H
 
 #include "levels.h"
-
-/* What a dft_fn holds at one moment. It replaces its dicts and never changes them. */
-struct settings {
-    bool is_enabled;
-    PyObject *category;
-    PyObject *initial, *position, *updates;
-};
-
-void release_settings(struct settings *settings);
-
-#define SETTINGS __attribute__((cleanup(release_settings))) struct settings
+#include "settings.h"
 
 /* The four standard tags, from the attributes of `self` and from the arguments. */
 #define OWN_TAGS_MAX 8
@@ -37,11 +27,8 @@ struct event {
     PyObject *last;             /* a dict that beats every other tag */
 };
 
-bool events_init(void);
+/* Both give false with an exception. They may run Python, and so other threads. */
 
-/* Those that return bool give false with an exception. They may run Python, and so other threads.
- */
-bool read_settings(PyObject *tracer, struct settings *settings);
 /* From now on the event is written as unfinished if the process or the recording ends first. */
 bool show_event(const struct event *event);
 bool write_event(const struct event *event, uint64_t end_ns);

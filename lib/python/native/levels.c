@@ -11,7 +11,7 @@
 #define RECOUNTED 32
 
 static PyTypeObject *level_type;
-static struct builtin get_chain, set_chain;
+static struct builtin get_chain, set_chain, gc_is_on, gc_off, gc_on;
 static uint64_t serials;
 
 static struct level *counted(struct level *link)
@@ -31,11 +31,17 @@ static PyObject *read_chain(void)
     return call_builtin(&get_chain, NULL, NULL, NULL);
 }
 
+/* Up to 3.11, a context variable's `set` crashes if it collects garbage whose finalizer sets one.
+ */
 static bool write_chain(PyObject *chain)
 {
-    RELEASED PyObject *token = call_builtin(&set_chain, chain, NULL, NULL);
+    RELEASED PyObject *collects = call_builtin(&gc_is_on, NULL, NULL, NULL);
+    RELEASED PyObject *paused =
+        collects == Py_True ? call_builtin(&gc_off, NULL, NULL, NULL) : NULL;
+    RELEASED PyObject *token = collects ? call_builtin(&set_chain, chain, NULL, NULL) : NULL;
+    RELEASED PyObject *resumed = paused ? call_builtin(&gc_on, NULL, NULL, NULL) : NULL;
 
-    return token;
+    return token && !paused == !resumed;
 }
 
 static struct level *innermost(PyObject *chain)
@@ -243,6 +249,11 @@ bool levels_init(PyObject *module)
     RELEASED PyObject *variable = options ? PyObject_Call(type, name, options) : NULL;
 
     if (!find_builtin(&get_chain, variable, "get") || !find_builtin(&set_chain, variable, "set"))
+        return false;
+
+    RELEASED PyObject *gc = PyImport_ImportModule("gc");
+    if (!find_builtin(&gc_is_on, gc, "isenabled") || !find_builtin(&gc_off, gc, "disable") ||
+        !find_builtin(&gc_on, gc, "enable"))
         return false;
     level_type = add_type(module, &level_spec);
     return level_type && PyModule_AddFunctions(module, functions) == 0;

@@ -159,8 +159,8 @@ __attribute__((visibility("default"))) PyObject *PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
 
     if (!module || PyModule_AddStringConstant(module, "__version__", DFTRACERD_VERSION) < 0 ||
-        !levels_init(module) || !events_init() || !regions_init(module) || !calls_init(module) ||
-        !with_blocks_init(module)) {
+        !levels_init(module) || !settings_init(module) || !regions_init(module) ||
+        !calls_init(module) || !with_blocks_init(module)) {
         Py_XDECREF(module);
         return NULL;
     }

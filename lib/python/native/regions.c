@@ -15,14 +15,13 @@ struct region *region_new(PyObject *tracer, PyObject *name)
     return region;
 }
 
-static bool read_own_settings(const struct region *region, struct settings *settings)
+/* Leaves NULL if the region would have no event. */
+static bool read_settings(const struct region *region, struct settings **settings)
 {
     if (!dft_recording() || region->name == Py_None)
         return true;
-    if (!PyUnicode_CheckExact(region->tracer))
-        return read_settings(region->tracer, settings);
-    *settings = (struct settings){.is_enabled = true, .category = share(region->tracer)};
-    return true;
+    *settings = settings_of(region->tracer);
+    return *settings;
 }
 
 static struct event event_of(const struct region *region, const struct settings *settings,
@@ -36,7 +35,7 @@ static bool show(const struct region *region, const struct settings *settings, P
 {
     struct event event = event_of(region, settings, tags);
 
-    return !settings->is_enabled || show_event(&event);
+    return !settings || !settings->is_enabled || show_event(&event);
 }
 
 bool region_begin(struct region *region, const struct settings *settings, PyObject *tags)
@@ -48,13 +47,13 @@ bool region_begin(struct region *region, const struct settings *settings, PyObje
 
 static bool write_region(const struct region *region, PyObject *tags, uint64_t end_ns)
 {
-    SETTINGS settings = {0};
+    SETTINGS *settings = NULL;
 
-    if (!read_own_settings(region, &settings))
+    if (!read_settings(region, &settings))
         return false;
 
-    struct event event = event_of(region, &settings, tags);
-    bool is_wanted = settings.is_enabled || (region->is_call && settings.category);
+    struct event event = event_of(region, settings, tags);
+    bool is_wanted = settings && (settings->is_enabled || region->is_call);
     return !is_wanted || write_event(&event, end_ns);
 }
 
@@ -86,7 +85,7 @@ static PyObject *drop_region(struct region *region, IGNORED_ARGUMENTS)
 static PyObject *go_on(struct region *region, PyObject *const *arguments, Py_ssize_t count)
 {
     uint64_t start_ns = region->start_ns, now = dft_now_ns();
-    SETTINGS settings = {0};
+    SETTINGS *settings = NULL;
 
     if (!has_arguments(count, 3))
         return NULL;
@@ -99,7 +98,7 @@ static PyObject *go_on(struct region *region, PyObject *const *arguments, Py_ssi
     RELEASED PyObject *earlier_name = region->name;
     region->name = share(arguments[0]);
     region->start_ns = now;
-    if (!read_own_settings(region, &settings) || !show(region, &settings, arguments[1]))
+    if (!read_settings(region, &settings) || !show(region, settings, arguments[1]))
         return NULL;
     return Py_BuildValue("KKI", (unsigned long long)start_ns, (unsigned long long)now,
                          region->level->number);
@@ -109,10 +108,10 @@ static PyObject *begin(PyObject *Py_UNUSED(module), PyObject *const *arguments, 
 {
     struct region *region = has_arguments(count, 3) ? region_new(arguments[0], arguments[1]) : NULL;
     RELEASED PyObject *result = (PyObject *)region;
-    SETTINGS settings = {0};
+    SETTINGS *settings = NULL;
 
-    if (!region || !read_own_settings(region, &settings) ||
-        !region_begin(region, &settings, arguments[2]))
+    if (!region || !read_settings(region, &settings) ||
+        !region_begin(region, settings, arguments[2]))
         return NULL;
     return share(result);
 }

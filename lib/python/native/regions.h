@@ -18,7 +18,7 @@ bool regions_init(PyObject *module);
 
 /* It has not begun, and ending it does nothing. */
 struct region *region_new(PyObject *tracer, PyObject *name);
-/* `tags` are only for the event that is left unfinished. */
+/* `settings` is NULL if nothing records. `tags` are only for the event that is left unfinished. */
 bool region_begin(struct region *region, const struct settings *settings, PyObject *tags);
 
 #endif

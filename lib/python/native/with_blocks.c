@@ -119,16 +119,16 @@ static bool record(PyObject *tracer, const struct block *block, PyObject *tags, 
         return true;
 
     uint64_t end_ns = is_over ? dft_now_ns() : 0;
-    SETTINGS settings = {0};
-    struct event event = {
-        .level = block->level, .start_ns = block->start_ns, .settings = &settings, .last = tags};
+    struct event event = {.level = block->level, .start_ns = block->start_ns, .last = tags};
     RELEASED PyObject *level = share((PyObject *)block->level);
     RELEASED PyObject *name = PyObject_GetAttr(tracer, names.name);
+    SETTINGS *settings = name ? settings_of(tracer) : NULL;
 
-    if (!name || !read_settings(tracer, &settings))
+    if (!settings)
         return false;
     event.name = name;
-    return !settings.is_enabled || (is_over ? write_event(&event, end_ns) : show_event(&event));
+    event.settings = settings;
+    return !settings->is_enabled || (is_over ? write_event(&event, end_ns) : show_event(&event));
 }
 
 static struct block *add_block(struct blocks *owner, PyObject *frame,
