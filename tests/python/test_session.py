@@ -84,12 +84,16 @@ def test_import_leaves_the_process_alone(job):
     assert job.stdout == "False True ERROR\n"
 
 
-@pytest.mark.parametrize(("value", "on"), [("y", True), (" On\r", True), ("N", False)])
+@pytest.mark.parametrize(
+    ("value", "on"), [("y", True), (" On\r", True), ("TRUE", True), ("yes", True), ("N", False)]
+)
 def test_python_and_the_daemon_read_the_switch_alike(job, value, on):
     code = """
         from dftracer.python import DFTRACER_ENABLE, dft_fn
+        from dftracer_hooks import _Finder
         with dft_fn("app", "work"):
             print(DFTRACER_ENABLE)
+        assert ("torch" in _Finder.waiting) == DFTRACER_ENABLE
     """
     trace = job.start(code, DFTRACER_ENABLE=value)
     assert (job.stdout, job.stderr, len(trace.regions)) == (f"{on}\n", "", on)
@@ -142,6 +146,8 @@ def test_the_resnet_job_script_gets_regions_and_io_in_files_of_their_own(job, in
         LD_PRELOAD=str(installed.site / "dftracer/lib/libdftracer_preload.so"),
     )
     regions, calls = job.trace("resnet50/py-*.pfw"), job.trace("posix-*.pfw")
-    assert [each["name"] for each in regions.regions] == ["loop.iter", "forward", "loop.yield"] * 4
+    fetches = regions.find(cat="record_function")
+    names = [each["name"] for each in regions.regions if each not in fetches]
+    assert names == ["loop.iter", "forward", "loop.yield"] * 4 and len(fetches) == 5
     assert [len(calls.io("read", f"data/{index}")) for index in range(4)] == [1] * 4
     assert not calls.regions and not regions.find(cat="POSIX", name="read")

@@ -1,8 +1,14 @@
 """The example's training job, with every sample's read under the right worker."""
 
+import shlex
+import shutil
+import sys
+import sysconfig
+
 import pytest
-from support.tracer import ROOT
-from support.traces import contains
+from support.processes import private_daemons
+from support.tracer import DAEMON, ROOT, wait_until
+from support.traces import Recording, contains
 
 EXAMPLE = ROOT / "docs/examples/train_cnn.py"
 SAMPLES, BATCH, WORKERS = 24, 4, 2
@@ -70,3 +76,49 @@ def test_a_killed_worker_keeps_what_it_did(job):
     assert ends == [(0, False), (1, False), (2, False), (3, True)]
     assert len(reads) == 3 and all(map(contains, regions, reads))
     assert trace.one(name="exit", signal=9)["pid"] == reads[0]["pid"]
+
+
+def test_an_ordinary_user_with_no_service_gets_regions_operators_and_markers(job, folder):
+    folder.chmod(0o777)
+    job.folder = folder
+    script = job.script("""
+        import os, sys, torch
+        assert "dftracer._native" not in sys.modules
+        torch.profiler.itt.range_push("epoch")
+        from dftracer.python import Dynamo, dft_fn
+        read = dft_fn("reader").log(lambda image_idx: torch.ones(2), "read")
+        model = Dynamo().compile(lambda x: x.sin(), autograd=False)
+        for batch in torch.utils.data.DataLoader(range(2), None, num_workers=1, collate_fn=read):
+            model(batch)
+        torch.profiler.itt.range_pop()
+    """)
+    # These may lie in root's home, so the job sees them in `folder`, in a namespace of its own.
+    places = {
+        "python": sys.base_prefix,
+        "package/lib": job.python.parents[1] / "lib",
+        "libraries": sysconfig.get_path("purelib"),
+    }
+    mounts = [f"mount -m -o bind,ro {shlex.quote(str(at))} {name}" for name, at in places.items()]
+    python = f"{folder}/python/bin/{job.python.resolve().name}"
+    start = f"exec setpriv --reuid=65534 --regid=65534 --clear-groups {python} {script}"
+    job.execute(
+        *("unshare", "--mount", "sh", "-ec", "\n".join([*mounts, start])),
+        LD_LIBRARY_PATH=f"{folder}/python/lib",
+        PYTHONHOME=f"{folder}/python",
+        PYTHONUSERBASE=f"{folder}/package",
+        PYTHONPATH=f"{folder}/libraries",
+        DFTRACER_ENABLE="1",
+        DFTRACER_DAEMON=shutil.copy(DAEMON, folder),
+        DFTRACER_SOCKET=f"{folder}/none",
+        DFTRACER_LOG_FILE=f"{folder}/trace",
+        TMPDIR=str(folder),
+        TORCHINDUCTOR_CACHE_DIR=str(folder),
+    )
+    assert job.stderr.count("only regions are recorded") == 1
+    wait_until(lambda: not private_daemons(folder / "none"))
+    trace = Recording(folder.glob("*.pfw.gz"))
+    epoch, reads = trace.one(cat="itt", name="epoch"), trace.find(name="read")
+    assert [(e["image_idx"], e["pid"] != epoch["pid"]) for e in reads] == [(0, True), (1, True)]
+    inside = trace.find(cat="dynamo", name="sin") + trace.find(cat="record_function", loader=1)
+    assert [contains(epoch, each) for each in inside] == [True] * 5
+    assert {path.stat().st_uid for path in trace.paths} == {65534}

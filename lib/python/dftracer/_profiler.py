@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Optional, Union
 
-from dftracer_hooks import warn
+from dftracer_hooks import warn, watch_markers
 from dftracer_hooks.pairing import OpenRegions, callers
 
 from . import _native
@@ -131,3 +131,5 @@ def mark_used(name: str) -> None:
 
 
 _report_native_upstream()
+# For a program that sets DFTRACER_ENABLE itself, or has us on its path without the .pth file.
+watch_markers()

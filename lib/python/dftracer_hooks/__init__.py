@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -85,4 +86,7 @@ def _install_markers() -> None:
 
 
 def watch_markers() -> None:
-    when_imported("torch", _install_markers)
+    """The spellings are those of protocol/switches.h, which only the extension could ask."""
+    enable = os.environ.get("DFTRACER_ENABLE", "").strip().lower()
+    if os.environ.get("DFTRACER_RUN") == "1" or enable in ("1", "true", "yes", "y", "on"):
+        when_imported("torch", _install_markers)

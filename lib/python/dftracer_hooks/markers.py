@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import sys
 import time
 from array import array
@@ -52,8 +53,15 @@ def _fetching_loader() -> int:
         return id(sampler)
 
 
+@functools.cache
+def _recorder() -> Any:
+    """Loading it may begin a recording, which a launcher that only imports PyTorch must not do."""
+    from . import recorder
+
+    return recorder
+
+
 class _Range:
-    recorder: Any
     # Of an ITT or NVTX range: the profiler's record of it, and its place among its own kind.
     annotation: object
     depth: int
@@ -62,10 +70,10 @@ class _Range:
         if annotated and torch.autograd.profiler._is_profiler_enabled:
             profiled_starts.setdefault(name, array("q")).append(time.time_ns())
         self.numbers = {"loader": _fetching_loader()} if name.startswith(_FETCH) else {}
-        self.region = self.recorder.begin(name, category, _calling_line(), self.numbers)
+        self.region = _recorder().begin(name, category, _calling_line(), self.numbers)
 
     def end(self) -> None:
-        self.recorder.end(self.region, self.numbers)
+        _recorder().end(self.region, self.numbers)
 
 
 def _name(message: object) -> str:
@@ -194,9 +202,8 @@ def install() -> None:
     if _installed or not _guard.admits_torch():
         return
     _installed = True
-    from . import recorder
-
-    _Range.recorder = recorder
+    if os.environ.get("DFTRACER_RUN") == "1":
+        _recorder()
     hooks = _hook_ranges(torch.profiler.itt, "itt", "rangePush", "mark")
     hooks += _hook_ranges(torch.cuda.nvtx, "nvtx", "rangePushA", "markA")
     hooks += _hook_record_function()
