@@ -15,6 +15,7 @@
 #define BUILD_ID_MAX 64
 #define POINTS_MAX 100000
 #define UNUSED_MAX 128
+#define ENTRY_SIZE 48 /* of libc's _start, whose symbol may not say */
 
 struct binary {
     struct binary *prev, *next;
@@ -305,6 +306,7 @@ struct code_point *binary_point(struct binary *binary, uint64_t address)
                         ?: symbols_function_at(binary->symbols, address);
     point->ends_call = binary_read(binary, address + 1 - sizeof(code), code, sizeof(code)) &&
                        ends_in_call(code + sizeof(code));
+    point->is_entry = address - elf64_getehdr(binary->elf)->e_entry < ENTRY_SIZE;
     TABLE_ADD(binary->points, address, point);
     point_count++;
     return point;

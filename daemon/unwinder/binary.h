@@ -12,6 +12,7 @@ struct code_point {
     struct rules *rules; /* or NULL */
     const char *symbol;  /* or NULL */
     bool ends_call;      /* it is the last byte of what may be a call */
+    bool is_entry;       /* it is in the few instructions that the file is entered by */
     char *text;          /* see binary_describe */
     UT_hash_handle hh;
 };

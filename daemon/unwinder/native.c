@@ -49,6 +49,9 @@ void native_walk(const struct modules *modules, uint32_t mappings, struct regist
 
         *frame = (struct native_frame){module, point, address, low, low};
         stack->count += !is_signal; /* no function, but the kernel's way back from a handler */
+        /* The _start of an old libc has no rules to say that it is the last. */
+        if (point && !point->rules && point->is_entry && module_is_executable(module))
+            stack->is_cut = false;
         if (!point || !point->rules || (signals += is_signal) > SIGNALS_MAX)
             return;
         enum step step = rules_step(point->rules, memory, &registers);
