@@ -48,7 +48,7 @@ $(VM)/linux-%/vmlinuz: tests/vm/fetch-kernel.sh
 	$(Q)$< $(RELEASE_WITH_$*) $(@D)
 
 # The second is for `why --job`: it has PyTorch, and what `dftracer-inspect why` imports.
-$(VM)/root-torch.img: VM_EXTRAS = python3-torch duckdb numpy tabulate
+$(VM)/root-torch.img: VM_EXTRAS = python3-torch duckdb isal numpy tabulate
 $(VM)/root.img $(VM)/root-torch.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
 	$(call say,GUEST,$@)
 	$(Q)PYTHON=$(PYTHON) tests/vm/build-guest.sh $@ $(VM_EXTRAS)

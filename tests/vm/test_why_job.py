@@ -34,8 +34,8 @@ def guest():
 
 @pytest.fixture(scope="module")
 def cluster(guest):
-    with contextlib.closing(Cluster(guest)) as started:
-        yield started
+    """It ends with its guest."""
+    return Cluster(guest)
 
 
 @pytest.mark.parametrize(
