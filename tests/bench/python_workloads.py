@@ -3,6 +3,7 @@
 import contextvars
 import importlib
 import os
+import random
 import sys
 import time
 from pathlib import Path
@@ -90,10 +91,11 @@ def model_alone():
         return time.perf_counter() - start
 
     def one_round():
-        on, off, later_off, later_on = map(
-            step, [tracer.enable, *[tracer.disable] * 2, tracer.enable]
-        )
-        return (on + later_on) / 2, (off + later_off) / 2
+        """The first steps after a pause are slower, so they are left out."""
+        step(tracer.enable), step(tracer.disable)
+        switches = random.sample([tracer.enable, tracer.disable], 2)
+        seconds = {switch: step(switch) for switch in switches}
+        return seconds[tracer.enable], seconds[tracer.disable]
 
     return one_round
 
