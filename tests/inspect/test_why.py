@@ -446,7 +446,7 @@ def test_the_advice_fits_the_library(explain, call, frame, advice):
 def test_the_last_shutdown_of_the_workers_is_no_part_of_the_steps(explain):
     job = Program(10)
     ending = stack(MAIN, library("_shutdown_workers", "torch/utils/data/dataloader.py"))
-    job.main.run(800, STEP).run(200, ending)
+    job.main.run(800, STEP).run(200, ending).call("read", "/scratch/a", 3)
     job.exit()
 
     assert shares(explain(job)) == ("healthy", {"own_work": 100})

@@ -57,7 +57,9 @@ def without_shutdown(charges: list[Charge], roles: Roles) -> list[Charge]:
         if charge.stack.code and charge.activity != EXIT:
             return False
         is_busy = charge.state in (RUNNING, waiting.CPU, ENDED) and not stack.code
-        return not is_stuck(charge) and (stack.activity == EXIT or is_busy or charge.ns < MS)
+        # The last waits of a process that exits have no stack.
+        is_brief = charge.ns < (MS if stack else 20 * MS)
+        return not is_stuck(charge) and (stack.activity == EXIT or is_busy or is_brief)
 
     kept = len(charges)
     while kept and roles.leader.process.exit and is_over(charges[kept - 1]):
