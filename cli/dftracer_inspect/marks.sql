@@ -9,7 +9,7 @@ WHERE is_region AND NOT aggregated;
 -- `loader` tells zipped loaders apart. The loops of `iter` have no such tag, but count alike.
 CREATE TABLE marked AS
 SELECT process, thread, tid, start, finish, args, role, preference,
-    flag_arg(args, 'exhausted') AS exhausted,
+    flag_arg(args, 'exhausted') OR role <> 'step' AND flag_arg(args, 'unfinished') AS exhausted,
     coalesce(integer_arg(args, 'loader'),
         row_number() OVER (PARTITION BY thread, streak ORDER BY start, finish)) AS loader
 FROM (

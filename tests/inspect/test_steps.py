@@ -1,5 +1,6 @@
 """The steps of real training loops."""
 
+import gzip
 import json
 
 import pytest
@@ -34,6 +35,17 @@ def test_three_epochs_of_four_batches_are_twelve_steps(loops, summary, loop):
     if loop == "zipped_iters":
         numbers = sorted((step["epoch"], step["step"]) for step in found["stalls"])
         assert numbers == [(epoch, step) for epoch in (1, 2, 3) for step in (1, 2, 3, 4)]
+
+
+def test_a_fetch_that_never_ends_is_no_step(loops, summary, tmp_path):
+    changed = 0
+    for path in loops["loader"]:
+        text = gzip.decompress(path.read_bytes()).decode()
+        changed += '"exhausted":1' in text
+        text = '"unfinished":1'.join(text.rsplit('"exhausted":1', 1))
+        (tmp_path / path.stem).write_text(text)
+    assert changed == 1
+    assert summary(*tmp_path.glob("*.pfw"))["step_count"] == 12
 
 
 def test_a_loader_inside_an_epoch_is_not_zipped(loops, summary):
