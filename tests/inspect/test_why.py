@@ -522,6 +522,16 @@ def test_a_rank_is_late_by_what_it_lost_before_the_others_waited(explain, first,
     assert shares(explain(*team)) == ("slow", expected)
 
 
+def test_a_rank_that_never_came_is_known_without_its_number(explain):
+    team = [Program(10 + n, "sim", host=f"node{n}") for n in range(3)]
+    for rank in team[:2]:
+        rank.main.run(5000, BARRIER)
+    team[2].main.wait(5000, "pause", None, SOLVE)
+    answer = explain(*team)
+
+    assert (answer.verdict, answer.causes[0].host) == ("hung", "node2")
+
+
 def test_one_long_sleep_is_not_called_healthy(explain):
     job = Program(10)
     job.main.wait(5000, "clock_nanosleep", None, STEP)

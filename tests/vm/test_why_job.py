@@ -70,13 +70,13 @@ def test_the_rank_that_the_others_wait_for_is_named(
     job.release("stop")
     job.wait_for("stopped")
     assert_blames_the_late_rank(json.loads(ask("why --json --duration 5")), "hung", "await_input")
-    threads = json.loads(ask("stacks --json --timeout 60"))["threads"]
+    threads = json.loads(ask("stacks --json --timeout 30"))["threads"]
     for function, hosts in (
         ("await_input", [HOSTS[late]]),
         (collective, [host for rank, host in enumerate(HOSTS) if rank != late]),
     ):
         assert sorted(t["host"] for t in threads if f"{function} (" in t["stack"]) == hosts
-    assert "await_input" in ask("stacks --timeout 60")
+    assert "await_input" in ask("stacks --timeout 30")
 
     refusal = other.call(f"dftracer-ctl why --job {job.id}", status=1)
     assert refusal.stdout == "" and other.shell("ls").stdout == "data"

@@ -30,7 +30,7 @@ class Roles:
         self._standing = cache(self._standing_of)
         self._lives = cache(_lives_of_children)
         self._talkers = set(filter(_has_talked, job.processes))
-        self._talking_broods = {(p.parent, p.app) for p in self._talkers if p.parent}
+        self._talking_broods = {(p.parent, p.app) for p in self._talkers}
         self.ranks = self._find_ranks()
         by_depth = sorted(self.ranks, key=lambda rank: len([*rank.process.lineage()]))
         self._rank_of = {member: rank for rank in by_depth for member in rank.process.family()}
@@ -107,7 +107,7 @@ class Roles:
         return [self._working_thread(process) for process in ranks] if len(ranks) > 1 else []
 
     def _talks(self, process: Process) -> bool:
-        """A rank that never came to a collective is known by its siblings."""
+        """A rank that never came to a collective is known by its like, on any host."""
         if process in self._talkers:
             return True
         has_like = (process.parent, process.app) in self._talking_broods
