@@ -21,6 +21,7 @@ struct look {
         struct newcomer *prev, *next;
         int proc;
         uint32_t serial;
+        struct identity *identity; /* or NULL */
     } * newcomers;
     struct failure failure;
 };
@@ -102,14 +103,27 @@ int enrol_process(struct session *session, const struct caller *caller, int proc
                       "permission denied: the process has gained privilege; ask root to trace it");
 }
 
-/* Its first syscall tells us too, but an idle parent's workers need its name before that. */
-static void note_name(int proc, uint32_t serial, uint32_t recording)
+/* Its first syscall tells us too, but an idle parent, or a rank that spins, may make none. */
+static void read_identity(struct newcomer *newcomer, uint32_t recording)
 {
-    const struct process_entry *entry = kernel_process(serial);
+    const struct process_entry *entry = kernel_process(newcomer->serial);
     struct identity identity;
 
-    if (entry && identity_from_proc(&identity, proc) && kernel_vouches_for(proc, serial, recording))
-        app_name_note(serial, entry->parent, &identity.app);
+    if (!entry || !identity_from_proc(&identity, newcomer->proc) ||
+        !kernel_vouches_for(newcomer->proc, newcomer->serial, recording))
+        return;
+    app_name_note(newcomer->serial, entry->parent, &identity.app);
+    newcomer->identity = memcpy(NEW(struct identity), &identity, sizeof(identity));
+}
+
+/* What the kernel has said meanwhile is newer. */
+static void identify(struct member *member, void *newcomers)
+{
+    struct newcomer *newcomer;
+
+    DL_FOREACH (member->command ? NULL : newcomers, newcomer)
+        if (newcomer->serial == member->process->serial && newcomer->identity)
+            member_identify(member, newcomer->identity);
 }
 
 static void add_newcomer(struct scan *scan, int proc, uint32_t serial)
@@ -127,7 +141,8 @@ static void take_look(void *argument)
     struct newcomer *newcomer;
 
     DL_FOREACH (look->newcomers, newcomer)
-        note_name(newcomer->proc, newcomer->serial, recording);
+        read_identity(newcomer, recording);
+    shares_visit_recording(recording, identify, look->newcomers);
     DL_FOREACH (look->newcomers, newcomer) {
         struct credentials owner = look->user;
         struct stat status;
@@ -147,6 +162,7 @@ static void free_look(void *argument)
 
     DL_FOREACH_SAFE (look->newcomers, newcomer, following) {
         close_fd(&newcomer->proc);
+        free(newcomer->identity);
         free(newcomer);
     }
     session_drop(&look->session);

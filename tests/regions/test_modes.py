@@ -1,6 +1,8 @@
 """Programs that ask to be traced, and programs that are attached to."""
 
+import gzip
 import os
+import re
 import shutil
 import signal
 import time
@@ -246,3 +248,14 @@ def test_regions_outlive_a_killed_program(job):
     process.paused()
     process.send_signal(signal.SIGKILL)
     assert job.finished_trace(process.pid).story == BOTH
+
+
+def test_a_process_that_makes_no_syscall_has_its_rank_and_command(job):
+    process = job.start(PUPPET, "spin", env=job.bare, settings={"RANK": 3})
+    process.paused()
+    recording = job.record(process.pid)
+    wait_until(job.paths)
+    job.ctl("stop", recording)
+    text = gzip.decompress(job.trace().path.read_bytes()).decode()
+    assert f'"{PUPPET};spin"' in text
+    assert re.search(r'"name":"rank","value":"?3\b', text)

@@ -144,6 +144,17 @@ static void fork_child(void)
         continue;
 }
 
+static void spin_in_regions(void)
+{
+    say("paused", getpid());
+    for (;;) {
+        DFTRACER_C_REGION_START(turn);
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
+        DFTRACER_C_REGION_END(turn);
+    }
+}
+
 static void crash(void)
 {
     raise(SIGSEGV);
@@ -379,6 +390,7 @@ static const struct step {
     {"pause", pause_for_test},
     {"fork", fork_child},
     {"begin-on-thread", begin_on_thread}, /* NAME */
+    {"spin", spin_in_regions},
     {"crash", crash},
     {"forbid-sockets", forbid_sockets},
     {"exit", exit_now},
