@@ -36,8 +36,10 @@ static __always_inline bool copy_region(struct subject *subject, void *ring, __u
         return false;
     }
     /* Its thread may be waiting for an answer in the region ring. */
-    bpf_ringbuf_submit(record,
-                       prefix->head.kind == DFTRACER_PROBE_RING ? BPF_RB_FORCE_WAKEUP : flags);
+    if (capacity < sizeof(*prefix) &&
+        ((struct probe_prefix *)(record + 1))->head.kind == DFTRACER_PROBE_RING)
+        flags = BPF_RB_FORCE_WAKEUP;
+    bpf_ringbuf_submit(record, flags);
     return true;
 }
 
@@ -140,7 +142,7 @@ VERIFIED_ONCE int take_region(__u32 slot, __u64 address)
             return 0;
     }
     /* An announcement is no event. */
-    if (!has_prefix || head->kind != DFTRACER_PROBE_RING)
+    if (head->kind != DFTRACER_PROBE_RING)
         count_loss(&subject, 1, bpf_ktime_get_ns());
     return 0;
 }

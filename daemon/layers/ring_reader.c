@@ -4,6 +4,7 @@
 
 #define SOME_BYTES (1 << 20) /* a few milliseconds, which the kernel's ring can wait */
 #define STUCK_NS NS_PER_SECOND
+#define TURNS_MAX 1024
 #define SLOT_LOOKS 8
 
 struct pass {
@@ -173,6 +174,28 @@ static void read_lane(struct pass *pass, unsigned lane)
     take_loss(pass, lane);
 }
 
+/* The lanes take turns, in the order in which their records ended, unless there is a flood. */
+static void read_in_order(struct pass *pass, unsigned count, uint64_t until_ns)
+{
+    uint64_t next_ns[DFT_LANES] = {};
+
+    for (int turn = 0; turn < TURNS_MAX && pass->bytes_left > 0; turn++) {
+        uint64_t second_ns = UINT64_MAX;
+        unsigned first = 0;
+
+        for (unsigned lane = 1; lane < count; lane++) {
+            second_ns = MIN(second_ns, MAX(next_ns[lane], next_ns[first]));
+            first = next_ns[lane] < next_ns[first] ? lane : first;
+        }
+        if (next_ns[first] > until_ns || next_ns[first] == UINT64_MAX)
+            return;
+        pass->until_ns = MIN(second_ns, until_ns);
+        pass->next_ns = UINT64_MAX;
+        read_lane(pass, first);
+        next_ns[first] = pass->next_ns;
+    }
+}
+
 uint64_t ring_read(struct ring_reader *reader, enum ring_reading reading, uint64_t until_ns,
                    const struct ring_visitor *visitor)
 {
@@ -181,10 +204,12 @@ uint64_t ring_read(struct ring_reader *reader, enum ring_reading reading, uint64
 
     pass.reader = reader;
     pass.visitor = visitor;
-    pass.until_ns = until_ns;
-    pass.next_ns = UINT64_MAX;
     pass.is_last = reading == READ_LAST;
     pass.bytes_left = reading == READ_SOME ? SOME_BYTES : sizeof(*reader->ring);
+    if (count > 1)
+        read_in_order(&pass, count, until_ns);
+    pass.until_ns = until_ns;
+    pass.next_ns = UINT64_MAX;
     for (unsigned i = 0; i < count && pass.bytes_left > 0; i++)
         read_lane(&pass, reader->next_lane++ % count);
     return pass.bytes_left > 0 ? pass.next_ns : 0;

@@ -169,3 +169,8 @@ def test_a_child_is_heard_though_its_parent_has_ended_before_it_runs(job):
 def test_thread_sanitizer_finds_no_race_in_the_library(job):
     job.run("setarch", "--addr-no-randomize", PROGRAMS / "sanitized")
     assert job.trace().story == ["mark"] * 80
+
+
+def test_the_regions_of_several_threads_are_written_as_they_ended(job):
+    job.run(PUPPET, "region", "first", "threads", "region", "middle", "threads", "region", "last")
+    assert job.trace().story == ["first", *["nest"] * 2400, "middle", *["nest"] * 2400, "last"]
