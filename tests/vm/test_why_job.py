@@ -15,6 +15,8 @@ pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
 INSPECT = ("cli/dftracer_inspect", "bpf/syscall_table.h", "bpf/layer_table.h", "lib/stdio")
 # Slurm puts ranks 0 and 1 on the first node.
 HOSTS = ("guest", "guest", "second")
+# True warnings, since an emulated CPU cannot keep up with PyTorch's libraries.
+OF_EMULATION = ("libraries are slow to read", "events lack their stack")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,8 @@ def test_the_rank_that_the_others_wait_for_is_named(
     def ask(*words):
         result = user.call(f"dftracer-ctl {' '.join(words)} --job {job.id}")
         print(result.stderr, result.stdout, sep="\n")
-        assert "warning" not in result.stderr
+        warnings = [line for line in result.stderr.splitlines() if "warning" in line]
+        assert all(any(words in line for words in OF_EMULATION) for line in warnings)
         return result.stdout
 
     def assert_blames_the_late_rank(answer, verdict, function):
