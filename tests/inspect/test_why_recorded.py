@@ -100,7 +100,8 @@ def test_ctl_records_and_inspect_answers(tracer):
 
 
 def test_ctl_sums_a_flood_of_calls_and_loses_none(tracer):
-    (tracer.data / "table").write_bytes(bytes(400_000))
+    """The time of summed calls is told by samples, so the flood lasts for many of those."""
+    (tracer.data / "table").write_bytes(bytes(6_000_000))
     command = ["dd", f"if={tracer.data}/table", "of=/dev/null", "bs=2", "status=none"]
     answer = json.loads(tracer.ctl("why", "--json", "-o", "out/t", "--", *command).stdout)
     (trace,) = tracer.folder.glob("out/*.gz")
@@ -109,7 +110,7 @@ def test_ctl_sums_a_flood_of_calls_and_loses_none(tracer):
     whole = sum(line["ph"] == "X" for line in reads)
 
     assert 29_000 < whole < 200_000
-    assert whole + sum(line["args"].get("dft_cnt", 0) for line in reads) == 200_001
+    assert whole + sum(line["args"].get("dft_cnt", 0) for line in reads) == 3_000_001
     (cause,) = [cause for cause in answer["causes"] if cause["kind"] == "read"]
     assert cause["file"] == str(tracer.data / "table") and "a read of 2 B" in cause["evidence"]
 
