@@ -207,17 +207,13 @@ void ring_events_deliver_until(struct process *process, uint64_t until_ns)
     process->earliest_held_ns = UINT64_MAX;
     for (size_t i = 0; i < RINGS_MAX; i++)
         next_ns[i] = LOAD(held->rings[i]) ? 1 : UINT64_MAX;
-    for (int turn = 0; turn < TURNS_MAX; turn++) {
-        uint64_t second_ns = UINT64_MAX;
-        size_t first = 0;
+    for (int turns = 0; turns < TURNS_MAX; turns++) {
+        struct turn turn = ring_next_turn(next_ns, RINGS_MAX);
 
-        for (size_t i = 1; i < RINGS_MAX; i++) {
-            second_ns = MIN(second_ns, MAX(next_ns[i], next_ns[first]));
-            first = next_ns[i] < next_ns[first] ? i : first;
-        }
-        if ((first_ns = next_ns[first]) > until_ns || !first_ns)
+        if ((first_ns = next_ns[turn.first]) > until_ns || !first_ns)
             break;
-        next_ns[first] = read_until(process, held->rings[first], MIN(second_ns, until_ns));
+        next_ns[turn.first] =
+            read_until(process, held->rings[turn.first], MIN(turn.second_ns, until_ns));
     }
     /* Order gives way to a flood of regions, which must not cost the kernel's events. */
     process->earliest_held_ns = first_ns > until_ns ? first_ns : UINT64_MAX;

@@ -174,25 +174,31 @@ static void read_lane(struct pass *pass, unsigned lane)
     take_loss(pass, lane);
 }
 
+struct turn ring_next_turn(const uint64_t *next_ns, size_t count)
+{
+    struct turn turn = {0, UINT64_MAX};
+
+    for (size_t i = 1; i < count; i++) {
+        turn.second_ns = MIN(turn.second_ns, MAX(next_ns[i], next_ns[turn.first]));
+        turn.first = next_ns[i] < next_ns[turn.first] ? i : turn.first;
+    }
+    return turn;
+}
+
 /* The lanes take turns, in the order in which their records ended, unless there is a flood. */
 static void read_in_order(struct pass *pass, unsigned count, uint64_t until_ns)
 {
     uint64_t next_ns[DFT_LANES] = {};
 
-    for (int turn = 0; turn < TURNS_MAX && pass->bytes_left > 0; turn++) {
-        uint64_t second_ns = UINT64_MAX;
-        unsigned first = 0;
+    for (int turns = 0; turns < TURNS_MAX && pass->bytes_left > 0; turns++) {
+        struct turn turn = ring_next_turn(next_ns, count);
 
-        for (unsigned lane = 1; lane < count; lane++) {
-            second_ns = MIN(second_ns, MAX(next_ns[lane], next_ns[first]));
-            first = next_ns[lane] < next_ns[first] ? lane : first;
-        }
-        if (next_ns[first] > until_ns || next_ns[first] == UINT64_MAX)
+        if (next_ns[turn.first] > until_ns || next_ns[turn.first] == UINT64_MAX)
             return;
-        pass->until_ns = MIN(second_ns, until_ns);
+        pass->until_ns = MIN(turn.second_ns, until_ns);
         pass->next_ns = UINT64_MAX;
-        read_lane(pass, first);
-        next_ns[first] = pass->next_ns;
+        read_lane(pass, turn.first);
+        next_ns[turn.first] = pass->next_ns;
     }
 }
 

@@ -42,6 +42,14 @@ void ring_reader_init(struct ring_reader *reader, struct dft_ring *ring, int64_t
 uint64_t ring_read(struct ring_reader *reader, enum ring_reading reading, uint64_t until_ns,
                    const struct ring_visitor *visitor);
 
+/* Of lanes or rings, the one whose next record ended first, and when any other's did. */
+struct turn {
+    size_t first;
+    uint64_t second_ns;
+};
+
+struct turn ring_next_turn(const uint64_t *next_ns, size_t count);
+
 struct open_region {
     struct region_record record;
     struct dft_slot slot;
