@@ -92,11 +92,11 @@ def test_the_verdict_comes_first_and_tables_fit(habits, cli, monkeypatch):
 
 
 def test_mpi_io(tracer, findings):
-    tracer.call("mpicc", "-o", "interleave", PROGRAMS / "interleave.c")
+    tracer.call("mpicc.mpich", "-o", "interleave", PROGRAMS / "interleave.c")
     found = {}
     for mode in ("pieces", "sieved", "collective"):
         flags = ("-o", f"{mode}/t", "-d", "data")
-        tracer.run("mpirun", "-n", 2, "./interleave", f"data/{mode}", mode, flags=flags)
+        tracer.run("mpirun.mpich", "-n", 2, "./interleave", f"data/{mode}", mode, flags=flags)
         found[mode] = findings(tracer.folder / mode)
         found[mode].pop("straggler", None)
     assert "MPI_File_write_all" in found["pieces"]["small_writes"]["remedy"]
