@@ -31,6 +31,7 @@ INSTALLS :=      # targets behind `make install`
 INSTALLED :=     # what they install, without DESTDIR, for `make uninstall`
 TEST_PROGRAMS := # built before any suite
 SUITES :=        # targets behind `make test`
+SIDE_SUITES :=   # those that record nothing here, and so can run beside the others
 SOAKS :=         # targets behind `make soak`
 BENCHES :=       # targets behind `make bench`
 LINTS :=         # targets behind `make lint`
@@ -60,9 +61,14 @@ ci-prerequisites:
 		$(patsubst %,$(VENVS)/%/.ready,core upstream pytest lint mypy) $(ROOTS)/debian-13.tar \
 		$(call python_folders,$(CI_PYTHONS)) $(DIST)
 
+# What both halves need is made first. MORE_SUITES follow the side suites.
 test: test-programs
 	$(Q)rm -rf $(BUILD)/results
-	$(Q)$(MAKE) -k -j1 $(SUITES); $(PYTHON) tests/count_results.py $(BUILD)/results $$?
+	$(Q)$(MAKE) -j$(JOBS) $(INSPECT_TEST_NEEDS)
+	$(Q)env --default-signal=INT,QUIT nice -n 5 $(MAKE) -k -j1 $(SIDE_SUITES) $(MORE_SUITES) \
+		>$(BUILD)/side-suites.log 2>&1 & \
+		$(MAKE) -k -j1 $(SUITES); status=$$?; wait $$! || status=1; cat $(BUILD)/side-suites.log; \
+		$(PYTHON) tests/count_results.py $(BUILD)/results $$status
 
 soak: test-programs
 	$(Q)$(MAKE) -k -j1 $(SOAKS)

@@ -1,4 +1,5 @@
-SUITES += test-inspect
+SUITES += test-inspect-recorded
+SIDE_SUITES += test-inspect-offline
 SOAKS += soak-inspect
 BENCHES += bench-inspect
 LINTS += lint-inspect
@@ -13,15 +14,22 @@ $(VENVS)/inspect/.executorch: packaging/deps/executorch.pip $(VENVS)/inspect/.re
 	$(Q)$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	$(Q)touch $@
 
-.PHONY: test-inspect soak-inspect bench-inspect lint-inspect
-test-inspect soak-inspect: all wheel $(VENVS)/inspect/.executorch $(VENVS)/core/.ready $(VENVS)/upstream/.ready
-test-inspect:
-	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
-		$(call pytest,inspect,inspect,tests/inspect -m 'not soak')
+INSPECT_TEST_NEEDS = wheel $(addprefix $(VENVS)/,inspect/.executorch core/.ready upstream/.ready)
+test_inspect = PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
+	$(call pytest,inspect,$@,tests/inspect -m '$(1)')
+
+.PHONY: test-inspect test-inspect-offline test-inspect-recorded soak-inspect bench-inspect lint-inspect
+test-inspect-offline test-inspect-recorded soak-inspect: all $(INSPECT_TEST_NEEDS)
+test-inspect: test-inspect-offline test-inspect-recorded
+
+test-inspect-offline:
+	$(Q)$(call test_inspect,not soak and not records)
+
+test-inspect-recorded:
+	$(Q)$(call test_inspect,not soak and records)
 
 soak-inspect:
-	$(Q)PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
-		$(call pytest,inspect,$@,tests/inspect -m soak)
+	$(Q)$(call test_inspect,soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \

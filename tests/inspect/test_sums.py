@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 from pfw import EPOCH, Process, reader
-from support.tracer import VENVS
+from support.analyzer import analyze
 
 TOTALS = "SELECT pid, name, file, sum(calls), sum(size), sum(dur_ns) FROM events GROUP BY ALL"
 EXACT = ("calls", "read_calls", "metadata_calls", "bytes_read", "bytes_written", "call_time_s")
@@ -168,15 +168,7 @@ def test_recorded_sums_equal_a_full_trace_here_and_in_the_analyzer(tracer, summa
     assert 904 > found["fast"]["summed_calls"] > found["full"]["summed_calls"] == 0
 
     next(tracer.out.glob("full*")).unlink()
-    tracer.call(
-        VENVS / "core/bin/dfanalyzer",
-        *("trace_path=out", "analyzer/preset=posix", "view_types=[proc_name]"),
-        *("cluster.host=127.0.0.1", "cluster.n_workers=1"),
-        *("output=json", "output.file_path=theirs.json"),
-        env={"USER": "test", "PYTHONPATH": ""},
-    )
-    (view,) = json.loads((tracer.folder / "theirs.json").read_text())["views"].values()
-    theirs = view["summary"]["layers"]["posix"]
+    theirs = analyze(tracer, "out")["layers"]["posix"]
     moved = sum(range(1000, 1300)) + 300 * 700 + (1 << 23)
     assert found["full"]["bytes_read"] + found["full"]["bytes_written"] == moved
     assert (theirs["count"], theirs["size_bytes"]) == (2 * found["full"]["events"], 2 * moved)
@@ -228,13 +220,5 @@ def test_recorded_sums_of_regions_keep_their_counts_and_make_no_steps(tracer, su
 def test_the_analyzer_counts_summed_regions(tracer):
     flags = "-o", "fast/t", "-d", "data", "--min-duration", "100ms", "--sum-regions"
     tracer.run(sys.executable, "-c", TRAINING, flags=flags)
-    tracer.call(
-        VENVS / "core/bin/dfanalyzer",
-        *("trace_path=fast", "analyzer/preset=dlio", "view_types=[proc_name]"),
-        *("cluster.host=127.0.0.1", "cluster.n_workers=1"),
-        *("output=json", "output.file_path=theirs.json"),
-        env={"USER": "test", "PYTHONPATH": ""},
-    )
-    (view,) = json.loads((tracer.folder / "theirs.json").read_text())["views"].values()
-    layers = view["summary"]["layers"]
+    layers = analyze(tracer, "fast", preset="dlio")["layers"]
     assert (layers["compute"]["count"], layers["data_loader"]["count"]) == (20, 20)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 import pytest
 from pfw import Process
+from support.analyzer import analyze
 from support.tracer import VENVS, Tracer
 
 MIB = 1 << 20
@@ -135,16 +136,5 @@ def test_dftracers_readers_find_the_same_io(job, summary, sql):
     job.call("cp", "-r", "out", "copy")
     job.call(tools / "dftracer_validate", "-d", "copy")
     assert int(job.call(tools / "dftracer_event_count", "-d", "copy").stdout) >= found["events"]
-    job.call(
-        tools / "dfanalyzer",
-        *("trace_path=copy", "analyzer/preset=posix", "view_types=[proc_name]"),
-        *(
-            "cluster.host=127.0.0.1",
-            "cluster.n_workers=1",
-            "output=json",
-            "output.file_path=t.json",
-        ),
-    )
-    (view,) = json.loads((job.folder / "t.json").read_text())["views"].values()
-    theirs = view["summary"]["layers"]["posix"]
+    theirs = analyze(job, "copy")["layers"]["posix"]
     assert (theirs["count"], theirs["size_bytes"]) == (calls, found["bytes_written"])

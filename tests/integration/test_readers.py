@@ -1,9 +1,9 @@
 """DFTracer's own readers, from PyPI, on our traces."""
 
-import json
 import sys
 
 import pytest
+from support.analyzer import analyze
 from support.tracer import VENVS, Tracer
 
 TOOLS = VENVS / "core" / "bin"
@@ -39,19 +39,7 @@ def test_dftracer_utils_validates_and_counts_them(recorded):
 
 
 def test_the_analyzers_totals_are_the_workloads(recorded):
-    recorded.call(
-        TOOLS / "dfanalyzer",
-        "trace_path=out",
-        "analyzer/preset=posix",
-        "view_types=[file_name]",
-        "cluster.host=127.0.0.1",
-        "cluster.n_workers=1",  # several need docs/examples/analyzer_worker.py
-        "output=json",
-        "output.file_path=totals.json",
-    )
-    totals = json.loads((recorded.folder / "totals.json").read_text())["views"]["file_name"][
-        "summary"
-    ]
+    totals = analyze(recorded, "out", view="file_name")
     posix = totals["layers"]["posix"]
     assert (posix["count"], posix["size_bytes"]) == (EVENTS, RANKS * (WRITES * 1000 + READS * 300))
     assert (totals["unique_file_count"], totals["unique_process_count"]) == (RANKS, RANKS)
