@@ -23,7 +23,7 @@ void dft_emit(const struct dft_event *event);
 void dft_emit_metadata(const char *key, const char *value);
 
 /* The calling thread, which the ring's reader has been told of. NULL if there is no ring. */
-static inline const struct dft_writer *dft_announced_writer(void)
+static inline struct dft_writer *dft_announced_writer(void)
 {
     struct dft_writer *writer = dft_ring_writer();
     uint32_t reading = writer ? DFT_LOAD(writer->ring->listeners) / DFT_ONE_READING : 0;

@@ -13,7 +13,7 @@ static struct place {
     _Alignas(64) _Atomic enum status status;
     uint32_t generation; /* of the ring that has its slot */
     uint32_t tid;
-    uint16_t untagged_size, untagged_flags;
+    uint16_t untagged_size, untagged_flags, category_at;
     struct dft_slot *slot;
     struct dftracer_tags *tags;
     _Alignas(struct dftracer_tags) char tag_room[224];
@@ -39,9 +39,16 @@ static bool change_status(struct place *place, enum status from, enum status to)
     return place->status == from && atomic_compare_exchange_strong(&place->status, &from, to);
 }
 
-/* Returns the record's size. The names are copied: a region may outlive its strings. */
-static uint32_t describe(struct dft_slot *slot, const struct dft_event *region, uint32_t tid)
+static inline bool has_names_of(const struct place *place, const struct dft_event *region)
 {
+    return region->name && region->category && !strcmp(place->slot->text, region->name) &&
+           !strcmp(place->slot->text + place->category_at, region->category);
+}
+
+/* They are copied: a region may outlive its strings. */
+static void copy_names(struct place *place, const struct dft_event *region)
+{
+    struct dft_slot *slot = place->slot;
     const size_t room = sizeof(slot->text) - 2;
     bool truncated = false;
     struct dft_text name = dft_limit_text(region->name, room, &truncated);
@@ -51,13 +58,30 @@ static uint32_t describe(struct dft_slot *slot, const struct dft_event *region, 
 
     if (category.length > left)
         name = dft_limit_text(name.bytes, room - category.length, &truncated);
+    place->untagged_flags = DFTRACER_PROBE_UNFINISHED | (truncated ? DFTRACER_PROBE_TRUNCATED : 0);
+    place->untagged_size = dft_put_text(dft_put_text(slot->text, name), category) - (char *)slot;
+    place->category_at = name.length + 1;
+}
+
+static void show(struct place *place, struct dft_slot *slot, const struct dft_writer *writer,
+                 const struct dft_event *region)
+{
+    /* In a loop, the slot mostly has them from the last time. */
+    bool may_have_names = slot_of(place) && !(place->untagged_flags & DFTRACER_PROBE_TRUNCATED);
+
+    place->generation = writer->generation;
+    place->tid = writer->tid;
+    place->slot = slot;
+    place->tags = NULL;
+    if (!may_have_names || !has_names_of(place, region))
+        copy_names(place, region);
     slot->head.version = DFTRACER_PROBE_VERSION;
     slot->head.kind = DFTRACER_PROBE_REGION;
-    slot->head.flags = DFTRACER_PROBE_UNFINISHED | (truncated ? DFTRACER_PROBE_TRUNCATED : 0);
+    slot->head.flags = place->untagged_flags;
     slot->head.start_ns = region->start_ns;
-    slot->head.sequence = tid;
+    slot->head.sequence = writer->tid;
     slot->head.level = region->level;
-    return dft_put_text(dft_put_text(slot->text, name), category) - (char *)slot;
+    DFT_STORE(slot->head.size, place->untagged_size);
 }
 
 /* The slot is a whole record at every instant, since the process may be killed at any. */
@@ -88,13 +112,7 @@ void *dft_region_open(const struct dft_event *region)
 
         if (!change_status(place, FREE, BUSY))
             continue;
-        place->generation = writer->generation;
-        place->tid = writer->tid;
-        place->slot = &writer->ring->slots[index];
-        place->tags = NULL;
-        place->untagged_size = describe(place->slot, region, writer->tid);
-        place->untagged_flags = place->slot->head.flags;
-        DFT_STORE(place->slot->head.size, place->untagged_size);
+        show(place, &writer->ring->slots[index], writer, region);
         if (region->tags)
             show_tags(place, region->tags);
         atomic_store_explicit(&place->status, OPEN, memory_order_release);
@@ -129,6 +147,27 @@ static void clear_slot(const struct place *place)
         DFT_STORE(slot->head.size, 0);
 }
 
+/* The quick way, for a region that ends as its slot shows it, on its own thread, for the ring alone. */
+static inline bool write_slot(const struct place *place, const struct dft_event *region)
+{
+    struct dft_writer *writer = dft_semaphore ? dft_announced_writer() : NULL;
+    uint32_t listeners = dft_listeners();
+    const struct dft_slot *slot = slot_of(place);
+
+    if (!writer || !slot || place->tid != writer->tid || !(listeners & DFT_RING_IS_READ) ||
+        dft_probe_is_heard(listeners))
+        return false;
+    if (region->tags && region->tags != place->tags)
+        show_tags(place, region->tags);
+    if (region->flags || slot->head.flags != DFTRACER_PROBE_UNFINISHED ||
+        (!region->tags && slot->head.size != place->untagged_size) ||
+        slot->head.start_ns != region->start_ns || slot->head.level != region->level ||
+        !has_names_of(place, region))
+        return false;
+    dft_ring_write_slot(writer, slot, region->name, region->end_ns);
+    return true;
+}
+
 void dft_region_close(struct dft_event *region, void *state)
 {
     struct place *place = place_of(state);
@@ -139,7 +178,8 @@ void dft_region_close(struct dft_event *region, void *state)
         return; /* the thread that began it is reading the place, which is then never reused */
     if (is_unwritten && region) {
         region->tags = region->tags ?: tags;
-        dft_emit(region);
+        if (!place || !write_slot(place, region))
+            dft_emit(region);
     }
     if (tags)
         dft_tags_free(tags);

@@ -31,10 +31,9 @@ static __thread struct dft_writer own_writer;
 
 uint64_t dft_now_ns(void)
 {
-    struct timespec now;
+    const struct dft_ring *ring = dft_ring;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return ring && ring->clock_is_counter ? dft_clock_read(&own_writer.clock) : dft_true_ns();
 }
 
 #if HAS_THREADS_IN_LIBC
@@ -189,6 +188,7 @@ __attribute__((noinline)) static struct dft_writer *take_lane(struct dft_writer 
     writer->ring = ring;
     writer->lane = __atomic_fetch_add(&ring->threads, 1, __ATOMIC_ACQ_REL) % DFT_LANES;
     writer->reading = 0;
+    memset(writer->models, 0xff, sizeof(writer->models));
     writer->tid = tid;
     DFT_STORE(writer->generation, generation); /* last, for a signal handler's sake */
     return writer;
@@ -204,85 +204,4 @@ struct dft_writer *dft_ring_writer(void)
     uint32_t tid = own_tid();
     return writer->generation == dft_ring_generation && writer->tid == tid ? writer
                                                                            : take_lane(writer, tid);
-}
-
-/* 0 if there is none. */
-static unsigned take_chunk(struct dft_ring *ring)
-{
-    for (unsigned word = 1; word < DFT_CHUNKS / 64; word++) {
-        for (uint64_t taken = DFT_LOAD(ring->taken[word]); ~taken;) {
-            uint64_t lowest = ~taken & (taken + 1);
-
-            taken = __atomic_fetch_or(&ring->taken[word], lowest, __ATOMIC_ACQ_REL);
-            if (!(taken & lowest))
-                return word * 64 + __builtin_ctzll(lowest);
-        }
-    }
-    return 0;
-}
-
-static struct dftracer_probe_record *record_at(const struct dft_writer *writer, uint32_t position)
-{
-    return (void *)&writer->ring
-        ->chunks[DFT_CHUNK_AT(writer->lane, position)][DFT_OFFSET_AT(position)];
-}
-
-static bool advance(struct dft_lane *lane, uint32_t *from, uint32_t to)
-{
-    return __atomic_compare_exchange_n(&lane->reserved, from, to, false, __ATOMIC_ACQ_REL,
-                                       __ATOMIC_ACQUIRE);
-}
-
-/* Moves the lane on from a chunk that is full. False if the ring is. */
-__attribute__((noinline)) static bool begin_chunk(const struct dft_writer *writer,
-                                                  uint32_t position)
-{
-    struct dft_ring *ring = writer->ring;
-    unsigned chunk = take_chunk(ring);
-
-    if (!chunk)
-        return false;
-    if (advance(&ring->lanes[writer->lane], &position, DFT_POSITION(writer->lane, chunk, 0))) {
-        struct dftracer_probe_record *link = record_at(writer, position);
-
-        link->kind = DFT_LINK_KIND;
-        link->flags = chunk;
-        link->size = DFT_LINK_SIZE;
-        dft_ring_commit(link);
-    } else {
-        __atomic_and_fetch(&ring->taken[chunk / 64], ~(1ull << chunk % 64), __ATOMIC_ACQ_REL);
-    }
-    return true;
-}
-
-static void count_loss(struct dft_lane *lane, uint64_t time_ns)
-{
-    if (!DFT_LOAD(lane->loss_start_ns))
-        DFT_STORE(lane->loss_start_ns, time_ns);
-    DFT_STORE(lane->loss_end_ns, time_ns);
-    __atomic_add_fetch(&lane->lost, 1, __ATOMIC_ACQ_REL);
-}
-
-struct dftracer_probe_record *dft_ring_reserve(const struct dft_writer *writer, uint32_t size,
-                                               uint64_t time_ns)
-{
-    struct dft_lane *lane = &writer->ring->lanes[writer->lane];
-    uint32_t position = DFT_LOAD(lane->reserved), room = DFT_PADDED(size);
-
-    for (;;) {
-        if (DFT_OFFSET_AT(position) + room + DFT_LINK_SIZE <= DFT_CHUNK_SIZE) {
-            if (advance(lane, &position, position + room))
-                break;
-        } else if (begin_chunk(writer, position)) {
-            position = DFT_LOAD(lane->reserved);
-        } else {
-            count_loss(lane, time_ns);
-            return NULL;
-        }
-    }
-
-    struct dftracer_probe_record *record = record_at(writer, position);
-    DFT_STORE(record->size, size);
-    record->sequence = writer->tid;
-    return record;
 }

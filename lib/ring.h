@@ -2,6 +2,7 @@
 #ifndef DFT_RING_H
 #define DFT_RING_H
 
+#include "clock.h"
 #include "protocol/region_ring.h"
 
 #include <stdbool.h>
@@ -41,12 +42,16 @@ void dft_ring_expect_reader(uint32_t listeners);
 /* Spins for a moment, until the daemon has taken a new ring. */
 void dft_ring_await_reader(void);
 
+#define DFT_MODELS 64
+
 /* The calling thread. */
 struct dft_writer {
     uint32_t tid, generation;
     uint32_t reading; /* the last to which it has announced itself */
     uint32_t lane;
     struct dft_ring *ring;
+    struct dft_clock clock;
+    uint64_t models[DFT_MODELS]; /* positions of its recent whole records, by a hash of their site */
 };
 
 /* NULL if there is no ring. */
@@ -60,5 +65,9 @@ static inline void dft_ring_commit(struct dftracer_probe_record *record)
 {
     DFT_STORE(record->version, DFTRACER_PROBE_VERSION);
 }
+
+/* Writes the thread's own region as its slot shows it. Those of one `site` are likely to be alike. */
+void dft_ring_write_slot(struct dft_writer *writer, const struct dft_slot *slot, const void *site,
+                         uint64_t end_ns);
 
 #endif

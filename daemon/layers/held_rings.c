@@ -51,6 +51,15 @@ static void change_listeners(struct dft_ring *ring, uint32_t off, uint32_t on)
     __atomic_and_fetch(&ring->listeners, ~off, __ATOMIC_ACQ_REL);
 }
 
+static bool clock_is_counter(void)
+{
+    AUTO_FCLOSE FILE *source =
+        fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+    char name[8];
+
+    return source && fgets(name, sizeof(name), source) && !strcmp(name, "tsc\n");
+}
+
 static struct held_ring *begin_reading(struct dft_ring *shared, const struct held_ring *model)
 {
     struct held_ring *ring = memcpy(NEW(struct held_ring), model, sizeof(*ring));
@@ -60,6 +69,7 @@ static struct held_ring *begin_reading(struct dft_ring *shared, const struct hel
     ring->has_stale_records =
         __atomic_fetch_add(&shared->listeners, DFT_ONE_READING, __ATOMIC_ACQ_REL) / DFT_ONE_READING;
     ring->answered = LOAD(shared->answered);
+    STORE(shared->clock_is_counter, clock_is_counter());
     ring_reader_init(&ring->reader, shared, model->reader.clock_shift_ns);
     for (unsigned lane = 0; ring->has_stale_records && lane < DFT_LANES; lane++)
         ring->reader.lanes[lane].lost_taken = LOAD(shared->lanes[lane].lost);

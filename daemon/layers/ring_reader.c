@@ -1,5 +1,7 @@
 #include "ring_reader.h"
 
+#include "ring_repeat.h"
+
 #include <sys/param.h>
 
 #define SOME_BYTES (1 << 20) /* a few milliseconds, which the kernel's ring can wait */
@@ -11,6 +13,7 @@ struct pass {
     struct ring_reader *reader;
     const struct ring_visitor *visitor;
     bool is_last;
+    bool is_bounded_by_work; /* and not by the ring's size */
     int64_t bytes_left;
     uint64_t until_ns, next_ns;
     struct region_record record;
@@ -98,9 +101,10 @@ static bool gives_up_on_record(struct pass *pass, unsigned lane, uint32_t end)
     return now_ns() - own->stuck_since_ns >= STUCK_NS;
 }
 
-static void take_record(struct pass *pass, const void *shared, uint32_t size)
+/* Of the copy in `bytes`. */
+static void take_record(struct pass *pass, uint32_t size)
 {
-    struct dftracer_probe_record *head = memcpy(pass->bytes, shared, size);
+    struct dftracer_probe_record *head = (void *)pass->bytes;
 
     head->start_ns = by_our_clock(pass->reader, head->start_ns);
     head->end_ns = by_our_clock(pass->reader, head->end_ns);
@@ -118,41 +122,72 @@ static bool is_for_later(struct pass *pass, uint64_t end_ns)
     return true;
 }
 
-/* Returns whether the lane can go on. */
+/* Nothing more in this chunk can be trusted. */
+static bool skip_chunk(struct pass *pass, unsigned lane, uint32_t end)
+{
+    struct lane_reader *own = &pass->reader->lanes[lane];
+    unsigned chunk = DFT_CHUNK_AT(lane, own->position);
+
+    note_fault(pass);
+    own->keeps_chunk = true;
+    leave_chunk(pass, lane, DFT_CHUNK_AT(lane, end));
+    if (DFT_CHUNK_AT(lane, end) == chunk)
+        own->position = end;
+    return true;
+}
+
+/* These two return whether the lane can go on. */
+static bool read_repeat(struct pass *pass, unsigned lane, uint32_t end, struct dft_repeat repeat)
+{
+    struct lane_reader *own = &pass->reader->lanes[lane];
+    const char *chunk = pass->reader->ring->chunks[DFT_CHUNK_AT(lane, own->position)];
+    const struct dftracer_probe_record *head = (const void *)pass->bytes;
+    struct expansion sizes =
+        ring_expand_repeat(pass->bytes, chunk, DFT_OFFSET_AT(own->position), repeat);
+
+    if (!sizes.record)
+        return skip_chunk(pass, lane, end);
+    if (is_for_later(pass, by_our_clock(pass->reader, head->end_ns)))
+        return false;
+    take_record(pass, sizes.record);
+    own->stuck_since_ns = 0;
+    own->position += sizes.repeat;
+    pass->bytes_left -= pass->is_bounded_by_work ? sizes.record : sizes.repeat;
+    return true;
+}
+
 static bool read_record(struct pass *pass, unsigned lane, uint32_t end)
 {
     struct lane_reader *own = &pass->reader->lanes[lane];
     unsigned chunk = DFT_CHUNK_AT(lane, own->position), offset = DFT_OFFSET_AT(own->position);
     const struct dftracer_probe_record *shared = (void *)&pass->reader->ring->chunks[chunk][offset];
-    bool is_complete = LOAD(shared->version);
-    uint32_t size = LOAD(shared->size);
+    union dft_first_word first = {LOAD(*(const uint64_t *)shared)};
+    bool is_complete = first.whole.version;
 
-    if (is_complete && LOAD(shared->kind) == DFT_LINK_KIND) {
-        leave_chunk(pass, lane, LOAD(shared->flags));
+    if (first.repeat.form >= DFT_REPEAT_SAME)
+        return read_repeat(pass, lane, end, first.repeat);
+    if (is_complete && first.whole.kind == DFT_LINK_KIND) {
+        leave_chunk(pass, lane, first.whole.flags);
         own->stuck_since_ns = 0;
         return true;
     }
     if (!is_complete && !gives_up_on_record(pass, lane, end))
         return false;
-    if (!is_complete && !pass->is_last && (size || !own->keeps_chunk))
+    if (!is_complete && !pass->is_last && (first.whole.size || !own->keeps_chunk))
         lose_one(pass);
     own->keeps_chunk |= !is_complete;
+
     /* A thread that has not stored the size has stored nothing, so zeroes lead to the next. */
-    size = size ?: DFT_LINK_SIZE;
+    uint32_t size = first.whole.size ?: DFT_LINK_SIZE;
     if (size > DFTRACER_PROBE_MAX_SIZE ||
-        offset + DFT_PADDED(size) + DFT_LINK_SIZE > DFT_CHUNK_SIZE) {
-        note_fault(pass);
-        own->keeps_chunk = true;
-        leave_chunk(pass, lane, DFT_CHUNK_AT(lane, end));
-        if (DFT_CHUNK_AT(lane, end) == chunk)
-            own->position = end;
-        return true;
-    }
+        offset + DFT_PADDED(size) + DFT_LINK_SIZE > DFT_CHUNK_SIZE)
+        return skip_chunk(pass, lane, end);
     if (is_complete && size >= sizeof(*shared) &&
         is_for_later(pass, by_our_clock(pass->reader, LOAD(shared->end_ns))))
         return false;
     if (is_complete) {
-        take_record(pass, shared, size);
+        memcpy(pass->bytes, shared, size);
+        take_record(pass, size);
         own->stuck_since_ns = 0;
     }
     own->position += DFT_PADDED(size);
@@ -211,6 +246,7 @@ uint64_t ring_read(struct ring_reader *reader, enum ring_reading reading, uint64
     pass.reader = reader;
     pass.visitor = visitor;
     pass.is_last = reading == READ_LAST;
+    pass.is_bounded_by_work = reading == READ_SOME;
     pass.bytes_left = reading == READ_SOME ? SOME_BYTES : sizeof(*reader->ring);
     if (count > 1)
         read_in_order(&pass, count, until_ns);

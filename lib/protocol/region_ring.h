@@ -36,13 +36,43 @@ enum dft_listeners {
 #define DFT_LINK_KIND 0xff
 #define DFT_LINK_SIZE 8
 
+/*
+ * A repeat is a record that is told by its difference from a model: a whole record of the same size
+ * that lies before it in its chunk. Most are this one word, and so a burst touches little memory.
+ */
+struct dft_repeat {
+    uint64_t form : 2;   /* where a whole record has its version */
+    uint64_t model : 13; /* its offset, in words */
+    uint64_t duration_ns : 22;
+    uint64_t delay_ns : 27; /* from the model's start to this one's */
+};
+
+enum dft_repeat_form {
+    DFT_REPEAT_SAME = 2,
+    DFT_REPEAT_PATCHED = 3, /* followed by a mask of the model's words that differ, and by those */
+};
+
+#define DFT_MODEL_WORDS_MAX 32
+#define DFT_FIRST_PATCHED_WORD 3 /* the times end there */
+
+/* The first word of any record. It is loaded, and stored when it completes a repeat, as one. */
+union dft_first_word {
+    uint64_t word;
+    struct dft_repeat repeat;
+    struct {
+        uint8_t version, kind;
+        uint16_t flags;
+        uint32_t size;
+    } whole;
+};
+
 /* Where in a lane: the chunk, exclusive-or the lane's number, above the offset. */
 #define DFT_POSITION(lane, chunk, offset) ((uint32_t)((chunk) ^ (lane)) << 16 | (offset))
 #define DFT_CHUNK_AT(lane, position) (((position) >> 16 ^ (lane)) % DFT_CHUNKS)
 #define DFT_OFFSET_AT(position) ((position)&0xfff8)
 
 struct dft_lane {
-    _Alignas(128) uint32_t reserved; /* a position */
+    _Alignas(128) uint64_t reserved; /* a position, below a count of the chunks that it has filled */
     uint32_t lost;
     uint64_t loss_start_ns; /* until the reader takes it */
     uint64_t loss_end_ns;
@@ -62,6 +92,7 @@ struct dft_ring {
     uint64_t probe; /* the address of its copy's probe */
     uint32_t pid;   /* a child maps its parent's ring for a moment */
     uint32_t listeners;
+    uint32_t clock_is_counter; /* says the reader; see lib/clock.h */
 
     /* The program asks how many seccomp filters it has, which it may be killed for looking up. */
     _Alignas(64) uint32_t question;
