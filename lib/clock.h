@@ -27,7 +27,8 @@ uint64_t dft_true_ns(void);
 /* Returns the true time, and notes it for dft_clock_read. */
 uint64_t dft_clock_set(struct dft_clock *clock, uint64_t ticks);
 
-/* Only where the kernel's own clock is the counter, which it has then found the same on all CPUs. */
+/* Only where the kernel's own clock is the counter, which it has then found the same on all CPUs.
+ */
 static inline uint64_t dft_clock_read(struct dft_clock *clock)
 {
 #ifdef __x86_64__

@@ -7,14 +7,16 @@
 
 #include "emit.h"
 
+#include <dftracer/region.h>
+
 /* A region's `state` is its place here, or else just its tags. */
 
 /* Returns the state. The region's tags are only shown, should it never end. */
 void *dft_region_open(const struct dft_event *region);
 
-/* For a setter of tags.h; then give its result to dft_region_set_tags, which returns the state. */
-struct dftracer_tags *dft_region_tags(void *state);
-void *dft_region_set_tags(void *state, struct dftracer_tags *tags);
+/* As dft_set_tag. Returns the state, which may have changed. */
+void *dft_region_tag(void *state, enum dftracer_tag_type type, const char *key, const void *value,
+                     int use);
 
 /*
  * Writes the region unless that was done already, with the state's tags if it has none of its own.
@@ -22,6 +24,12 @@ void *dft_region_set_tags(void *state, struct dftracer_tags *tags);
  */
 void dft_region_close(struct dft_event *region, void *state);
 void dft_region_discard(void *state);
+
+/* The same as reading the clock and calling those, but quicker. The names must not change. */
+struct dftracer_progress dft_region_open_now(const char *name, const char *category,
+                                             unsigned level);
+void dft_region_close_now(const char *name, const char *category, uint64_t start_ns, unsigned level,
+                          void *state);
 
 /* Writes the calling thread's as unfinished. Their ends will add nothing. */
 void dft_write_open_regions(void);

@@ -41,51 +41,29 @@ static inline bool recording(void)
 
 struct dftracer_progress dftracer_open(const char *name, const char *category, unsigned level)
 {
-    if (!recording())
-        return (struct dftracer_progress){0};
-
-    struct dft_event region = {
-        .name = name, .category = category, .start_ns = dft_now_ns(), .level = level};
-    return (struct dftracer_progress){region.start_ns, dft_region_open(&region)};
+    return recording() ? dft_region_open_now(name, category, level) : (struct dftracer_progress){0};
 }
 
 void dftracer_close(const char *name, const char *category, unsigned long long start_ns,
                     unsigned level, void *state)
 {
-    if (!state && !dft_recording())
-        return;
-
-    struct dft_event region = {
-        .kind = DFTRACER_PROBE_REGION,
-        .name = name,
-        .category = category,
-        .start_ns = start_ns,
-        .end_ns = dft_now_ns(),
-        .level = level,
-    };
-
-    dft_region_close(&region, state);
+    if (state || dft_recording())
+        dft_region_close_now(name, category, start_ns, level, state);
 }
 
 void *dftracer_tag_int(void *state, const char *key, long long value, int type)
 {
-    if (!dft_recording())
-        return state;
-    return dft_region_set_tags(state, dft_tag_int(dft_region_tags(state), key, value, type));
+    return dft_recording() ? dft_region_tag(state, DFTRACER_TAG_INT, key, &value, type) : state;
 }
 
 void *dftracer_tag_double(void *state, const char *key, double value, int type)
 {
-    if (!dft_recording())
-        return state;
-    return dft_region_set_tags(state, dft_tag_float(dft_region_tags(state), key, value, type));
+    return dft_recording() ? dft_region_tag(state, DFTRACER_TAG_FLOAT, key, &value, type) : state;
 }
 
 void *dftracer_tag_string(void *state, const char *key, const char *value, int type)
 {
-    if (!dft_recording())
-        return state;
-    return dft_region_set_tags(state, dft_tag_string(dft_region_tags(state), key, value, type));
+    return dft_recording() ? dft_region_tag(state, DFTRACER_TAG_STRING, key, value, type) : state;
 }
 
 void dftracer_free(void *allocation)

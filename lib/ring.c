@@ -4,17 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
-#define HAS_THREADS_IN_LIBC __GLIBC_PREREQ(2, 34)
-
-#if HAS_THREADS_IN_LIBC
+#if DFT_THREADS_ARE_IN_LIBC
 #include <sys/single_threaded.h>
 #endif
 
@@ -23,44 +17,25 @@
 
 struct dft_ring *dft_ring;
 uint32_t dft_ring_generation;
+__thread struct dft_writer dft_own_writer;
 
 static const void *own_probe;
 static void (*begin_child)(uint32_t parents_listeners);
 static uint32_t listeners_at_fork;
-static __thread struct dft_writer own_writer;
 
-uint64_t dft_now_ns(void)
-{
-    const struct dft_ring *ring = dft_ring;
-
-    return ring && ring->clock_is_counter ? dft_clock_read(&own_writer.clock) : dft_true_ns();
-}
-
-#if HAS_THREADS_IN_LIBC
-/* A seccomp filter may forbid gettid. libc knows the id, and tells it in the thread's clock. */
 static uint32_t own_tid(void)
 {
-    clockid_t clock = 0;
-
-    pthread_getcpuclockid(pthread_self(), &clock);
-    return ~(clock >> 3);
+    return dft_tid_of(pthread_self());
 }
 
 static uint32_t own_pid(void)
 {
-    return __libc_single_threaded ? own_tid() : (uint32_t)getpid();
-}
-#else
-static uint32_t own_tid(void)
-{
-    return own_writer.generation == dft_ring_generation ? own_writer.tid : syscall(SYS_gettid);
-}
-
-static uint32_t own_pid(void)
-{
+#if DFT_THREADS_ARE_IN_LIBC
+    if (__libc_single_threaded)
+        return own_tid();
+#endif
     return getpid();
 }
-#endif
 
 static bool map_ring(void *place, int fd, uint32_t pid, uint32_t listeners)
 {
@@ -174,9 +149,10 @@ void dft_ring_await_reader(void)
             __atomic_and_fetch(&dft_ring->listeners, ~DFT_READER_IS_AWAITED, __ATOMIC_ACQ_REL);
 }
 
-__attribute__((noinline)) static struct dft_writer *take_lane(struct dft_writer *writer,
-                                                              uint32_t tid)
+struct dft_writer *dft_take_lane(struct dft_writer *writer)
 {
+    uint32_t tid = own_tid();
+
     /* In a child of _Fork, which runs no handlers. A signal handler may just have set both. */
     if (DFT_LOAD(writer->generation) == dft_ring_generation && writer->tid != tid)
         begin_child(dft_listeners());
@@ -185,23 +161,15 @@ __attribute__((noinline)) static struct dft_writer *take_lane(struct dft_writer 
     struct dft_ring *ring = DFT_LOAD(dft_ring);
     if (!ring)
         return NULL;
+
+    uint32_t number = __atomic_fetch_add(&ring->threads, 1, __ATOMIC_ACQ_REL);
     writer->ring = ring;
-    writer->lane = __atomic_fetch_add(&ring->threads, 1, __ATOMIC_ACQ_REL) % DFT_LANES;
+    writer->lane =
+        number < DFT_LANES ? number : DFT_LONE_LANES + number % (DFT_LANES - DFT_LONE_LANES);
     writer->reading = 0;
     memset(writer->models, 0xff, sizeof(writer->models));
+    writer->self = pthread_self();
     writer->tid = tid;
     DFT_STORE(writer->generation, generation); /* last, for a signal handler's sake */
     return writer;
-}
-
-struct dft_writer *dft_ring_writer(void)
-{
-    struct dft_writer *writer = &own_writer;
-
-    if (!dft_ring)
-        return NULL;
-
-    uint32_t tid = own_tid();
-    return writer->generation == dft_ring_generation && writer->tid == tid ? writer
-                                                                           : take_lane(writer, tid);
 }

@@ -2,7 +2,7 @@
 # instrumented, and never hold compiler-specific LTO objects.
 
 LIB_SONAME := libdftracer.so.1
-LIB_FLAGS := -fPIC -fvisibility=hidden -fno-lto -fno-sanitize=all
+LIB_FLAGS := -fPIC -fvisibility=hidden -fno-plt -fno-lto -fno-sanitize=all
 LIB_HEADERS := $(wildcard lib/include/dftracer/*.h)
 lib_objects = $(patsubst %,$(BUILD)/obj/libdftracer/%.o,$(1))
 # python/build_hook.py reads the next two lines, so they hold plain names.

@@ -3,8 +3,6 @@
 #include "blocks.h"
 #include "text.h"
 
-#include <dftracer/probe.h>
-
 _Static_assert(sizeof(struct dftracer_tags) + DFT_TAG_BYTES_MAX <= DFT_BLOCK_SIZE,
                "tags fit a block");
 
@@ -46,8 +44,8 @@ static struct dftracer_tags *move_to_block(struct dftracer_tags *tags)
     return moved;
 }
 
-static struct dftracer_tags *set_tag(struct dftracer_tags *tags, enum dftracer_tag_type type,
-                                     const char *key_string, const void *value, int use)
+struct dftracer_tags *dft_set_tag(struct dftracer_tags *tags, enum dftracer_tag_type type,
+                                  const char *key_string, const void *value, int use)
 {
     if (!tags && (tags = dft_block_take()))
         dft_tags_at(tags, sizeof(*tags) + DFT_TAG_BYTES_MAX);
@@ -60,7 +58,9 @@ static struct dftracer_tags *set_tag(struct dftracer_tags *tags, enum dftracer_t
                                      : (struct dft_text){value, sizeof(int64_t)};
     size_t size = 2 + key.length + 1 + text.length + is_string;
 
-    remove_tag(tags, key);
+    if (tags->key_bits & dft_key_bit(key.bytes, key.length))
+        remove_tag(tags, key);
+    tags->key_bits |= dft_key_bit(key.bytes, key.length);
     if (tags->size + size > tags->capacity && !is_block(tags))
         tags = move_to_block(tags);
     if (tags->count == DFT_TAG_COUNT_MAX || tags->size + size > tags->capacity) {
@@ -78,6 +78,14 @@ static struct dftracer_tags *set_tag(struct dftracer_tags *tags, enum dftracer_t
     tags->size += size;
     tags->count++;
     return tags;
+}
+
+static inline struct dftracer_tags *set_tag(struct dftracer_tags *tags, enum dftracer_tag_type type,
+                                            const char *key, const void *value, int use)
+{
+    return tags && dft_add_short_tag(tags, NULL, type, key, value, use)
+               ? tags
+               : dft_set_tag(tags, type, key, value, use);
 }
 
 struct dftracer_tags *dft_tag_int(struct dftracer_tags *tags, const char *key, int64_t value,

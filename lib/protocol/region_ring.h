@@ -72,7 +72,8 @@ union dft_first_word {
 #define DFT_OFFSET_AT(position) ((position)&0xfff8)
 
 struct dft_lane {
-    _Alignas(128) uint64_t reserved; /* a position, below a count of the chunks that it has filled */
+    _Alignas(
+        128) uint64_t reserved; /* a position, below a count of the chunks that it has filled */
     uint32_t lost;
     uint64_t loss_start_ns; /* until the reader takes it */
     uint64_t loss_end_ns;

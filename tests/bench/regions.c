@@ -27,6 +27,13 @@ static void (*volatile work)(void) = nothing;
     work();    \
     __asm__("")
 
+#define ONE_IN_FOUR(turn, name)        \
+    if (index % 4 == (turn)) {         \
+        DFTRACER_C_REGION_START(name); \
+        WORK();                        \
+        DFTRACER_C_REGION_END(name);   \
+    }
+
 STEP bare(int index)
 {
     (void)index;
@@ -40,6 +47,11 @@ STEP instrumented(int index)
     lttng_ust_tracepoint(bench, begin, "step");
     WORK();
     lttng_ust_tracepoint(bench, end);
+#elif defined(NAMES)
+    ONE_IN_FOUR(0, step_load_the_next_batch);
+    ONE_IN_FOUR(1, step_forward);
+    ONE_IN_FOUR(2, step_backward);
+    ONE_IN_FOUR(3, step_update_the_weights);
 #elif defined(HEAP)
     DFTRACER_CPP_REGION_START(step);
     WORK();

@@ -14,6 +14,7 @@ from support.tracer import BUILD, CTL, ROOT, VENVS, Service
 FORMS = {
     "C": ["gcc", "-xc"],
     "C, in a shared library": ["gcc", "-xc", "-fPIC", "-shared", "-Dmain=library_main"],
+    "C, four names in turn": ["gcc", "-xc", "-DNAMES"],
     "C, two tags": ["gcc", "-xc", "-DTAGS"],
     "C++, scoped": ["g++", "-xc++"],
     "C++, START and END": ["g++", "-xc++", "-DHEAP"],
@@ -45,12 +46,12 @@ def build(program, command, include, library):
 
 
 def count_events(folder, name="step"):
-    """Counts the events of that name in the traces in `folder`, and removes them."""
+    """Counts the events whose names begin so in the traces in `folder`, and removes them."""
     total = 0
     for path in folder.glob("*.pfw.gz"):
         with gzip.open(path) as trace:
             while block := trace.read(1 << 24) + trace.readline():
-                total += block.count(f'"name":"{name}"'.encode())
+                total += block.count(f'"name":"{name}'.encode())
         path.unlink()
     return total
 
