@@ -412,9 +412,10 @@ void dft_session_load(struct dft_probe own, unsigned layers)
     unsigned filters = dft_count_filters();
     bool is_under_run = secure_getenv("DFTRACER_RUN");
 
-    harmless_filters = may_be_enabled() && !is_under_run
-                           ? filters
-                           : strtoul(dft_setting(DFT_FILTERS_VARIABLE), NULL, 10);
+    const char *given = dft_setting(DFT_FILTERS_VARIABLE);
+
+    harmless_filters =
+        may_be_enabled() && !is_under_run && !*given ? filters : strtoul(given, NULL, 10);
     if (sockets_are_harmless(filters)) {
         if (!is_silenced())
             greet(asks);

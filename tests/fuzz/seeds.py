@@ -164,15 +164,20 @@ def ring():
         record = struct.pack("<BBHIQQII", version, 1, 0, 32 + len(body), 1, 2, 7, 1) + body
         return record + bytes(-len(record) % 8)
 
+    def repeat(*patch):
+        return struct.pack(f"<{1 + len(patch)}Q", 9 << 37 | 5 << 15 | (3 if patch else 2), *patch)
+
     def link(chunk):
         return struct.pack("<BBHI", 1, 0xFF, chunk, 8)
 
     def lane(chunk, offset, lost=0):
-        return write(1, struct.pack("<IIQQ", chunk << 16 | offset, lost, 1, 2))
+        return write(1, struct.pack("<QI4xQQ", chunk << 16 | offset, lost, 1, 2))
 
     one_thread = write(0, struct.pack("<I", 1))
     chain = write(3, region() + link(64)) + write(3, region() + link(65), 64)
     for how in range(3):
         yield one_thread + write(2, region()) + chain + lane(65, 0, 3) + reading(how)
         yield one_thread + write(3, region(0) + region()) + lane(0, 112) + reading(how)
+        repeats = region() + repeat() + repeat(1 << 3 | 1 << 6, 8, 9)
+        yield one_thread + write(3, repeats) + lane(0, len(repeats)) + reading(how)
         yield one_thread + write(3, link(0)) + lane(70, 0) + reading(how)

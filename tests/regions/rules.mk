@@ -8,7 +8,7 @@ REGION_SHARED := -L$(BUILD)/lib -ldftracer -Wl,--enable-new-dtags,-rpath,$(abspa
 
 REGION_TEST_PROGRAMS := $(addprefix $(REGION_PROGRAMS)/,puppet puppet-archive puppet-static \
 	lifetime lifetime-archive lifetime-static lifetime-with-plugin idle garbage-archive \
-	puppet-ringless floods confined scribbler-archive lingerer-archive orphan-archive sanitized \
+	puppet-ringless floods varied confined scribbler-archive lingerer-archive orphan-archive sanitized \
 	plugin.so plugin-archive.so loader echo_message stdio_calls stdio_calls-fortified)
 TEST_PROGRAMS += $(REGION_TEST_PROGRAMS)
 $(REGION_TEST_PROGRAMS): $(LIB_HEADERS) $(BUILD)/lib/$(LIB_SONAME) $(REGION_ARCHIVE) | $(LIBRARIES)
@@ -59,11 +59,15 @@ $(REGION_PROGRAMS)/echo_message: $(REGION_SOURCES)/echo_message.c lib/protocol/m
 	$(Q)$(REGION_CC) -fsanitize=address,undefined -fno-sanitize-recover=all $(filter %.c,$^) -o $@
 
 SUITES += test-regions
+SOAKS += soak-regions
 BENCHES += bench-regions
-.PHONY: test-regions bench-regions
+.PHONY: test-regions soak-regions bench-regions
 
 test-regions: all $(REGION_TEST_PROGRAMS) $(VENVS)/core/.ready
-	$(Q)$(call pytest,core,regions,tests/regions)
+	$(Q)$(call pytest,core,regions,tests/regions -m 'not soak')
+
+soak-regions: all $(REGION_TEST_PROGRAMS) $(VENVS)/core/.ready
+	$(Q)$(call pytest,core,$@,tests/regions -m soak)
 
 bench-regions: all $(REGION_PROGRAMS)/floods $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),regions.py)

@@ -13,6 +13,7 @@ from support.tracer import Service, wait_until
 
 FLOODS = PROGRAMS / "floods"
 BURST = 320_000
+TOO_LONG_TO_REPEAT = "x" * 250
 
 
 def count(job, pid):
@@ -52,26 +53,34 @@ def test_a_burst_fits_even_if_the_daemon_reads_nothing(lone_job, threads):
     assert flood_while_stopped(lone_job, threads, BURST) == (BURST, 0)
 
 
-def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job):
-    written, lost = flood_while_stopped(lone_job, 4, 1_000_000)
+@pytest.mark.parametrize(
+    ("tag", "regions"),
+    [(TOO_LONG_TO_REPEAT, 200_000), pytest.param("", 5_000_000, marks=pytest.mark.soak)],
+    ids=["whole", "repeats"],
+)
+def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job, tag, regions):
+    lone_job.enabled.update({"FLOODS_TAG": tag} if tag else {})
+    written, lost = flood_while_stopped(lone_job, 4, regions)
     assert lost > 0
-    assert written + lost == 1_000_000
+    assert written + lost == regions
 
 
 def test_chunks_are_used_again(job):
+    burst = 50_000  # half of the ring
+
     def written():
         recordings = json.loads(job.ctl("status", "--json"))["recordings"]
         return sum(
             p["events"] for r in recordings for p in r["processes"] if p["pid"] == process.pid
         )
 
-    process = job.start(FLOODS, 2, BURST)
+    process = job.start(FLOODS, 2, burst, settings={"FLOODS_TAG": TOO_LONG_TO_REPEAT})
     for bursts in range(3):
         process.paused()
-        wait_until(lambda: written() == bursts * BURST)  # noqa: B023
+        wait_until(lambda: written() == bursts * burst)  # noqa: B023
         process.resume()
     assert process.communicate()[1] == ""
-    assert count(job, process.pid) == (3 * BURST, 0)
+    assert count(job, process.pid) == (3 * burst, 0)
 
 
 def test_a_late_attach_takes_the_ring_and_sets_no_trap(job):

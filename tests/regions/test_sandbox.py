@@ -95,3 +95,11 @@ def test_one_that_outlives_its_recording(lone_job, ending):
             service.process.kill()
             service.process.wait()
         assert process.finish() == []
+
+
+def test_one_that_starts_confined_and_enabled_can_be_told_that_its_filter_forbids_sockets(job):
+    process = job.start(CONFINED, CONFINED, settings={"DFTRACER_SECCOMP_FILTERS": 0})
+    process.paused()
+    job.record(process.pid)
+    assert process.finish() == []
+    assert job.finished_trace(process.pid).story == STORY

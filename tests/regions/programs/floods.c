@@ -1,6 +1,6 @@
 /*
  * Usage: floods THREADS REGIONS [PER-SECOND]. The threads share the regions and the rate. It pauses
- * for input, and floods once for each line of it.
+ * for input, and floods once for each line of it. FLOODS_TAG is a tag for them all.
  */
 #include <dftracer/dftracer.h>
 
@@ -13,6 +13,7 @@
 #define THREADS_MAX 1024
 #define BATCH 1000
 
+static const char *tag;
 static long share, nanoseconds_per_batch;
 
 static void *flood(void *unused)
@@ -22,6 +23,8 @@ static void *flood(void *unused)
     clock_gettime(CLOCK_MONOTONIC, &due);
     for (long done = 1; done <= share; done++) {
         DFTRACER_C_REGION_START(step);
+        if (tag)
+            DFTRACER_C_REGION_UPDATE_STR(step, "tag", tag);
         DFTRACER_C_REGION_END(step);
         if (!nanoseconds_per_batch || done % BATCH)
             continue;
@@ -47,6 +50,7 @@ int main(int argc, char **argv)
 
     if (count < 1 || count > THREADS_MAX)
         return 2;
+    tag = getenv("FLOODS_TAG");
     share = atol(argv[2]) / count;
     nanoseconds_per_batch = argc > 3 ? 1000000000L * BATCH * count / atol(argv[3]) : 0;
     while (pause_for_test() != EOF) {

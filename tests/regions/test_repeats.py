@@ -1,0 +1,35 @@
+"""Regions that are told by their difference from earlier ones, and timed by the CPU's counter."""
+
+import collections
+
+import pytest
+from support.c_jobs import PROGRAMS
+
+CLOCK_ERROR_NS = 200
+
+
+@pytest.mark.parametrize(("seed", "threads"), [(1, 1), (2, 3), (3, 100)])
+def test_every_region_comes_out_as_it_was_marked(job, seed, threads):
+    process = job.run(PROGRAMS / "varied", seed, threads, settings={"DFTRACER_TIME_METRIC": "ns"})
+    marked, found = collections.defaultdict(list), collections.defaultdict(list)
+    for line in process.output.splitlines():
+        tid, *words = line.split()
+        marked[int(tid)].append(words)
+    for region in job.trace().regions:
+        found[region["tid"]].append(region)
+    assert found.keys() == marked.keys()
+
+    least, most = [], []
+    for tid, regions in found.items():
+        assert [
+            [r["name"], str(r["args"]["level"]), str(r["args"].get("number", -1))]
+            + [r["args"].get("text", "-")]
+            for r in regions
+        ] == [words[:4] for words in marked[tid]]
+        for region, words in zip(regions, marked[tid]):
+            before_start, after_start, before_end, after_end = map(int, words[4:])
+            start, end = region["ts"], region["ts"] + region["dur"]
+            least += start - after_start, end - after_end
+            most += start - before_start, end - before_end
+    # One distance from the true clock to the trace's must fit them all.
+    assert max(least) <= min(most) + CLOCK_ERROR_NS
