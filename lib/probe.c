@@ -42,7 +42,7 @@ static __thread uint32_t sequence;
 /*
  * The probe `event` is a function in assembly so that no optimiser can copy the site, and so that
  * the arguments are in the registers of the calling convention. The probe `arm` is dftracerd's own,
- * and is reached only for what the ring does not carry, since a trap costs as much as ten regions.
+ * and is reached only for what the ring does not carry, since a trap costs far more than a region.
  */
 void dft_probe(const struct dftracer_probe_record *record, const char *name, const char *category,
                uint64_t duration_ns, uint32_t kind) DFT_HIDDEN;

@@ -57,13 +57,18 @@ def _synchronized_now() -> int:
     return _native.now()
 
 
+@functools.lru_cache(maxsize=4096)
+def _module_tags(path: str) -> Tags:
+    return {"module": (0, path)}
+
+
 @guard
 def _new_run(tracer: Dynamo, graph: Graph, of_operators: bool = True) -> Run | None:
     # DDP runs each piece of a graph once while it compiles the next, on tensors without data.
     if not (_native.recording() and tracer.profiler._enable) or TracingContext.try_get():
         return None
     paths = graph.places.paths(of_operators)
-    modules: dict[str, Tags] = {key: {"module": (0, path)} for key, path in paths.items()}
+    modules = dict(zip(paths, map(_module_tags, paths.values())))
     now = _synchronized_now if tracer.synchronize else _native.now
     return Run(tracer.cat, graph, tracer._run_tags(), modules, now)
 
@@ -160,10 +165,20 @@ def _site_tags(phase: str, graph: Graph, origin: Origin) -> Tags:
     return {key: (0, value) for key, value in values.items() if value}
 
 
+class _Timer(NamedTuple):
+    """Of the operators of one run. `end` takes the start and the operator's number."""
+
+    start: Callable[[], int | None]
+    end: Callable[[int | None, int], None]
+
+
+_NO_TIMER = _Timer(int, lambda start, row: None)
+
+
 def _instrument(
     gm: GraphModule, phase: str, graph: Graph, find_run: Callable[[], Run | None]
 ) -> None:
-    """Puts a call before and after each operator. The run and the start time are graph values."""
+    """Puts a call before and after each operator. The timer and the start are graph values."""
     rows = []
     calls = _calls(gm)
     for index, node in enumerate(calls):
@@ -173,26 +188,21 @@ def _instrument(
             tags["module_type"] = 0, origin.module_type
         rows.append((_operator_name(node), origin.module_key, tags))
 
-    def dftracer_run() -> Run | None:
-        return find_run()
-
-    def dftracer_start(run: Run | None) -> int | None:
-        return run.now() if run else 0
-
-    def dftracer_end(run: Run | None, start: int, row: int) -> None:
-        # Not under the guard, which would double an operator's cost. Only `now` can fail.
-        if run and (end := run.now()):
-            name, module_key, tags = rows[row]
-            module = run.modules.get(module_key) or run.modules[""]
-            _native.emit(name, run.cat, start, end, _native.depth() + 1, run.tags, module, tags)
+    # Operators empty the caches, so each Python frame between them would cost microseconds.
+    def dftracer_run() -> _Timer:
+        run = find_run()
+        if run is None:
+            return _NO_TIMER
+        plan = run.now, run.cat, run.tags, run.modules, rows
+        return _Timer(run.now, functools.partial(_native.end_operator, plan))
 
     for index, node in enumerate(calls):
         with gm.graph.inserting_before(node):
             if index == 0:
-                run = gm.graph.call_function(dftracer_run)
-            start = gm.graph.call_function(dftracer_start, (run,))
+                timer = gm.graph.call_function(dftracer_run)
+            start = gm.graph.call_method("start", (timer,))
         with gm.graph.inserting_after(node):
-            gm.graph.call_function(dftracer_end, (run, start, index))
+            gm.graph.call_method("end", (timer, start, index))
     gm.recompile()
 
 
@@ -268,29 +278,29 @@ def _backward_node(values: object, first_sequence: int) -> Any:
     return None
 
 
+@guard
+def _before_backward(run: Run, function: object, gradients: object) -> None:
+    _thread.run = run
+    _thread.backward_compiles = getattr(function, "compiled_bw", True) is None
+    _thread.backward_start = run.now() or 0
+
+
+@guard
+def _after_backward(run: Run, tags: Tags | None, results: object, gradients: object) -> None:
+    _thread.run = None
+    if tags is not None and _native.recording():
+        # The first backward pass begins by compiling its graph.
+        start = max(_thread.backward_start, _thread.compiled_at)
+        if _thread.backward_compiles and start == _thread.backward_start:
+            tags = {**tags, "includes_compile": (0, 1)}
+        run.emit(start, run.now(), tags)
+
+
 def _follow_backward(node: Any, run: Run, graph_tags: Tags | None) -> None:
     """Hands the run to the backward pass, which on an accelerator has a thread of its own."""
     function = getattr(node, "_forward_cls", None)
-
-    @guard
-    def before(gradients: object) -> None:
-        _thread.run = run
-        _thread.backward_compiles = getattr(function, "compiled_bw", True) is None
-        _thread.backward_start = run.now() or 0
-
-    @guard
-    def after(results: object, gradients: object) -> None:
-        _thread.run = None
-        if graph_tags is not None and _native.recording():
-            # The first backward pass begins by compiling its graph.
-            start = max(_thread.backward_start, _thread.compiled_at)
-            tags = graph_tags
-            if _thread.backward_compiles and start == _thread.backward_start:
-                tags = {**tags, "includes_compile": (0, 1)}
-            run.emit(start, run.now(), tags)
-
-    node.register_prehook(before)
-    node.register_hook(after)
+    node.register_prehook(functools.partial(_before_backward, run, function))
+    node.register_hook(functools.partial(_after_backward, run, graph_tags))
 
 
 def _track_runs(

@@ -6,6 +6,7 @@ compiling finds each module's place, and each run finds what is at that place no
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 import weakref
@@ -53,6 +54,7 @@ def _spelled_names(spelling: str) -> Names:
     return tuple(re.findall(r"[^.\[\]']+", _NOT_A_NAME.sub("", spelling)))
 
 
+@functools.lru_cache(maxsize=4096)
 def _path(*parts: str) -> str:
     """Without the step that torch.compile puts above a module."""
     return ".".join(name for name in ".".join(parts).split(".") if name not in ("", "_orig_mod"))

@@ -166,11 +166,18 @@ static PyObject *close_level(PyObject *self, IGNORED_ARGUMENTS)
     return share(Py_None);
 }
 
-static PyObject *depth(PyObject *Py_UNUSED(module), IGNORED_ARGUMENTS)
+uint32_t level_depth(void)
 {
     RELEASED PyObject *chain = read_chain();
 
-    return chain ? PyLong_FromUnsignedLong(count_open(innermost(chain))) : NULL;
+    return chain ? count_open(innermost(chain)) : 0;
+}
+
+static PyObject *depth(PyObject *Py_UNUSED(module), IGNORED_ARGUMENTS)
+{
+    uint32_t count = level_depth();
+
+    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(count);
 }
 
 static bool put_back(PyObject *levels)

@@ -27,6 +27,9 @@ struct level {
     struct node sibling;
 };
 
+/* How many are open around the caller. It may leave an exception. */
+uint32_t level_depth(void);
+
 bool levels_init(PyObject *module);
 
 /* A loose level's region may never be ended, so it counts only while the one around it is open. */

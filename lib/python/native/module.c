@@ -46,6 +46,41 @@ static PyObject *emit(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
                           arguments + 5, count - 5);
 }
 
+/*
+ * end_operator((now, cat, tags, modules, rows), start, index). A row is (name, key, tags), and
+ * `modules` has tags for that key, or else for "". `now` gives None once the hooks are off.
+ */
+static PyObject *end_operator(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                              Py_ssize_t count)
+{
+    PyObject *plan = has_arguments(count, 3) ? arguments[0] : NULL;
+    PyObject *rows = plan ? PyTuple_GetItem(plan, 4) : NULL;
+    RELEASED PyObject *end = rows ? PyObject_CallObject(PyTuple_GetItem(plan, 0), NULL) : NULL;
+
+    if (!end || end == Py_None || arguments[1] == Py_None)
+        return none_if(end);
+
+    PyObject *row = PyList_GetItem(rows, PyLong_AsSsize_t(arguments[2]));
+    PyObject *own = row ? PyTuple_GetItem(row, 2) : NULL, *modules = PyTuple_GetItem(plan, 3);
+    struct dft_event event = {.kind = DFTRACER_PROBE_REGION,
+                              .start_ns = PyLong_AsUnsignedLongLongMask(arguments[1]),
+                              .end_ns = PyLong_AsUnsignedLongLongMask(end),
+                              .level = level_depth() + 1};
+
+    if (PyErr_Occurred())
+        return NULL;
+
+    TEXT name = text_of(PyTuple_GetItem(row, 0));
+    TEXT category = text_of(PyTuple_GetItem(plan, 1));
+    PyObject *dicts[] = {
+        PyTuple_GetItem(plan, 2),
+        PyDict_GetItem(modules, PyTuple_GetItem(row, 1)) ?: PyDict_GetItemString(modules, ""), own};
+
+    event.name = name.bytes;
+    event.category = category.bytes;
+    return emit_with_tags(event, dicts, 3);
+}
+
 static PyObject *emit_metadata(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                                Py_ssize_t count)
 {
@@ -138,6 +173,7 @@ static PyMethodDef methods[] = {
      "compiling()\n--\n\nTrue only where Dynamo traces it."},
     {"now", FASTCALL_METHOD(now), "CLOCK_MONOTONIC in nanoseconds."},
     {"emit", FASTCALL_METHOD(emit), "Records a finished region."},
+    {"end_operator", FASTCALL_METHOD(end_operator), "Records an operator that has just run."},
     {"emit_metadata", FASTCALL_METHOD(emit_metadata), "Records a key and a value."},
     {"emit_app_metadata", emit_app_metadata, METH_O, "Adds tags to the end event."},
     {"mark_used", mark_used, METH_O, "Adds a name to the end event."},
