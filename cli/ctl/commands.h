@@ -6,6 +6,7 @@
 int run_main(struct options *options);
 int start_main(struct options *options);
 int stop_main(struct options *options);
+int dump_main(struct options *options);
 int status_main(struct options *options);
 int top_main(struct options *options);
 int stacks_main(struct options *options);

@@ -61,6 +61,7 @@ static void adapt_request(struct options *options, const char *prefix, bool is_t
     dft_message_add(request, "output", prefix);
     dft_message_add(request, "layers", "waits,stacks");
     dft_message_add(request, "sum_floods", "1");
+    dft_message_add(request, "keep_last", "off"); /* whatever the environment says */
     if (layers)
         dft_message_add(request, "layers", layers);
     if (is_timed)

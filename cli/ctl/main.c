@@ -8,6 +8,8 @@ static const struct subcommand commands[] = {
      "begin recording running processes, and print the recording's id"},
     {"stop", stop_main, FOR_STOP, true,
      "end a recording, complete its files and print its summary"},
+    {"dump", dump_main, FOR_DUMP, true,
+     "write what a recording with --keep-last holds, and let it go on"},
     {"status", status_main, FOR_STATUS, false,
      "list your recordings, and the calls that they are stalled in"},
     {"top", top_main, FOR_TOP, true,
@@ -30,6 +32,7 @@ static const struct program program = {
         "Usage: dftracer-ctl run [OPTIONS] -- COMMAND...\n"
         "       dftracer-ctl start (--pid PID | --cgroup PATH | --job ID) [OPTIONS]\n"
         "       dftracer-ctl stop (ID | --pid PID | --job ID | --all) [--quiet]\n"
+        "       dftracer-ctl dump (ID | --pid PID | --job ID | --all) [--quiet]\n"
         "       dftracer-ctl status [--json] | top [ID] | doctor\n"
         "       dftracer-ctl stacks [--json] (--pid PID | --job ID)\n"
         "       dftracer-ctl why [--json] [OPTIONS] (--pid PID | --job ID | -- COMMAND...)\n"

@@ -1,10 +1,12 @@
-/* `dftracer-ctl node`: one node's part of a `stacks --job` or a `why --job`, under srun. */
+/* `dftracer-ctl node`: one node's part of a `stacks --job`, a `dump --job` or a `why --job`, under
+ * srun. */
 #include "commands.h"
+#include "dump.h"
 #include "evidence.h"
 #include "nodes.h"
 #include "stacks.h"
 
-/* The words are `stacks FLAGS...` or `why PREFIX MARKER FLAGS...`. */
+/* The words are `stacks FLAGS...`, `dump FLAGS...` or `why PREFIX MARKER FLAGS...`. */
 int node_main(struct options *raw)
 {
     CLEANUP(options_free) struct options options = {};
@@ -18,6 +20,9 @@ int node_main(struct options *raw)
     if (count >= 1 && equals(words[0], "stacks")) {
         if (!options_parse(count, words, FOR_STACKS, &options, &failure))
             stacks_here(&options, &answer, &failure);
+    } else if (count >= 1 && equals(words[0], "dump")) {
+        if (!options_parse(count, words, FOR_DUMP, &options, &failure))
+            dump_here(&options, &answer, &failure);
     } else if (count >= 3 && equals(words[0], "why")) {
         const char *prefix = words[1], *marker = words[2];
 
@@ -31,7 +36,8 @@ int node_main(struct options *raw)
             evidence_of_running(&options, prefix, &answer, &failure);
         }
     } else {
-        say("`node` is for `why --job` and `stacks --job` to run; see `dftracer-ctl --help`");
+        say("`node` is for `why`, `stacks` and `dump` to run on a job's nodes; see `dftracer-ctl "
+            "--help`");
         return EXIT_USAGE;
     }
     return nodes_answer(answer, &failure);

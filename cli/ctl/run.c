@@ -108,6 +108,9 @@ int run_prepare(struct run *run, struct options *options, bool keeps_stdout,
         return result;
     }
     print_warnings(&run->reply);
+    if (dft_message_get(&run->reply, "keep_last") && !options->given[OPTION_QUIET])
+        say("keeping the last %s s; `dftracer-ctl dump %s` writes them",
+            dft_message_get(&run->reply, "keep_last"), dft_message_get(&run->reply, "id"));
     warn_of_launcher(run->command[0]);
     return 0;
 }

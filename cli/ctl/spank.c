@@ -142,7 +142,7 @@ static void report(const char *text, const char *job, const char *step, bool qui
     AUTO_MESSAGE struct dft_message reply = {};
     json_t *summary = json_loads(text, 0, NULL);
 
-    if (!quiet && count_in(summary, "trace_count"))
+    if (!quiet && count_in(summary, "trace_count") && !json_object_get(summary, "flight_recorder"))
         say("step %s.%s on %s: %s events, %s lost, in %s-*", job, step, host_name(),
             COUNT(count_in(summary, "events")), COUNT(count_in(summary, "lost_events")),
             text_in(summary, "output"));

@@ -57,8 +57,8 @@ int start_main(struct options *options)
     return puts(dft_message_get(&reply, "id") ?: "") < 0;
 }
 
-static int add_what_to_stop(const struct options *options, struct dft_message *request,
-                            struct failure *failure)
+int add_selection(const struct options *options, struct dft_message *request,
+                  struct failure *failure)
 {
     const int *times = options->times_given;
     int targets = times[OPTION_PID] + times[OPTION_JOB] + times[OPTION_ALL];
@@ -73,9 +73,9 @@ static int add_what_to_stop(const struct options *options, struct dft_message *r
         result = check_number(*id, "a recording's id", failure);
     }
     if (!result && targets != 1)
-        return fail(
-            failure, EINVAL,
-            "stop takes one of ID, --pid PID, --job ID and --all; see `dftracer-ctl status`");
+        return fail(failure, EINVAL,
+                    "%s takes one of ID, --pid PID, --job ID and --all; see `dftracer-ctl status`",
+                    dft_message_get(request, "op"));
     return result;
 }
 
@@ -86,7 +86,7 @@ int stop_main(struct options *options)
     struct failure failure;
 
     dft_message_add(&request, "op", "stop");
-    if (add_what_to_stop(options, &request, &failure))
+    if (add_selection(options, &request, &failure))
         return report_failure(&failure);
     AUTO_CLOSE int connection = daemon_connect(&failure);
 

@@ -3,6 +3,7 @@
 #include "daemon.h"
 #include "figures.h"
 #include "lib/base/text.h"
+#include "lib/client/dumps.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -65,12 +66,33 @@ static void print_table(const json_t *recordings)
     }
 }
 
+static void print_holding(const json_t *recording)
+{
+    const json_t *flight = json_object_get(recording, "flight_recorder");
+
+    if (!flight)
+        return;
+    printf("recording %lu holds the last %s of %s, in %s of at most %s%s; dumps so far: %s\n",
+           count_in(recording, "id"), TIME(real_in(flight, "held_seconds")),
+           TIME(real_in(flight, "keep_last_seconds")), BYTES(count_in(flight, "held_bytes")),
+           BYTES(count_in(flight, "memory_limit")),
+           json_is_true(json_object_get(flight, "short_of_memory")) ? ", which is too little" : "",
+           COUNT(count_in(flight, "dump_count")));
+    if (json_object_get(flight, "time_limit") && !count_in(flight, "time_limit"))
+        printf("recording %lu knows no time limit, since its job has no SLURM_JOB_END_TIME\n",
+               count_in(recording, "id"));
+    fflush(stdout);
+    print_automatic_dumps(recording);
+}
+
 static void print_troubles(const json_t *recordings)
 {
     json_auto_t *stalls = stalls_of(recordings);
     const json_t *recording, *problem;
     size_t i, j;
 
+    json_array_foreach (recordings, i, recording)
+        print_holding(recording);
     if (json_array_size(stalls)) {
         putchar('\n');
         print_stalls(stdout, stalls, STALLS_SHOWN, INT_MAX);

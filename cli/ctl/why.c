@@ -198,6 +198,10 @@ static int check_target(const struct options *options, struct failure *failure)
 {
     const int *times = options->times_given;
 
+    if (times[OPTION_KEEP_LAST])
+        return fail(failure, EINVAL,
+                    "why takes no --keep-last; give it to run or start, and ask "
+                    "`dftracer-inspect why` about a dump");
     if (times[OPTION_PID] + times[OPTION_JOB] + !!options->operands[0] != 1)
         return fail(
             failure, EINVAL,

@@ -62,6 +62,8 @@ def _open(options: Namespace) -> Iterator[Trace]:
         keep_args=options.command in ("timeline", "export", "sql"),
         memory=options.memory,
         progress=Progress(not options.quiet),
+        dump=getattr(options, "dump", None),
+        newest_dump=options.command == "why",
     ) as trace:
         if options.command in ("why", "summary", "report"):
             trace.narrow(options.since, options.until)

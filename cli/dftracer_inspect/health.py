@@ -39,6 +39,7 @@ def assess(trace: Trace) -> Row:
             f"Up to {counts['lost_events']:,} events were lost in recording, "
             f"by {some(counts['losers'])}. The figures are too low."
         )
+    problems += trace.dumps.problems(trace.db)
     if counts["unsupported_events"]:
         problems.append(f"{counts['unsupported_events']:,} 32-bit system calls were not decoded.")
     # Each `end` repeats the running counts of the whole recording.
@@ -95,6 +96,7 @@ def assess(trace: Trace) -> Row:
         """SELECT run, (runs.since - zero) / 1e9 AS from_s, (runs.until - zero) / 1e9 AS to_s
         FROM runs, span, cut WHERE runs.until > cut.since AND runs.since < cut.until ORDER BY run"""
     )
+    notes += trace.dumps.warnings() + trace.dumps.notes()
     notes += _several(runs) + trace.inputs.describe_skipped() + _unseen(trace) + _doubtful(trace)
     if counts["bare"]:
         notes.append(
@@ -121,6 +123,7 @@ def assess(trace: Trace) -> Row:
         "duplicate_events": trace.duplicate_events,
         "trace_files": len(trace.sources),
         "runs": runs,
+        "dumps": trace.dumps.as_json(),
         "skipped_inputs": [
             {"path": str(path), "reason": reason}
             for reason, paths in trace.inputs.skipped.items()

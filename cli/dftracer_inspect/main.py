@@ -93,6 +93,10 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("after", metavar="AFTER", help="the same, of another run")
         else:
             sub.add_argument("paths", nargs="+", metavar="TRACE", help=traces)
+        if name != "diff":
+            sub.add_argument(
+                "--dump", type=_count, metavar="N", help="of a flight recorder's dumps, read this"
+            )
         if output:
             sub.add_argument("-o", "--output", type=Path, required=True, metavar=output)
         sub.add_argument(

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tabulate import tabulate
 
+from . import dumps
 from .health import SEVERAL_RUNS
 from .tables import Table, headline, tables
 from .trace import Row
@@ -32,7 +33,7 @@ def warnings(state: Row, limit: int | None = PROBLEMS_SHOWN, notes: bool = True)
     if more := len(state["problems"]) - len(lines):
         lines.append(f"Warning: {more:,} more, which `dftracer-inspect validate` lists.")
     for note in state["notes"]:
-        if note.startswith(SEVERAL_RUNS):
+        if note.startswith((SEVERAL_RUNS, dumps.SHORT, dumps.LEFT_OUT)):
             lines.append(f"Warning: {note}")
         elif notes:
             lines.append(f"Note: {note}")

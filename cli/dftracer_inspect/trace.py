@@ -17,6 +17,7 @@ import numpy as np
 
 from . import InspectError
 from .classes import definitions
+from .dumps import Dumps, choose_dumps
 from .inputs import Inputs, find_inputs
 from .limits import memory_within_limits
 from .progress import Progress
@@ -68,6 +69,7 @@ class Trace:
         self.sources = inputs.sources
         self.progress = progress
         self.duplicate_events = 0
+        self.dumps = Dumps()
         self.has_sums = self.has_waits = self.has_stacks = self.is_narrowed = False
         self._folder = folder
         self._segment_sources: list[Source] = []
@@ -104,7 +106,7 @@ class Trace:
         (value,) = self.row(query, *parameters).values()
         return value
 
-    def load(self, keep_args: bool) -> None:
+    def load(self, keep_args: bool, dump: int | None, newest_dump: bool) -> None:
         self.db.execute(definitions() + resource("schema.sql"))
         self.progress.stage("reading", sum(source.size for source in self.sources))
         batches, first_piece = self._batches(), 0
@@ -122,6 +124,7 @@ class Trace:
             staged.unlink()
         self._require_traces()
         self.progress.stage("resolving names")
+        self.dumps = choose_dumps(self.db, dump, newest_dump)
         self.db.execute(resource("inline.sql"))
         self.db.execute(resource("names.sql"))
         self._drop_impossible_times()
@@ -316,13 +319,15 @@ def open_trace(
     keep_args: bool = False,
     memory: int = DEFAULT_MEMORY,
     progress: Progress | None = None,
+    dump: int | None = None,
+    newest_dump: bool = False,
 ) -> Iterator[Trace]:
     """Loads files and folders. The args of I/O events are left out unless `keep_args` is set."""
     inputs, memory = find_inputs(paths), memory_within_limits(memory)
     with tempfile.TemporaryDirectory(prefix="dftracer-inspect-") as folder:
         trace = Trace(inputs, Path(folder), memory, progress or Progress(enabled=False))
         try:
-            trace.load(keep_args)
+            trace.load(keep_args, dump, newest_dump)
             yield trace
         finally:
             trace.progress.clear()

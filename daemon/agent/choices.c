@@ -37,7 +37,8 @@ static int choose(struct choices *choices, const struct option_row *row, enum so
     struct dft_message *items = &choices->of[id].items;
     AUTO_FREE char *copy = copy_string(text);
     const char *value = trim(copy);
-    bool is_list = row->type == TAKES_FOLDERS || row->type == TAKES_LAYERS;
+    bool is_list =
+        row->type == TAKES_FOLDERS || row->type == TAKES_LAYERS || row->type == TAKES_TRIGGERS;
     bool on = false, in_yaml = source <= FROM_YAML;
 
     if (row->type == TAKES_UNUSED || !value[is_list ? strspn(value, ": ") : 0] ||

@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "aggregation.h"
+#include "keeping.h"
 #include "lib/options/layer_names.h"
 #include "locations.h"
 #include "mistakes.h"
@@ -148,6 +149,7 @@ int settings_resolve(const struct dft_message *request, struct dft_message *sett
     result = result ?: sampling_resolve(&choices, failure);
     result = result ?: add_layers(&choices, failure);
     result = result ?: aggregation_resolve(&choices, failure);
+    result = result ?: keeping_resolve(&choices, failure);
     result = result ?: add_output(request, &choices, failure);
     return result ?: add_data_dirs(request, &choices, failure);
 }

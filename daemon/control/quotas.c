@@ -1,6 +1,7 @@
 #include "quotas.h"
 
 #include "config.h"
+#include "daemon/pfw/keeper.h"
 #include "daemon/shards/shares.h"
 
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 
 #define RECORDINGS_CROWDED 768 /* from here on, a user gets only a few */
 #define RECORDINGS_FEW 4
+#define KEEPERS_PART 4 /* of a limit on memory. A dump may hold as much again */
 
 /* Without the region rings, which are the jobs' own memory. */
 static uint64_t resident_bytes(void)
@@ -130,4 +132,27 @@ bool quotas_has_most_bytes_over(struct session *sessions, struct session *sessio
         total += bytes;
     }
     return total >= config.limits.trace_bytes;
+}
+
+void quotas_limit_keeper(struct session *sessions, struct session *session)
+{
+    struct keeper *keeper = session->recording->keeper;
+    uint64_t own = 0, counted[SHARES_MAX + 1] = {}, shares = 0;
+
+    if (!keeper)
+        return;
+    for (struct session *other = sessions; other; other = other->next) {
+        if (!other->recording->keeper)
+            continue;
+        shares += !counted[other->share]++;
+        own += other->share == session->share && !other->privileged;
+    }
+    uint64_t limit = keeper->asked_bytes;
+
+    if (!session->privileged)
+        limit = MIN(limit, config.limits.memory / KEEPERS_PART / (own ?: 1));
+    if (config.memory_max)
+        limit =
+            MIN(limit, config.memory_max / KEEPERS_PART / (shares * counted[session->share] ?: 1));
+    STORE(keeper->limit, limit);
 }

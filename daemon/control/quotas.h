@@ -13,3 +13,5 @@ void quotas_share_processes(struct session *sessions, struct session *session);
 bool quotas_is_heaviest(struct session *sessions, struct session *session);
 bool quotas_has_most_memory_over(struct session *sessions, struct session *session);
 bool quotas_has_most_bytes_over(struct session *sessions, struct session *session);
+/* A flight recorder holds less, where holding all would end some recording at a limit. */
+void quotas_limit_keeper(struct session *sessions, struct session *session);

@@ -5,6 +5,7 @@
 #include "daemon/kernel/programs.h"
 #include "daemon/layers/async.h"
 #include "daemon/shards/shares.h"
+#include "flight.h"
 #include "survey.h"
 #include "thread_regions.h"
 
@@ -41,6 +42,7 @@ static json_t *describe(struct session *session, bool live)
     set_count(json, "privileged_execs", LOAD(session_entry(session)->privileged_execs));
     if (session->spool)
         json_object_set_new(json, "spool", json_name(session->spool));
+    flight_describe(session, json);
     ledger_to_json(&recording->ledger, json, live);
     return json;
 }

@@ -3,6 +3,7 @@
 #include "cgroup.h"
 #include "daemon/kernel/programs.h"
 #include "enrol.h"
+#include "flight.h"
 #include "history.h"
 #include "job_stacks.h"
 #include "jobs.h"
@@ -104,6 +105,7 @@ static int handle_start(struct request *request)
     }
     session_run(session);
     resolved_add_warnings(&resolved, request->reply);
+    flight_introduce(session, request->reply);
     dft_message_addf(request->reply, "id", "%u", session->id);
     session_drop(&request->connection->started);
     request->connection->started = session_hold(session);
@@ -187,7 +189,7 @@ static int select_sessions(struct request *request, struct session ***selected)
     }
     if (!count && has_id(request->connection->started, id))
         list[count++] = session_hold(request->connection->started);
-    if (!count && id && !answer_from_history(request, id))
+    if (!count && id && (equals(field(request, "op"), "dump") || !answer_from_history(request, id)))
         return fail(request->failure, ENOENT,
                     "you have no recording %.40s; it may have ended: see `dftracer-ctl status`",
                     id);
@@ -256,6 +258,14 @@ static int handle_wait(struct request *request)
     return result;
 }
 
+static int handle_dump(struct request *request)
+{
+    AUTO_SESSIONS struct session **sessions = NULL;
+
+    return select_sessions(request, &sessions)
+               ?: flight_answer(sessions, request->reply, request->failure);
+}
+
 static int handle_status(struct request *request)
 {
     AUTO_SESSIONS struct session **sessions = sessions_visible_to(request->caller);
@@ -290,7 +300,7 @@ static const struct {
     {"wait", handle_wait, false},         {"status", handle_status, false},
     {"find", handle_find, true},          {"hello", library_hello, true},
     {"init", library_init, true},         {"finalize", library_finalize, true},
-    {"stacks", job_stacks_answer, false},
+    {"stacks", job_stacks_answer, false}, {"dump", handle_dump, false},
 };
 
 int request_handle(struct request *request)

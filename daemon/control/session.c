@@ -25,6 +25,7 @@ void session_drop(struct session **place)
         return;
     if (session->recording)
         probe_set_release(&session->probes);
+    flight_free(session->flight);
     recording_free(session->recording);
     free(session->target);
     free(session->output);

@@ -5,6 +5,7 @@
 #include "daemon/kernel/tables.h"
 #include "daemon/layers/uprobes.h"
 #include "daemon/recording/recording.h"
+#include "flight_state.h"
 
 #define AUTO_SESSION CLEANUP(session_drop)
 
@@ -25,6 +26,7 @@ struct session {
     int cgroup_fd;
     uint32_t starter; /* the process that asked to be traced, if one did */
     struct recording *recording;
+    struct flight *flight; /* NULL unless it is a flight recorder */
     struct probe_set probes;
 
     /* Atomic. */

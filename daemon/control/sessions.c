@@ -7,6 +7,7 @@
 #include "daemon/kernel/sampler.h"
 #include "daemon/layers/table.h"
 #include "daemon/shards/shares.h"
+#include "flight.h"
 #include "history.h"
 #include "idle_mark.h"
 #include "lib/base/deadline.h"
@@ -93,6 +94,7 @@ static int add_session(struct session *session, const struct caller *caller,
     if (!sessions)
         idle_mark_set(false);
     DL_APPEND(sessions, session);
+    quotas_limit_keeper(sessions, session);
     return 0;
 }
 
@@ -136,6 +138,7 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
         .output = settings_prefix(settings),
         .spool = agent->spool ? copy_string(agent->spool) : NULL,
         .cgroup_fd = -1,
+        .flight = flight_new(settings),
         .references = 1,
     };
     condition_init(&session->changed);
@@ -161,6 +164,7 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
     result = output_open(&session->recording->outbox, agent,
                          equals(dft_message_get(settings, "compress"), "1"), &output);
     recording_set_output(session->recording, output);
+    result = result ?: flight_start(session);
     result = result ?: start_thread("dft-session", supervise, session);
     if (result) {
         session_request_stop(session, "failed");
@@ -230,6 +234,7 @@ static bool keeps_running(struct session *session)
     if (!session->running)
         return true;
     quotas_share_processes(sessions, session);
+    quotas_limit_keeper(sessions, session);
     session->closing = session->stop_reason;
     return !session->closing || session->pins;
 }
@@ -285,6 +290,7 @@ static char *finish(struct session *session)
         shares_end_recording(recording->serial);
     session->has_mixed_users = LOAD(kernel_share(session->share)->is_mixed);
     release_capture(session);
+    flight_finish(session);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
     return report_summary(session, session->stop_reason, running, stalls);
@@ -366,6 +372,7 @@ static void *supervise(void *argument)
         sweep_if_due(session);
         tend_probes(session);
     }
+    flight_close(session);
     publish_summary(session, finish(session));
     /* Detaching is slow, so it comes after the reply. */
     probe_set_release(&session->probes);

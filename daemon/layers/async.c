@@ -294,6 +294,20 @@ static void settle(struct process *process, uint8_t audience)
         give_up(process, all[i], audience);
 }
 
+static void preview(struct process *process, uint8_t audience)
+{
+    const struct queue *queue = process->layer_state[LAYER_IO_URING];
+
+    for (struct request *oldest = queue->requests; oldest; oldest = oldest->hh.next) {
+        for (struct request *request = oldest; request; request = request->next) {
+            struct call_facts call = request->call;
+
+            call.flags |= EVENT_UNFINISHED;
+            call_deliver(process, request->audience & audience, &call);
+        }
+    }
+}
+
 static void forget(struct process *process)
 {
     settle(process, UINT8_MAX);
@@ -330,6 +344,7 @@ const struct layer io_uring_layer = {
     .readers = {{RECORD_SUBMISSION, sizeof(struct submission_record), read_submission},
                 {RECORD_COMPLETION, sizeof(struct completion_record), read_completion}},
     .settle = settle,
+    .preview = preview,
     .forget = forget,
 };
 

@@ -30,6 +30,10 @@ struct layer {
     bool (*holds_events)(const struct process *process, uint64_t until_ns);
     /* Those recordings are completing their files, and get what has not ended. */
     void (*settle)(struct process *process, uint8_t audience);
+    /* For a dump: gives them what has not ended, or is held back, and changes nothing. */
+    void (*preview)(struct process *process, uint8_t audience);
+    /* For a dump: delivers now what it would deliver soon. */
+    void (*bring_up_to_date)(struct process *process);
     /* Frees its part of process->layer_state. */
     void (*forget)(struct process *process);
 };

@@ -30,16 +30,22 @@ static const struct process_entry *process_in(const struct thread_entry *thread,
     return kernel_runs_in(process, recording->serial) ? process : NULL;
 }
 
-bool pending_any(const struct recording *recording)
+bool pending_any_between(const struct recording *recording, uint64_t since_ns, uint64_t until_ns)
 {
     for (unsigned slot = 0; slot < THREAD_SLOTS; slot++) {
         const struct thread_entry *thread = kernel_thread(slot);
 
         if (LOAD(thread->call.state) == STATE_IN_FLIGHT &&
-            LOAD(thread->call.start_ns) < LOAD(recording->stop_ns) && process_in(thread, recording))
+            LOAD(thread->call.start_ns) - since_ns < until_ns - since_ns &&
+            process_in(thread, recording))
             return true;
     }
     return false;
+}
+
+bool pending_any(const struct recording *recording)
+{
+    return pending_any_between(recording, 0, LOAD(recording->stop_ns));
 }
 
 /* A descriptor or the working directory, as /proc has it; the file system itself is not asked. */

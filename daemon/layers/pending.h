@@ -25,6 +25,8 @@ typedef bool name_finder(unsigned share, uint64_t id, uint32_t recording, struct
 
 /* Whether any call that was seen to begin before the recording stopped has yet to end. */
 bool pending_any(const struct recording *recording);
+/* The same for those that began from `since_ns` on, and before `until_ns`. */
+bool pending_any_between(const struct recording *recording, uint64_t since_ns, uint64_t until_ns);
 
 /*
  * Those on data files. Paths, and calls that began before the recording, come from /proc, which can

@@ -66,6 +66,11 @@ static void settle(struct process *process, uint8_t audience)
         ring_events_deliver(process, process->layer_state[LAYER_REGIONS], true);
 }
 
+static void bring_up_to_date(struct process *process)
+{
+    settle(process, 0);
+}
+
 static void forget(struct process *process)
 {
     thread_ids_forget(process, process->layer_state[LAYER_REGIONS]);
@@ -78,5 +83,7 @@ const struct layer regions_layer = {
     .harvest = harvest,
     .tend = tend,
     .settle = settle,
+    .preview = ring_events_preview,
+    .bring_up_to_date = bring_up_to_date,
     .forget = forget,
 };

@@ -160,6 +160,14 @@ static uint64_t read_ring(struct delivery *delivery, uint8_t listening, enum rin
                      &(struct ring_visitor){take, lose, delivery});
 }
 
+static void copy_open(struct delivery *delivery)
+{
+    ring_copy_open_regions(&delivery->ring->reader, &delivery->open, &delivery->open_count);
+    for (size_t i = 0; i < delivery->open_count; i++)
+        if (has_ended(delivery->ring, &delivery->open[i].slot.head))
+            delivery->open[i].record.size = 0;
+}
+
 /* Returns whether anybody still listens to it. */
 static bool deliver_ring(struct delivery *delivery, bool is_thorough)
 {
@@ -172,10 +180,7 @@ static bool deliver_ring(struct delivery *delivery, bool is_thorough)
     if (!is_thorough && !is_due(process, ring, process->drained_ns))
         return true;
     if (leaving)
-        ring_copy_open_regions(&ring->reader, &delivery->open, &delivery->open_count);
-    for (size_t i = 0; i < delivery->open_count; i++)
-        if (has_ended(ring, &delivery->open[i].slot.head))
-            delivery->open[i].record.size = 0;
+        copy_open(delivery);
     if (leaving || is_thorough)
         read_ring(delivery, listening, listening ? READ_ALL : READ_LAST, UINT64_MAX);
     else
@@ -237,6 +242,23 @@ void ring_events_deliver(struct process *process, struct held_rings *held, bool 
             held_rings_let_go(held, i, !is_abandoned(process, ring) && !is_ruined);
     }
     process->earliest_held_ns = 0;
+}
+
+void ring_events_preview(struct process *process, uint8_t audience)
+{
+    struct held_rings *held = process->layer_state[LAYER_REGIONS];
+
+    for (size_t i = 0; i < RINGS_MAX; i++) {
+        struct delivery delivery = {process, held, .ring = LOAD(held->rings[i])};
+
+        if (!delivery.ring)
+            continue;
+        GUARDED(delivery.ring->reader.ring);
+
+        copy_open(&delivery);
+        deliver_unfinished(&delivery, audience & listeners_of(process, delivery.ring), now_ns());
+        free(delivery.open);
+    }
 }
 
 static int by_start(const void *a, const void *b)

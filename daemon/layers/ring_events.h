@@ -11,6 +11,9 @@ void ring_events_deliver(struct process *process, struct held_rings *held, bool 
 /* For process->deliver_earlier. */
 void ring_events_deliver_until(struct process *process, uint64_t until_ns);
 
+/* Delivers what is open as unfinished, and leaves it open. */
+void ring_events_preview(struct process *process, uint8_t audience);
+
 struct region_sighting {
     uint32_t own_tid, tid; /* in the process's pid namespace, and in the view */
     uint64_t start_ns;

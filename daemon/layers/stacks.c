@@ -152,7 +152,7 @@ static void deliver_note(struct process *process, uint8_t audience, const char *
 }
 
 /* With its stack if that has come. */
-static void release(struct process *process, struct waiter *waiter, uint8_t audience)
+static void deliver_waiter(struct process *process, const struct waiter *waiter, uint8_t audience)
 {
     const struct chore *chore = waiter->chore;
     uint8_t served = chore && LOAD(chore->is_done) ? audience & waiter->may_see : 0;
@@ -162,6 +162,11 @@ static void release(struct process *process, struct waiter *waiter, uint8_t audi
     if (served)
         deliver_unwound(process, served, &waiter->event, &chore->unwound);
     deliver_with(process, audience & ~served, &waiter->event, &(struct event_stack){});
+}
+
+static void release(struct process *process, struct waiter *waiter, uint8_t audience)
+{
+    deliver_waiter(process, waiter, audience);
     if ((waiter->audience &= ~audience))
         return;
     struct thread *thread = waiter->lacks_snapshot ? find_thread(process, waiter->event.tid) : NULL;
@@ -422,6 +427,16 @@ static void settle(struct process *process, uint8_t audience)
     stacks->noted &= ~audience;
 }
 
+static void preview(struct process *process, uint8_t audience)
+{
+    struct stacks *stacks = stacks_of(process);
+    uint8_t noted = stacks->noted;
+
+    for (const struct waiter *waiter = stacks->waiters; waiter; waiter = waiter->next)
+        deliver_waiter(process, waiter, waiter->audience & audience);
+    stacks->noted = noted;
+}
+
 static void forget(struct process *process)
 {
     struct stacks *stacks = stacks_of(process);
@@ -448,5 +463,6 @@ const struct layer stacks_layer = {
     .tend = tend,
     .holds_events = holds_events,
     .settle = settle,
+    .preview = preview,
     .forget = forget,
 };

@@ -135,6 +135,20 @@ void layers_settle(struct process *process, uint8_t audience)
             rows[i].layer->settle(process, audience);
 }
 
+void layers_preview(struct process *process, uint8_t audience)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (process->layer_state[i] && rows[i].layer->preview)
+            rows[i].layer->preview(process, audience);
+}
+
+void layers_bring_up_to_date(struct process *process)
+{
+    for (int i = 0; i < LAYER_COUNT; i++)
+        if (process->layer_state[i] && rows[i].layer->bring_up_to_date)
+            rows[i].layer->bring_up_to_date(process);
+}
+
 void layers_forget(struct process *process)
 {
     for (int i = 0; i < LAYER_COUNT; i++)

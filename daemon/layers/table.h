@@ -23,4 +23,6 @@ void layers_tend(struct process *process, uint64_t time_ns);
 int layers_harvest(struct process *process);
 bool layers_hold_events(const struct process *process, uint64_t until_ns);
 void layers_settle(struct process *process, uint8_t audience);
+void layers_preview(struct process *process, uint8_t audience);
+void layers_bring_up_to_date(struct process *process);
 void layers_forget(struct process *process);

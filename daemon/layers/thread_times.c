@@ -152,7 +152,9 @@ static void write_interval(struct member *member, struct thread_times *thread,
         INTEGER_ARG("runnable_ns", interval->spent_ns[THREAD_RUNNABLE]),
         INTEGER_ARG("sleeping_ns", interval->spent_ns[THREAD_SLEEPING]),
     };
-    bool is_new = !(thread->introduced >> member->place & 1);
+    /* A flight recorder forgets what it was told. */
+    bool is_new = !(thread->introduced >> member->place & 1) ||
+                  (member->recording->keeper && thread->is_read);
     size_t count = 4;
 
     if (interval->short_runnable.count + own->count) {

@@ -130,8 +130,14 @@ static void write_process(struct process *process, struct watch *watch, uint64_t
     AUTO_CLOSE int proc = open_for(process, audience);
     uint64_t bytes = proc_resident_bytes(proc);
 
-    if (!bytes || (bytes == watch->resident_bytes && quota->throttled_ns == watch->throttled_ns &&
-                   quota->cpu_quota_ns == watch->cpu_quota_ns))
+    bool is_same = bytes == watch->resident_bytes && quota->throttled_ns == watch->throttled_ns &&
+                   quota->cpu_quota_ns == watch->cpu_quota_ns;
+
+    /* A flight recorder forgets what it was told. */
+    foreach_place (place, is_same ? audience : 0)
+        if (!process->members[place]->recording->keeper)
+            audience &= ~(1 << place);
+    if (!bytes || (is_same && !audience))
         return;
     const struct arg args[] = {
         INTEGER_ARG("resident_bytes", watch->resident_bytes = bytes),
@@ -171,7 +177,7 @@ static void write_times(struct process *process, struct watch *watch, bool is_du
         if (is_alive && (!was_read || version != thread->version || !schedule.state))
             watch->quota = schedule.measures;
         /* An interval after its end, since its last wait may still be in the ring. */
-        if (!is_alive &&
+        if (!is_alive && watch->threads &&
             (schedule.state != THREAD_ENDED || (was_read && version == thread->version)))
             part_with_thread(process, watch, thread);
     }
@@ -254,8 +260,18 @@ static bool take_last_wait(const struct thread_times *thread, const struct sched
            (schedule->state == THREAD_RUNNING && wait->number != thread->last_wait);
 }
 
+/* Leaves out the parts that would be summed, and the stack that would be waited for. */
+static void trim_for_preview(struct wait *wait, const struct schedule *schedule, uint64_t least_ns)
+{
+    if (schedule->state != THREAD_SLEEPING && wait->woken_ns - wait->asleep_ns < least_ns)
+        wait->asleep_ns = wait->woken_ns;
+    if (schedule->state == THREAD_RUNNING && wait->resumed_ns - wait->woken_ns < least_ns)
+        wait->resumed_ns = wait->woken_ns;
+    wait->stack_ns = 0;
+}
+
 static void write_last_wait(struct process *process, uint8_t audience, int proc,
-                            struct thread_times *thread, struct sleeper *sleepers)
+                            struct thread_times *thread, struct sleeper *sleepers, bool is_preview)
 {
     struct schedule schedule;
     struct thread_look look;
@@ -272,7 +288,11 @@ static void write_last_wait(struct process *process, uint8_t audience, int proc,
             audience &= ~(1 << place);
     if (!audience)
         return;
-    thread->has_last_wait |= audience;
+    if (is_preview)
+        trim_for_preview(&wait, &schedule,
+                         process->members[__builtin_ctz(audience)]->recording->min_wait_ns);
+    else
+        thread->has_last_wait |= audience;
     struct wait_facts facts = {&wait,
                                &(struct wait_site){.nr = wait.nr},
                                NULL,
@@ -312,13 +332,36 @@ static uint8_t write_last_waits(struct process *process, struct watch *watch, ui
     survey_threads(process, watch, has_ended ? 0 : audience);
     meet_threads(process, watch);
     for (struct thread_times *thread = watch->threads; waiting && thread; thread = thread->hh.next)
-        write_last_wait(process, waiting, proc, thread, sleepers);
+        write_last_wait(process, waiting, proc, thread, sleepers, false);
     return audience;
 }
 
 void waits_conclude(struct member *member, void *sleepers)
 {
     write_last_waits(member->process, watch_of(member->process), 1 << member->place, sleepers);
+}
+
+void waits_preview(struct member *stand_in, struct sleeper *sleepers)
+{
+    struct process *process = stand_in->process;
+    struct watch *watch = watch_of(process);
+    uint8_t audience = watch ? unpaused(process, watch->audience & 1 << stand_in->place) : 0;
+
+    if (!audience || LOAD(process->entry->fate))
+        return;
+    AUTO_CLOSE int proc = open_for(process, audience);
+
+    meet_threads(process, watch);
+    for (struct thread_times *thread = watch->threads; thread; thread = thread->hh.next)
+        write_last_wait(process, audience, proc, thread, sleepers, true);
+}
+
+static void bring_up_to_date(struct process *process)
+{
+    struct watch *watch = watch_of(process);
+
+    if (watch->has_surveyed && !process->ending)
+        write_times(process, watch, true);
 }
 
 static void settle(struct process *process, uint8_t audience)
@@ -359,5 +402,6 @@ const struct layer waits_layer = {
     .readers = {{RECORD_WAIT, sizeof(struct wait_record), read_wait}},
     .tend = tend,
     .settle = settle,
+    .bring_up_to_date = bring_up_to_date,
     .forget = forget,
 };

@@ -22,3 +22,5 @@ void sleepers_free(struct sleeper **sleepers);
 
 /* A member_visitor: writes its threads' waits as unfinished. An errand that ends it must follow. */
 void waits_conclude(struct member *member, void *sleepers);
+/* The same into a preview, after which the recording goes on. */
+void waits_preview(struct member *stand_in, struct sleeper *sleepers);

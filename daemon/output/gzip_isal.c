@@ -7,12 +7,19 @@ struct compressor {
     uint8_t level_buffer[ISAL_DEF_LVL1_DEFAULT];
 };
 
+static pthread_key_t own_compressor;
+
+__attribute__((constructor)) static void free_at_thread_exit(void)
+{
+    pthread_key_create(&own_compressor, free);
+}
+
 size_t gzip_member(void *out, const void *text, size_t size)
 {
-    static __thread struct compressor *compressor; /* only shards compress, and they never end */
+    struct compressor *compressor = pthread_getspecific(own_compressor);
 
     if (!compressor)
-        compressor = NEW(struct compressor);
+        pthread_setspecific(own_compressor, compressor = NEW(struct compressor));
     struct isal_zstream *stream = &compressor->stream;
 
     isal_deflate_stateless_init(stream);
@@ -28,4 +35,18 @@ size_t gzip_member(void *out, const void *text, size_t size)
     if (isal_deflate_stateless(stream) != COMP_OK)
         abort(); /* only too little room can fail it */
     return stream->total_out;
+}
+
+void gunzip_member(void *text, size_t size, const void *member, size_t member_size)
+{
+    AUTO_FREE struct inflate_state *state = must(malloc(sizeof(*state)));
+
+    isal_inflate_init(state);
+    state->crc_flag = ISAL_GZIP;
+    state->next_in = (uint8_t *)member;
+    state->avail_in = member_size;
+    state->next_out = text;
+    state->avail_out = size;
+    if (size && (isal_inflate_stateless(state) != ISAL_DECOMP_OK || state->avail_out))
+        abort();
 }

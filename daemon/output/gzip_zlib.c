@@ -19,3 +19,17 @@ size_t gzip_member(void *out, const void *text, size_t size)
     deflateEnd(&stream);
     return stream.total_out;
 }
+
+void gunzip_member(void *text, size_t size, const void *member, size_t member_size)
+{
+    z_stream stream = {
+        .next_in = (Bytef *)member,
+        .avail_in = member_size,
+        .next_out = text,
+        .avail_out = size,
+    };
+
+    if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK || inflate(&stream, Z_FINISH) != Z_STREAM_END)
+        abort(); /* out of memory */
+    inflateEnd(&stream);
+}

@@ -112,6 +112,31 @@ void ledger_add_trace(struct ledger *ledger, const char *path)
 
     if (INCREASE(ledger->trace_count, 1) <= TRACES_LISTED)
         json_array_append_new(ledger->traces, json_name(path));
+    if (ledger->listing && json_array_size(ledger->listing) < TRACES_LISTED)
+        json_array_append_new(ledger->listing, json_name(path));
+}
+
+void ledger_begin_listing(struct ledger *ledger)
+{
+    LOCKED(&ledger->mutex);
+
+    ledger->listing = json_array();
+}
+
+json_t *ledger_end_listing(struct ledger *ledger)
+{
+    LOCKED(&ledger->mutex);
+    json_t *listing = ledger->listing;
+
+    ledger->listing = NULL;
+    return listing;
+}
+
+json_t *ledger_last_problem(struct ledger *ledger)
+{
+    LOCKED(&ledger->mutex);
+
+    return json_copy(json_array_get(ledger->problems, json_array_size(ledger->problems) - 1));
 }
 
 /* The last is kept too, since it may say where the traces are. */

@@ -13,6 +13,7 @@ struct ledger {
     struct file_activity *files;
     size_t files_size;
     json_t *traces;   /* the first few paths */
+    json_t *listing;  /* the first few since ledger_begin_listing, or NULL */
     json_t *problems; /* the first few messages, and the last */
     /* These change atomically, without the mutex. */
     uint64_t trace_count;
@@ -20,6 +21,7 @@ struct ledger {
     uint64_t processes;
     uint64_t lost;      /* before they reached a trace */
     uint64_t unwritten; /* in a trace that could not be written */
+    uint64_t failed_writes;
     uint64_t unsupported;
     uint64_t mappings;
     uint64_t unfinished;
@@ -37,6 +39,11 @@ void ledger_add_activity(struct ledger *ledger, const struct activity *activity)
 void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
                      const struct activity *activity);
 void ledger_add_trace(struct ledger *ledger, const char *path);
+/* The second returns the paths of the traces that were added between the two. */
+void ledger_begin_listing(struct ledger *ledger);
+json_t *ledger_end_listing(struct ledger *ledger);
+/* NULL if there is none. */
+json_t *ledger_last_problem(struct ledger *ledger);
 void ledger_add_problem(struct ledger *ledger, const char *message);
 void ledger_withdraw_problem(struct ledger *ledger, const char *message);
 

@@ -292,6 +292,7 @@ static bool deliver(struct output *output, const struct chunk *chunk)
     if (result == -EAGAIN && !left_out)
         return false;
     file->failed = result;
+    INCREASE(ledger->failed_writes, file->failed);
     if (result)
         INCREASE(ledger->unwritten, chunk->events);
     else

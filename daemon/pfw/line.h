@@ -51,14 +51,19 @@ static inline char *line_begin_args(struct trace *trace, char *out, uint32_t tid
 }
 
 /* Last, so that what varies (offset, times, the next id) is together: it compresses 9% better. */
-static inline void line_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_ns)
+static inline void line_end_in_units(struct trace *trace, char *out, uint64_t start, uint64_t end)
 {
-    /* Both ends are rounded, not the duration, so that what was nested stays nested. */
-    uint64_t start = trace_time(trace->style, start_ns), end = trace_time(trace->style, end_ns);
-
     out = put_unsigned(PUT(out, "},\"dur\":"), end > start ? end - start : 0);
     out = put_slow_number(PUT(out, ",\"ts\":"), &trace->last_ts, start);
     trace->size = PUT(out, "}\n") - trace->text;
+}
+
+/* Both ends are rounded, not the duration, so that what was nested stays nested. */
+static inline void line_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_ns)
+{
+    trace->latest_ns = end_ns > trace->latest_ns ? end_ns : trace->latest_ns;
+    line_end_in_units(trace, out, trace_time(trace->style, start_ns),
+                      trace_time(trace->style, end_ns));
 }
 
 static inline char *line_begin_counter(struct trace *trace, size_t room, const char *name,
@@ -72,6 +77,7 @@ static inline char *line_begin_counter(struct trace *trace, size_t room, const c
 
 static inline void line_end_counter(struct trace *trace, char *out, uint64_t start_ns)
 {
+    trace->latest_ns = start_ns > trace->latest_ns ? start_ns : trace->latest_ns;
     out = put_unsigned(PUT(out, "},\"ts\":"), trace_time(trace->style, start_ns));
     trace->size = PUT(out, "}\n") - trace->text;
 }

@@ -1,5 +1,6 @@
 #include "trace.h"
 
+#include "keeper.h"
 #include "line.h"
 
 #define FORMAT_VERSION 1
@@ -131,9 +132,12 @@ uint64_t trace_name_stack(struct trace *trace, const char *text)
 
 void trace_write_metadata(struct trace *trace, const char *key, const char *value, bool truncated)
 {
+    size_t start = trace->size;
     char *out = put_string(begin_metadata(trace, "CM", key, strlen(value)), value);
 
     end_metadata(trace, truncated ? PUT(out, ",\"truncated\":1") : out);
+    if (trace->reel)
+        reel_add_note(trace->reel, trace->text + start, trace->size - start);
 }
 
 static char *put_own_event(struct trace *trace, char *out, const char *name, uint32_t tid)
@@ -173,8 +177,9 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     char date[64];
 
     strftime(date, sizeof(date), "%a %b %e %H:%M:%S %Y", localtime_r(&seconds, &local));
-    char *out = put_own_event(trace, line_begin_with_id(trace, 0, START_ID), "start", trace->pid);
+    char *out = line_begin_with_id(trace, strlen(subject->more_args ?: ""), START_ID);
 
+    out = put_own_event(trace, out, "start", trace->pid);
     out = put_hash_arg(put_hash_arg(out, "exec_hash", app), "cmd_hash", command);
     out = put_hash_arg(out, "cwd", trace->cwd->hash);
     out = put_number_arg(out, "ppid", subject->ppid);
@@ -184,7 +189,7 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     if (trace->style->uncovered[0])
         out = put_string_arg(out, "uncovered", trace->style->uncovered);
     out = put_summing(put_clock(out, trace->style), trace->style);
-    out = put_string_arg(out, "date", date);
+    out = put_string_arg(stpcpy(out, subject->more_args ?: ""), "date", date);
     out = put_string_arg(out, "version", "dftracerd-" DFTRACERD_VERSION);
     line_end(trace, put_number_arg(out, "format", FORMAT_VERSION), subject->start_ns,
              subject->start_ns);
@@ -193,7 +198,8 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
 /* Goes before the text so far: only now is it settled which program the file is named after. */
 static void open_file(struct trace *trace, const struct trace_subject *subject)
 {
-    AUTO_FREE char *stem = format_string("%s-%u", subject->app, trace->pid);
+    AUTO_FREE char *stem =
+        format_string("%s-%u%s", subject->app, trace->pid, subject->suffix ?: "");
     AUTO_FREE char *pid = format_string("%u", trace->pid);
     AUTO_FREE char *body = trace->text;
     size_t body_size = trace->size;
@@ -232,7 +238,11 @@ static void send_text(struct trace *trace, bool last)
 {
     settle_names(trace);
     ledger_add_activity(trace->ledger, &trace->pending);
-    output_write(trace->output, trace->file, trace->text, trace->size, trace->events_in_text, last);
+    if (trace->reel)
+        reel_add_text(trace);
+    else
+        output_write(trace->output, trace->file, trace->text, trace->size, trace->events_in_text,
+                     last);
     trace->events_in_text = 0;
     trace->pending = (struct activity){};
     /* Only a busy process keeps its buffer. */
@@ -246,8 +256,8 @@ static void send_text(struct trace *trace, bool last)
 
 bool trace_is_backed_up(const struct trace *trace)
 {
-    return output_is_backed_up(trace->output) ||
-           output_file_is_backed_up(trace->output, trace->file);
+    return !trace->reel && (output_is_backed_up(trace->output) ||
+                            output_file_is_backed_up(trace->output, trace->file));
 }
 
 bool trace_is_full(const struct trace *trace)
@@ -257,7 +267,9 @@ bool trace_is_full(const struct trace *trace)
 
 bool trace_forget_names(struct trace *trace)
 {
-    if (trace->names_size < NAMES_SIZE_MAX || !trace->file)
+    if (trace->reel)
+        TABLE_FREE(trace->stacks);
+    else if (trace->names_size < NAMES_SIZE_MAX || !trace->file)
         return false;
     settle_names(trace);
     TABLE_FREE(trace->names);
@@ -268,7 +280,7 @@ bool trace_forget_names(struct trace *trace)
 
 void trace_flush(struct trace *trace, const struct trace_subject *subject)
 {
-    if (!trace->file)
+    if (!trace->file && !trace->reel)
         open_file(trace, subject);
     trace->wanted = true;
     send_text(trace, false);
@@ -299,7 +311,11 @@ static void write_end(struct trace *trace, uint64_t end_ns)
 
 void trace_close(struct trace *trace, const struct trace_subject *subject, uint64_t end_ns)
 {
-    if (trace->wanted) {
+    if (trace->reel) {
+        if (trace->wanted)
+            send_text(trace, true);
+        reel_end(trace, trace->wanted ? subject : NULL, end_ns);
+    } else if (trace->wanted) {
         if (!trace->file)
             open_file(trace, subject);
         write_end(trace, end_ns);

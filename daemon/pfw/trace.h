@@ -22,7 +22,7 @@ void trace_write_metadata(struct trace *trace, const char *key, const char *valu
 /* While it is, events are counted as lost instead of written, and no name is written. */
 bool trace_is_backed_up(const struct trace *trace);
 bool trace_is_full(const struct trace *trace);
-/* Bounds memory: if the names have grown many, forgets them, to be written again at next use. */
+/* After a flush, forgets the names if they are many or it has a reel. Each is then written anew. */
 bool trace_forget_names(struct trace *trace);
 
 /* `subject` is needed until the trace has a file. */

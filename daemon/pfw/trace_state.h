@@ -25,6 +25,8 @@ struct trace_subject {
     const char *command;
     const char *affinity;      /* a JSON array, or NULL */
     const char *rank, *job_id; /* empty if unknown */
+    const char *more_args;     /* JSON for `start`, with a comma before each; or NULL */
+    const char *suffix;        /* for the file's name, or NULL */
 };
 
 struct named_file {
@@ -47,6 +49,7 @@ struct trace {
     struct ledger *ledger;
     struct output *output;
     struct output_file *file; /* once the header is written */
+    struct reel *reel;        /* takes the text in place of a file; see keeper.h */
     bool exact_name;
     bool wanted;        /* it holds more than forks, execs and exits, so it will become a file */
     bool end_truncated; /* a string for `app` or `used` was cut */
@@ -54,6 +57,7 @@ struct trace {
     char *text;
     size_t size, capacity;
     uint64_t oldest_ns; /* when the text began */
+    uint64_t latest_ns; /* of the times in its lines */
     uint64_t next_id, events, lost, skipped_hooks, left_out;
     uint64_t events_in_text; /* lost if it cannot be written */
     struct sum *sums;

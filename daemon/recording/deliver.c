@@ -3,6 +3,7 @@
 #include "daemon/pfw/encoder.h"
 #include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
+#include "incidents.h"
 #include "member.h"
 #include "naming.h"
 
@@ -126,7 +127,7 @@ static void add_to_sums(struct trace *trace, const struct event *event,
 
 static void note_side_effects(struct member *member, struct trace *trace, const struct event *event)
 {
-    struct ledger *ledger = &member->recording->ledger;
+    struct ledger *ledger = trace->ledger;
 
     /* INIT alone marks what is used. */
     trace->wanted |= !(event->traits & EVENT_IS_INCIDENTAL) && event->kind != EVENT_MARK_USED;
@@ -168,6 +169,10 @@ static enum outcome write_event(struct member *member, const struct event *event
     note_side_effects(member, trace, event);
     if (event->kind != EVENT_SPAN)
         return OUTCOME_KEPT;
+    if (member->recording->triggers)
+        incidents_note_event(
+            &(struct witness){member->recording, member->process->entry, member->place}, event,
+            view->file ? view->file->path : NULL);
     struct activity *of_file = trace_count(trace, view->file, sums->calls);
 
     if (of_file)

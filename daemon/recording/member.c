@@ -2,11 +2,15 @@
 
 #include "daemon/kernel/hooks.h"
 #include "daemon/pfw/encoder.h"
+#include "daemon/pfw/keeper.h"
 #include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
+#include "incidents.h"
 #include "lib/base/cpus.h"
 
 #include <sys/param.h>
+
+#define REEL_PATIENCE_NS (1500 * NS_PER_MS) /* nobody waits, and each segment repeats its names */
 
 void member_new(struct process *process, int place, struct recording *recording)
 {
@@ -84,7 +88,7 @@ const char *member_app(struct member *member)
     return member->app.text;
 }
 
-static struct trace_subject subject_of(struct member *member)
+struct trace_subject member_subject(struct member *member)
 {
     const struct process_entry *entry = member->process->entry;
     const char *app = member_app(member);
@@ -105,9 +109,13 @@ static struct trace_subject subject_of(struct member *member)
 static struct trace *new_trace(struct member *member, struct output *output, bool exact)
 {
     struct recording *recording = member->recording;
+    const char *cwd = member->cwd ?: PATH_CUT;
+    struct trace *trace =
+        trace_new(&recording->style, &recording->ledger, output, exact, member->view.pid, cwd);
 
-    return trace_new(&recording->style, &recording->ledger, output, exact, member->view.pid,
-                     member->cwd ?: PATH_CUT);
+    if (recording->keeper)
+        trace->reel = reel_new(recording->keeper, cwd);
+    return trace;
 }
 
 struct trace *member_trace(struct member *member)
@@ -178,14 +186,25 @@ void member_mark_gap(struct member *member)
         mark_own_gap(member);
 }
 
+static void write_sums(struct trace *trace, uint64_t before_ns)
+{
+    if (!trace)
+        return;
+    sums_write(trace, before_ns);
+    region_sums_write(trace, before_ns);
+}
+
 static void flush_trace(struct member *member, struct trace *trace, uint64_t older_than_ns)
 {
     if (!trace || !(trace_is_full(trace) ||
-                    (trace->wanted && trace->size && trace->oldest_ns < older_than_ns)))
+                    (trace->wanted && trace->size &&
+                     trace->oldest_ns + (trace->reel ? REEL_PATIENCE_NS : 0) < older_than_ns)))
         return;
-    struct trace_subject subject = subject_of(member);
+    struct trace_subject subject = member_subject(member);
 
     member->app_settled = true;
+    if (trace->reel) /* a sum must be in the segment that names its file */
+        write_sums(trace, UINT64_MAX);
     trace_flush(trace, &subject);
     if (trace_forget_names(trace))
         memset(member->file_cache, 0, sizeof(member->file_cache));
@@ -195,14 +214,6 @@ void member_flush(struct member *member, uint64_t older_than_ns)
 {
     flush_trace(member, member->trace, older_than_ns);
     flush_trace(member, member->region_trace, older_than_ns);
-}
-
-static void write_sums(struct trace *trace, uint64_t before_ns)
-{
-    if (!trace)
-        return;
-    sums_write(trace, before_ns);
-    region_sums_write(trace, before_ns);
 }
 
 void member_write_sums(struct member *member, uint64_t before_ns)
@@ -232,17 +243,21 @@ size_t member_weigh(struct member *member)
     return text;
 }
 
+void member_note_omissions(struct member *member, struct trace *trace)
+{
+    trace->skipped_hooks = hooks_skipped() - member->recording->skipped_before;
+    trace->left_out = LOAD(kernel_recording(member->recording->serial)->refused);
+}
+
 static void close_trace(struct member *member, struct trace **trace, uint64_t end_ns)
 {
     if (!*trace)
         return;
-    struct trace_subject subject = subject_of(member);
+    struct trace_subject subject = member_subject(member);
 
     write_sums(*trace, UINT64_MAX);
-    if ((*trace)->wanted) {
-        (*trace)->skipped_hooks = hooks_skipped() - member->recording->skipped_before;
-        (*trace)->left_out = LOAD(kernel_recording(member->recording->serial)->refused);
-    }
+    if ((*trace)->wanted)
+        member_note_omissions(member, *trace);
     trace_close(*trace, &subject, end_ns);
     *trace = NULL;
     memset(member->file_cache, 0, sizeof(member->file_cache));
@@ -297,6 +312,9 @@ void member_end(struct member *member)
     settle_accounts(member, end_ns);
     mark_left_out(member);
     close_traces(member, end_ns);
+    if (member->recording->triggers)
+        incidents_note_end(&(struct witness){member->recording, process->entry, member->place},
+                           member_app(member));
     INCREASE(member->recording->ledger.processes, LOAD(member->entry->was_admitted));
     INCREASE(member->recording->members_size, -member->counted_size);
     process->audience &= ~(1 << member->place);

@@ -48,6 +48,10 @@ void member_end(struct member *member);
 void member_identify(struct member *member, const struct identity *identity);
 const char *member_app(struct member *member);
 
+struct trace_subject member_subject(struct member *member);
+/* Brings up to now what the trace's end says of skipped hooks and processes left out. */
+void member_note_omissions(struct member *member, struct trace *trace);
+
 struct trace *member_trace(struct member *member);
 void member_drop_events(struct member *member, uint64_t count, uint64_t start_ns, uint64_t end_ns);
 /* What the kernel has dropped while this recording listened, and is not yet noted. */

@@ -1,6 +1,7 @@
 #include "recording.h"
 
 #include "daemon/kernel/hooks.h"
+#include "daemon/pfw/keeper.h"
 
 #include <sys/timex.h>
 
@@ -45,6 +46,17 @@ static void list_layers(char *text, size_t capacity, uint16_t layers)
     }
 }
 
+static void add_keeper(struct recording *recording, const struct dft_message *settings)
+{
+    uint64_t keep_ns = strtoull(dft_message_get(settings, "keep_ns") ?: "0", NULL, 10);
+
+    if (!keep_ns)
+        return;
+    recording->keeper =
+        keeper_new(keep_ns, strtoull(dft_message_get(settings, "keep_bytes") ?: "0", NULL, 10));
+    recording->triggers = triggers_new(settings);
+}
+
 struct recording *recording_new(uint32_t serial, const struct dft_message *settings,
                                 uint16_t layers, uint16_t uncovered)
 {
@@ -67,6 +79,7 @@ struct recording *recording_new(uint32_t serial, const struct dft_message *setti
     list_layers(style->uncovered, sizeof(style->uncovered), uncovered);
     summing_init(&recording->summing, style, settings);
     filter_add(&recording->filter, settings, true);
+    add_keeper(recording, settings);
     ledger_init(&recording->ledger);
     outbox_init(&recording->outbox, &recording->ledger);
     return recording;
@@ -76,6 +89,8 @@ void recording_free(struct recording *recording)
 {
     if (!recording)
         return;
+    keeper_free(recording->keeper);
+    free(recording->triggers);
     summing_destroy(&recording->summing);
     filter_destroy(&recording->filter);
     ledger_destroy(&recording->ledger);
@@ -85,6 +100,7 @@ void recording_free(struct recording *recording)
 uint64_t recording_size(struct recording *recording)
 {
     return LOAD(recording->members_size) + LOAD(recording->ledger.files_size) +
+           (recording->keeper ? LOAD(recording->keeper->size) : 0) +
            outbox_queued_bytes(&recording->outbox);
 }
 

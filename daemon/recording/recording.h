@@ -4,6 +4,7 @@
 #include "daemon/pfw/trace.h"
 #include "filter.h"
 #include "summing.h"
+#include "triggers.h"
 
 struct recording {
     uint32_t serial;
@@ -18,6 +19,8 @@ struct recording {
     struct trace_style style;
     struct filter filter;
     struct summing summing;
+    struct keeper *keeper; /* with the next, NULL unless it is a flight recorder */
+    struct triggers *triggers;
     struct ledger ledger;
     struct outbox outbox;
     pthread_mutex_t mutex; /* guards `output`, and additions to the filter */

@@ -1,5 +1,6 @@
 #include "summary.h"
 
+#include "dumps.h"
 #include "lib/base/text.h"
 #include "stalls.h"
 
@@ -66,6 +67,9 @@ static void print_totals(const json_t *summary)
         fprintf(stderr, "  mappings     %s; what was read through them is not in these totals%s\n",
                 COUNT(count_in(summary, "mappings")),
                 strstr(text_in(summary, "layers"), "faults") ? "" : " (--layers faults shows it)");
+    if (json_object_get(summary, "flight_recorder"))
+        fprintf(stderr, "  dumps        %s; all other events were forgotten\n",
+                COUNT(count_in(json_object_get(summary, "flight_recorder"), "dump_count")));
     print_traces(summary);
     print_busiest(json_object_get(summary, "files"));
 }
@@ -145,6 +149,7 @@ void print_caveats(const json_t *summary, bool after_command)
             "give "
             "the path inside it",
             json_string_value(item));
+    print_automatic_dumps(summary);
     warn_of_count(summary, "lost_events", explain_loss(summary));
     warn_of_count(summary, "skipped_hooks",
                   "times that this node's kernel skipped a hook, which may each have hidden a call "

@@ -37,10 +37,26 @@ OPTION(MIN_WAIT, TIME, .flag = "--min-wait", .value = "TIME", .commands = FOR_RE
 OPTION(SAMPLE_RATE, WORD, .flag = "--sample-rate", .value = "HZ", .commands = FOR_RECORDING,
        .field = "sample_rate", .variable = "DFTRACER_SAMPLE_RATE", .yaml = "features.sample_rate", .fallback = "49",
        .help = "stacks of each running thread a second; 49 by default")
+OPTION(KEEP_LAST, TIME, .flag = "--keep-last", .value = "TIME", .commands = FOR_RECORDING,
+       .field = "keep_last", .variable = "DFTRACER_KEEP_LAST", .yaml = "features.keep_last",
+       .help = "hold the last TIME, and write nothing until a dump")
+OPTION(KEEP_MEMORY, WORD, .flag = "--keep-memory", .value = "SIZE", .commands = FOR_RECORDING,
+       .field = "keep_memory", .variable = "DFTRACER_KEEP_MEMORY", .yaml = "features.keep_memory", .fallback = "64M",
+       .help = "hold at most SIZE for that; 64M by default")
+OPTION(DUMP_ON, TRIGGERS, .flag = "--dump-on", .value = "LIST", .commands = FOR_RECORDING,
+       .field = "dump_on", .variable = "DFTRACER_DUMP_ON", .yaml = "features.dump_on",
+       .help = "dump by itself on any of these\n"
+               "slow=TIME, stall=TIME, silence=TIME, signal, time-limit, end")
+OPTION(DUMP_PAUSE, TIME, .flag = "--dump-pause", .value = "TIME", .commands = FOR_RECORDING,
+       .field = "dump_pause", .variable = "DFTRACER_DUMP_PAUSE", .yaml = "features.dump_pause",
+       .help = "the least time between two such dumps\nby default, the time that is held")
+OPTION(MAX_DUMPS, WORD, .flag = "--max-dumps", .value = "N", .commands = FOR_RECORDING,
+       .field = "max_dumps", .variable = "DFTRACER_MAX_DUMPS", .yaml = "features.max_dumps", .fallback = "10",
+       .help = "make at most N such dumps; 10 by default")
 OPTION(SPOOL, FOLDER, .flag = "--spool", .value = "DIR", .commands = FOR_RECORDING,
        .field = "spool", .variable = "DFTRACER_SPOOL", .yaml = "tracer.spool", .setting = "spool",
        .help = "write in DIR, and move the files into place at the end")
-OPTION(QUIET, SWITCH, .flag = "--quiet", .letter = 'q', .commands = FOR_RECORDING | FOR_STOP,
+OPTION(QUIET, SWITCH, .flag = "--quiet", .letter = 'q', .commands = FOR_RECORDING | FOR_STOP | FOR_DUMP,
        .help = "print no summary, only warnings")
 
 OPTION(ENABLE, SWITCH, .variable = "DFTRACER_ENABLE", .yaml = "enable")
@@ -59,17 +75,17 @@ OPTION(AGGREGATION_FILE, PATH, .variable = "DFTRACER_AGGREGATION_FILE", .yaml = 
 OPTION(INTERVAL_MS, WORD, .variable = "DFTRACER_TRACE_INTERVAL_MS", .yaml = "features.interval",
        .fallback = "1000")
 
-OPTION(PID, PID, .flag = "--pid", .value = "PID", .commands = FOR_START | FOR_STOP | FOR_STACKS | FOR_WHY,
+OPTION(PID, PID, .flag = "--pid", .value = "PID", .commands = FOR_START | FOR_STOP | FOR_DUMP | FOR_STACKS | FOR_WHY,
        .help = "that process and its descendants")
 OPTION(CGROUP, CGROUP, .flag = "--cgroup", .value = "PATH", .commands = FOR_START,
        .help = "the processes in that cgroup, now and later")
-OPTION(JOB, WORD, .flag = "--job", .value = "ID", .commands = FOR_START | FOR_STOP | FOR_STACKS | FOR_WHY,
-       .help = "that Slurm job\nstart and stop: on this node; stacks and why: on all of its nodes")
-OPTION(HERE, SWITCH, .flag = "--here", .commands = FOR_STACKS | FOR_WHY,
+OPTION(JOB, WORD, .flag = "--job", .value = "ID", .commands = FOR_START | FOR_STOP | FOR_DUMP | FOR_STACKS | FOR_WHY,
+       .help = "that Slurm job\nstart and stop: on this node; dump, stacks and why: on all of its nodes")
+OPTION(HERE, SWITCH, .flag = "--here", .commands = FOR_DUMP | FOR_STACKS | FOR_WHY,
        .help = "with --job, only this node")
 OPTION(TIMEOUT, TIME, .flag = "--timeout", .value = "TIME", .commands = FOR_STACKS,
        .help = "read stacks for at most TIME; 800ms by default")
-OPTION(ALL, SWITCH, .flag = "--all", .commands = FOR_STOP,
+OPTION(ALL, SWITCH, .flag = "--all", .commands = FOR_STOP | FOR_DUMP,
        .help = "all of your recordings")
 OPTION(JSON, SWITCH, .flag = "--json", .commands = FOR_STATUS | FOR_STACKS | FOR_WHY,
        .help = "print JSON, for scripts")

@@ -99,8 +99,13 @@ static const struct subcommand *find_command(const struct program *program, cons
 static int print_completions(const struct program *program, const char *name)
 {
     static const char *const offers[TAKES_UNUSED + 1] = {
-        [TAKES_SWITCH] = "switch", [TAKES_PID] = "pid",       [TAKES_CGROUP] = "cgroup",
-        [TAKES_PATH] = "path",     [TAKES_FOLDER] = "folder", [TAKES_FOLDERS] = "folder",
+        [TAKES_SWITCH] = "switch",
+        [TAKES_PID] = "pid",
+        [TAKES_CGROUP] = "cgroup",
+        [TAKES_PATH] = "path",
+        [TAKES_FOLDER] = "folder",
+        [TAKES_FOLDERS] = "folder",
+        [TAKES_TRIGGERS] = "list slow= stall= silence= signal time-limit end",
     };
     const struct subcommand *asked = find_command(program, name);
     AUTO_FREE char *names = layer_names_joined(" ");

@@ -1,5 +1,6 @@
 #include "rows.h"
 
+#include "dump_rules.h"
 #include "lib/base/values.h"
 
 #include <limits.h>
@@ -37,6 +38,8 @@ int option_check(const struct option_row *row, const char *value, const char *or
             return fail(failure, EINVAL, "%s \"%s\" is no time; use seconds, or 500ms, 5m, 2h",
                         origin, value);
         return 0;
+    case TAKES_TRIGGERS:
+        return dump_rules_parse(value, origin, &(struct dump_rules){}, failure);
     case TAKES_PID:
         return check_number(value, "a process id", failure);
     default:

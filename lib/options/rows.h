@@ -22,6 +22,7 @@ enum option_type {
     TAKES_FOLDER,
     TAKES_FOLDERS,
     TAKES_LAYERS,
+    TAKES_TRIGGERS,
     TAKES_UNUSED, /* DFTracer's, and of no effect here */
 };
 
@@ -39,6 +40,7 @@ enum {
     FOR_CHECK = 1 << 9,
     FOR_STACKS = 1 << 10,
     FOR_WHY = 1 << 11,
+    FOR_DUMP = 1 << 15,
     FOR_RECORDING = FOR_RUN | FOR_START | FOR_WHY | FOR_SLURM_STEP | FOR_ATTACH,
     FOR_ALL = -1,
 };

@@ -22,6 +22,8 @@
  *   only_floods                                 if only those of a flood are
  *   sum_regions                                 if regions are too
  *   min_wait_ns, sample_rate                    for the waits and stacks layers
+ *   keep_ns, keep_bytes, max_dumps              for a flight recorder, and then perhaps
+ *   dump_pause_ns, dump_on                      of which the second may repeat
  *   inclusion, exclusion                        each a rule for which are
  *   warning, idle
  */

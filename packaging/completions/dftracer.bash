@@ -79,7 +79,7 @@ _dftracer() {
     switch)
         case $command:$current in
         *:-*) _dftracer_offer -W "$flags --help" ;;
-        stop:* | top:*) _dftracer_offer_recordings ;;
+        stop:* | dump:* | top:*) _dftracer_offer_recordings ;;
         attach:*) _dftracer_offer_pids ;;
         *) _dftracer_offer -W "$flags" ;;
         esac

@@ -24,7 +24,7 @@ soak-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready
 # to files; gcc's UBSan obeys log_path beside ASan only when both are linked statically.
 SANITIZERS_asan := address,undefined
 SANITIZERS_tsan := thread
-SANITIZED_TESTS := tests/integration tests/faults --ignore tests/faults/test_sizes.py
+SANITIZED_TESTS := tests/integration tests/faults tests/flight --ignore tests/faults/test_sizes.py
 
 SOAKS += soak-asan soak-tsan
 .PHONY: soak-asan soak-tsan

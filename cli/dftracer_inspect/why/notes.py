@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .. import dumps
 from ..trace import Row
 from . import waiting
 from .calls import KINDS
@@ -10,6 +11,8 @@ from .evidence import at_code, duration, how_it_ended
 from .job import RAGGED_END, Thread
 from .result import LEAST_SLOW, OWN_WORK, UNKNOWN, Period, Steps
 from .roles import Roles
+
+_BEARING = ("The clock", "Stacks of", dumps.READ, dumps.SHORT, dumps.LEFT_OUT)
 
 
 def deaths(roles: Roles, judged: Period) -> list[str]:
@@ -97,4 +100,4 @@ def faults_of_trace(health: Row) -> list[str]:
     return [
         problem.replace("The figures are too low.", "A cause may be missing, or too small.")
         for problem in health["problems"]
-    ] + [note for note in health["notes"] if note.startswith(("The clock", "Stacks of"))]
+    ] + [note for note in health["notes"] if note.startswith(_BEARING)]

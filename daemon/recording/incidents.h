@@ -1,0 +1,18 @@
+/* What a flight recorder's triggers learn from a member, on its shard's thread. */
+#pragma once
+
+#include "daemon/capture/process.h"
+#include "daemon/pfw/event.h"
+#include "recording.h"
+
+/* Who it is about, as the recording has them. */
+struct witness {
+    struct recording *recording;
+    const struct process_entry *process;
+    int place;
+};
+
+/* `path` may be NULL. */
+void incidents_note_event(const struct witness *witness, const struct event *event,
+                          const char *path);
+void incidents_note_end(const struct witness *witness, const char *app);
