@@ -20,6 +20,7 @@ enum record_kind {
     RECORD_MAPPING,
     RECORD_SNAPSHOT,
     RECORD_INTERPRETER,
+    RECORD_USAGE,
     RECORD_KINDS
 };
 
@@ -152,6 +153,18 @@ struct identity_record {
     char job[JOB_FACTS][JOB_VALUE_MAX];
 };
 
+/* A thread's totals since it began, for summaries. */
+struct usage_record {
+    struct record_header header;
+    __u64 thread; /* tells it from the process's others, until its last record */
+    __u64 start_ns;
+    __u64 end_ns;
+    __u64 running_ns;
+    __s64 runnable_ns; /* -1 if the kernel keeps no count */
+    __u64 is_last;
+    char name[16];
+};
+
 struct gap_record {
     struct record_header header;
     __u64 start_ns;
@@ -188,7 +201,8 @@ struct tally {
     __u64 first_ns;        /* when its first call ended */
     __u32 interval_length; /* in units of 2^TALLY_TIME_SHIFT ns */
     __u32 changes;         /* the process's, when it began */
-    __u32 error;
+    __u16 error;
+    __u16 buckets; /* of latency and size, which all its calls share */
     __u16 shard;
     __u8 storage_is_known;
     __u8 keeps_place; /* in a record: the next tally there is the same process's */

@@ -47,6 +47,17 @@ enum call_trait {
 enum call_kind { CALL_KINDS(KIND_NAME) };
 enum { CALL_KINDS(KIND_TRAITS) };
 
+/* How summaries and meters count a call. */
+enum call_class {
+    CLASS_READ,
+    CLASS_WRITE,
+    CLASS_METADATA,
+    CLASS_SYNC,
+    CLASS_OTHER,
+    CALL_CLASSES,
+    CLASS_PROCESS = CALL_CLASSES, /* it is no I/O */
+};
+
 /* Arguments are numbered from 1; 0 means that the call has none in that role. */
 struct target_spec {
     __u8 fd; /* with `path`, the directory that it is relative to */

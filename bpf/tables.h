@@ -47,6 +47,7 @@ struct recording_entry {
     __u64 refused; /* processes left out because a limit was reached */
     __u32 processes;
     __u32 privileged_execs;
+    __u64 is_summary; /* so it wants each thread's usage */
 };
 
 /* Files whose calls a recording does not want, by MUTE_SLOT. */
@@ -230,4 +231,5 @@ enum command {
     COMMAND_BURY,           /* (process, the proc of its pid, or -1) */
     COMMAND_FORGET_FILE,    /* (address, share) */
     COMMAND_CHECK_FILE,     /* (address, share, id) -> whether it is open under that id */
+    COMMAND_MEASURE_THREAD, /* (descriptor of /proc/PID/task/TID, process) */
 };

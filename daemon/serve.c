@@ -2,6 +2,7 @@
  */
 #include "control/config.h"
 #include "control/idle_mark.h"
+#include "control/metrics_file.h"
 #include "control/server.h"
 #include "control/sessions.h"
 #include "kernel/look.h"
@@ -83,6 +84,12 @@ int serve_main(struct options *options)
     AUTO_CLOSE int name = activated ? -1 : open(config.socket, O_PATH | O_CLOEXEC);
     struct stat status;
 
+    /* Only now: if the socket is another daemon's, so is the file. */
+    if (metrics_file_start(&failure)) {
+        if (!activated)
+            unlink(config.socket);
+        return report_failure(&failure);
+    }
     idle_mark_init(listener);
     kernel_prepare_looks();
     sessions_enable_log();
@@ -93,6 +100,7 @@ int serve_main(struct options *options)
                                                                   : "everyone");
     sd_notify(0, "READY=1");
     server_run(listener, DOOR_SERVICE);
+    metrics_file_stop();
     /* A successor may have replaced it while we finished the files. */
     if (fstat(name, &status) == 0 && status.st_nlink)
         unlink(config.socket);

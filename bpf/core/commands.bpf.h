@@ -7,6 +7,7 @@
 
 #include "cgroups.bpf.h"
 #include "tasks.bpf.h"
+#include "thread_usage.bpf.h"
 
 /* The task behind an open /proc/PID, if it is a live process. */
 static __always_inline __u64 live_task_at(__u32 fd)
@@ -190,6 +191,15 @@ VERIFIED_ONCE int unwatch_cgroup(__u32 serial)
     return 0;
 }
 
+static __always_inline int measure_thread(__u32 fd, __u32 serial)
+{
+    struct task_struct *task = any_task_at(fd);
+    struct process_entry *process = task ? process_of(task) : NULL;
+
+    return process && process->serial == serial ? send_thread_usage(serial, (__u64)task, false)
+                                                : -ESRCH;
+}
+
 SEC("raw_tp")
 int run_command(__u64 *context)
 {
@@ -225,6 +235,8 @@ int run_command(__u64 *context)
         return 0;
     case COMMAND_CHECK_FILE:
         return check_file(first, second, third);
+    case COMMAND_MEASURE_THREAD:
+        return measure_thread(first, second);
     default:
         return -EINVAL;
     }

@@ -318,6 +318,7 @@ struct cred {
 };
 
 struct signal_struct {
+    struct list_head thread_head;
     atomic_t live;
     int nr_threads;
     int group_exit_code;
@@ -369,12 +370,12 @@ struct cfs_rq {
 };
 
 struct sched_entity {
-    __u64 exec_start;
+    __u64 exec_start, sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 
 struct sched_info {
-    unsigned long long last_arrival, last_queued;
+    unsigned long long run_delay, last_arrival, last_queued;
 };
 
 struct cfs_bandwidth {
@@ -417,6 +418,7 @@ struct task_struct {
     int tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
+    struct list_head thread_node;
     struct pid *thread_pid;
     struct hlist_node pid_links[4];
     const struct cred *real_cred;

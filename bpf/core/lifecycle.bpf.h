@@ -4,6 +4,7 @@
 #include "cgroups.bpf.h"
 #include "identity.bpf.h"
 #include "interruptions.bpf.h"
+#include "thread_usage.bpf.h"
 
 static __always_inline __u32 layers_at(const struct process_entry *process, __u32 place)
 {
@@ -122,12 +123,15 @@ static __always_inline void handle_exit(void)
             begin_hook(&subject, SCRATCH_DEATH, audience_of(subject.process, LAYER_POSIX));
             finish_interrupted(&subject, EVENT_UNFINISHED);
         }
+        send_thread_usage(subject.process->serial, bpf_get_current_task(), true);
         /* The leader may go before its threads. */
         if (!BPF_CORE_READ(task, signal, live.counter)) {
             subject.process->exit_code =
                 BPF_CORE_READ(task, signal, group_exit_code) ?: BPF_CORE_READ(task, exit_code);
             if (subject.process->exit_code == SIGKILL && BPF_CORE_READ(task, signal, oom_mm))
                 subject.process->exit_code |= KILLED_FOR_MEMORY;
+            if (BPF_CORE_READ(task, signal, nr_threads) > 1)
+                send_usage_of_late_threads(subject.process->serial);
             end_process(subject.process, FATE_EXITED);
         }
     }

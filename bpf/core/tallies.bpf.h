@@ -1,7 +1,8 @@
 /* Summing calls where they are made, so that most of them never reach a ring. */
 #pragma once
 
-#include "submit.bpf.h"
+#include "bpf/buckets.h"
+#include "call_entry.bpf.h"
 
 /* A part for each CPU, so that adding needs no lock. The daemon sets the size. */
 struct {
@@ -120,13 +121,19 @@ static __always_inline void add_to_range(__u64 *least, __u64 *most, __u64 value)
         *most = value;
 }
 
+VERIFIED_ONCE int buckets_of(__u64 ns, __u64 bytes)
+{
+    return latency_bucket(ns) << 4 | size_bucket(bytes);
+}
+
+/* `outcome` has the call's error, and above that its buckets. */
 static __always_inline bool counts_call(const struct tally *tally,
-                                        const struct thread_entry *thread, __u32 error)
+                                        const struct thread_entry *thread, __u32 outcome)
 {
     return tally->file_id == thread->call.target[0].file_id &&
            tally->header.process == thread->process && tally->header.nr == thread->call.nr &&
-           tally->error == error && tally->changes == thread->changes &&
-           tally->header.audience == thread->audience;
+           ((__u32)tally->buckets << 16 | tally->error) == outcome &&
+           tally->changes == thread->changes && tally->header.audience == thread->audience;
 }
 
 /* Sums the thread's call, on its one open file. Returns false if it must be sent whole. */
@@ -144,7 +151,9 @@ VERIFIED_ONCE int tally_call(__u32 slot, __s64 ret, __u64 end_ns, __s64 storage_
     if (file_id <= UNANNOUNCED || (call->flags & ~EVENT_OFFSET_UNCERTAIN) ||
         !(sole ? takes_call(sole, nr, ns) : all_take_call(slot, ns)))
         return false;
-    __u64 mixed = (file_id + (nr << 48) + ((__u64)error << 40)) * 0x9e3779b97f4a7c15ull + serial;
+    __u64 moved = ret > 0 && (spec_of(nr)->traits & TRAIT_TRANSFERS) ? ret : 0;
+    __u32 outcome = (__u8)buckets_of(ns, moved) << 16 | (__u16)error;
+    __u64 mixed = (file_id + (nr << 54) + ((__u64)outcome << 30)) * 0x9e3779b97f4a7c15ull + serial;
     __u32 pair = bpf_get_smp_processor_id() << TALLY_BITS |
                  (mixed * 0x9e3779b97f4a7c15ull >> (64 - TALLY_BITS) & ~1u);
     struct tally *tally = tally_at(pair), *other = tally_at(pair + 1);
@@ -153,17 +162,18 @@ VERIFIED_ONCE int tally_call(__u32 slot, __s64 ret, __u64 end_ns, __s64 storage_
         return false;
     /* Either of two places will do, so that two busy tallies never keep displacing each other. */
     bool is_other =
-        counts_call(other, subject.thread, error) ||
-        (!counts_call(tally, subject.thread, error) && other->first_ns < tally->first_ns);
+        counts_call(other, subject.thread, outcome) ||
+        (!counts_call(tally, subject.thread, outcome) && other->first_ns < tally->first_ns);
 
     tally = is_other ? other : tally;
-    if (!counts_call(tally, subject.thread, error) ||
+    if (!counts_call(tally, subject.thread, outcome) ||
         (call->start_ns - tally->interval_start_ns) >> TALLY_TIME_SHIFT >= tally->interval_length) {
         if (!claim_place(tally, pair + is_other, subject.process))
             return false;
         tally->header.nr = nr;
         tally->file_id = file_id;
-        tally->error = error;
+        tally->error = outcome;
+        tally->buckets = outcome >> 16;
         tally->first_ns = end_ns;
         tally->storage_is_known = storage_bytes >= 0;
         tally->header.audience = subject.thread->audience;
@@ -172,7 +182,7 @@ VERIFIED_ONCE int tally_call(__u32 slot, __s64 ret, __u64 end_ns, __s64 storage_
         tally->interval_length = time_left_in_intervals(slot);
     }
     struct call_sums *sums = &tally->sums;
-    __u64 bytes = error ? 0 : ret;
+    __u64 bytes = ret < 0 ? 0 : ret;
 
     sums->ns += ns;
     sums->bytes += bytes;

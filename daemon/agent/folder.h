@@ -21,6 +21,12 @@ static inline bool is_lack_of_room(int error)
     return error == ENOSPC || error == EDQUOT;
 }
 
+/* One that no reader takes for a trace. */
+static inline char *folder_draft_name(void)
+{
+    return format_string(".dftracer-%d-%lu", getpid(), now_ns());
+}
+
 /* Makes `typed`, if need be, and opens it. */
 int folder_open(struct folder *folder);
 

@@ -7,6 +7,7 @@
 #include "settings.h"
 #include "spool.h"
 #include "store.h"
+#include "summary_file.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -104,6 +105,13 @@ static int write_chunk(const struct dft_message *request, struct dft_message *re
         if ((count =
                  TEMP_FAILURE_RETRY(read(AGENT_SOCKET_FD, bytes + received, size - received))) <= 0)
             return -EPIPE;
+    if (dft_message_get(request, "replace")) {
+        int result = summary_file_replace(bytes, size, reply, failure);
+
+        if (result && dft_message_get(request, "patient"))
+            dft_message_add(reply, "no_room", "1"); /* whatever the cause, the next may do better */
+        return result;
+    }
     struct addition addition = {
         .stem = dft_message_get(request, "create"),
         .bytes = bytes,

@@ -6,6 +6,7 @@
 #include "locations.h"
 #include "mistakes.h"
 #include "sampling.h"
+#include "summary_settings.h"
 
 static int add_time_metric(const char *typed, struct dft_message *settings, struct failure *failure)
 {
@@ -133,7 +134,7 @@ int settings_resolve(const struct dft_message *request, struct dft_message *sett
                      struct failure *failure)
 {
     CLEANUP(choices_free) struct choices choices = {.request = request, .settings = settings};
-    int result = choices_gather(&choices, failure);
+    int result = choices_gather(&choices, failure) ?: summary_settings_resolve(&choices, failure);
 
     if (result)
         return result;
@@ -143,6 +144,8 @@ int settings_resolve(const struct dft_message *request, struct dft_message *sett
     for (enum option_id id = 0; id < OPTION_COUNT; id++)
         if (option_rows[id].setting && chosen(&choices, id))
             dft_message_add(settings, option_rows[id].setting, chosen(&choices, id));
+    if (dft_message_get(request, "job"))
+        dft_message_add(settings, "job", dft_message_get(request, "job"));
     dft_message_addf(settings, "io", "%d",
                      is_on(&choices, OPTION_IO) && is_on(&choices, OPTION_POSIX));
     result = choices_add(&choices, OPTION_TIME_METRIC, add_time_metric, failure);

@@ -3,6 +3,7 @@
 #include "lib/base/hash_table.h"
 #include "locations.h"
 #include "spool.h"
+#include "summary_file.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -33,7 +34,7 @@ static bool is_spooling(void)
 /* Only creating a file tells: access() says yes to root in /proc, and knows no quota. */
 static int try_creating(void)
 {
-    AUTO_FREE char *name = format_string(".dftracer-%d-%lu", getpid(), now_ns());
+    AUTO_FREE char *name = folder_draft_name();
     AUTO_CLOSE int fd = openat(output.fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0)
@@ -70,6 +71,8 @@ int store_open(const struct dft_message *request, struct dft_message *settings,
 
     if (result)
         return fail(failure, EACCES, CANNOT_WRITE_IN_FOLDER, output.path, strerror(-result));
+    if (dft_message_get(settings, "summary"))
+        summary_file_open(&output, request, settings);
     return spool ? open_spool(request, spool, settings, failure) : 0;
 }
 

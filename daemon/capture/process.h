@@ -22,6 +22,9 @@ struct process {
     uint8_t audience; /* the places that have a member */
     struct member *members[PLACES];
     void *layer_state[LAYER_COUNT];
+    struct process_meter *meter;
+    uint64_t mounts_key; /* of its table of mounts, as of that exec */
+    uint32_t mounts_exec_id;
 
     uint64_t lost_taken;
     uint64_t lost_seen, lost_seen_ns; /* and when that count was first seen */

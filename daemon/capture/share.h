@@ -17,6 +17,7 @@ struct share {
     struct allowance memory;
     uint64_t waiting_requests;
     struct files files;
+    struct mount_table *mount_tables[SHARE_SHARDS];
     /* Each shard has read every record that was made before its time. */
     struct {
         uint64_t reached_ns;

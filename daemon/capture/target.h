@@ -20,6 +20,11 @@ static inline bool target_exists(const struct target *target)
     return target->file || target->is_unknown || target_has_path(target);
 }
 
+static inline bool target_is_nameless(const struct target *target)
+{
+    return target->is_unknown && !target_has_path(target);
+}
+
 static inline size_t size_of_path(const struct path_bytes *path)
 {
     return path->walked + path->typed;

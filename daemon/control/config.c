@@ -16,15 +16,22 @@
 struct config config = {
     .ring_size = 32 << 20,
     .limits = {.recordings = 256, .processes = 8192, .connections = 1024, .memory = 2ull << 30},
+    .metrics_interval_ns = 5 * NS_PER_SECOND,
+    .metrics_linger_ns = 30 * NS_PER_SECOND,
 };
+
+static int set_path(char *text, void *place)
+{
+    free(*(char **)place);
+    *(char **)place = copy_string(text);
+    return 0;
+}
 
 static int set_socket(char *text, void *place)
 {
     if (strlen(text) >= sizeof(((struct sockaddr_un *)NULL)->sun_path))
         return -EINVAL;
-    free(*(char **)place);
-    *(char **)place = copy_string(text);
-    return 0;
+    return set_path(text, place);
 }
 
 static int set_variant(char *text, void *place)
@@ -48,6 +55,14 @@ static int set_size(char *text, void *place)
 static int set_duration(char *text, void *place)
 {
     return parse_duration(text, place);
+}
+
+static int set_metrics_interval(char *text, void *place)
+{
+    uint64_t *ns = place;
+
+    return parse_duration(text, ns) || *ns < 100 * NS_PER_MS || *ns > 10 * NS_PER_SECOND ? -EINVAL
+                                                                                         : 0;
 }
 
 static int set_count(char *text, void *place)
@@ -140,6 +155,10 @@ static const struct {
     {"limits.duration", NULL, set_duration, &config.limits.duration_ns,
      "a time, such as 90s, 12h or 7d"},
     {"limits.trace_bytes", NULL, set_size, &config.limits.trace_bytes, "a size, such as 50G"},
+    {"metrics.file", NULL, set_path, &config.metrics_file, "the path of a .prom file"},
+    {"metrics.interval", NULL, set_metrics_interval, &config.metrics_interval_ns,
+     "a time from 100ms to 10s"},
+    {"metrics.linger", NULL, set_duration, &config.metrics_linger_ns, "a time, such as 2m"},
 };
 
 int config_set(const char *key, const char *value, const char *origin, struct failure *failure)

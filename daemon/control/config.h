@@ -28,6 +28,8 @@ struct config {
     cpu_set_t cpus[CPU_SETS];                     /* empty: any */
     struct id_list allowed_users, allowed_groups; /* both empty: everyone */
     struct limits limits;
+    char *metrics_file; /* or NULL */
+    uint64_t metrics_interval_ns, metrics_linger_ns;
 };
 
 extern struct config config;

@@ -26,10 +26,11 @@ static void leave(struct stay *stay)
     session_drop(&stay->session);
 }
 
-/* Whether the caller's user made it. A program neither redirects nor widens any other. */
+/* Whether it has traces, and the caller's user made it. A program neither redirects nor widens any
+ * other. */
 static bool is_own(const struct request *request, const struct session *session)
 {
-    return session->uid == request->caller->user.uid &&
+    return !session->recording->summary && session->uid == request->caller->user.uid &&
            caller_may_see(request->caller, session->uid, session->privileged);
 }
 
@@ -459,7 +460,7 @@ int library_finalize(struct request *request)
     int result = 0;
 
     for (size_t i = 0; sessions[i]; i++) {
-        if (session_pin(sessions[i])) {
+        if (!sessions[i]->recording->summary && session_pin(sessions[i])) {
             result = finalize_in(request, &(struct stay){sessions[i], serial}) ?: result;
             session_unpin(sessions[i]);
         }

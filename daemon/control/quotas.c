@@ -12,8 +12,7 @@
 #define RECORDINGS_FEW 4
 #define KEEPERS_PART 4 /* of a limit on memory. A dump may hold as much again */
 
-/* Without the region rings, which are the jobs' own memory. */
-static uint64_t resident_bytes(void)
+uint64_t quotas_resident_bytes(void)
 {
     AUTO_CLOSE int self = proc_open(getpid());
     struct proc_status status = {};
@@ -26,10 +25,10 @@ static uint64_t resident_bytes(void)
 
 bool quotas_memory_is_exceeded(void)
 {
-    if (!config.memory_max || resident_bytes() <= config.memory_max)
+    if (!config.memory_max || quotas_resident_bytes() <= config.memory_max)
         return false;
     malloc_trim(0);
-    return resident_bytes() > config.memory_max;
+    return quotas_resident_bytes() > config.memory_max;
 }
 
 void quotas_share_processes(struct session *sessions, struct session *session)

@@ -15,3 +15,5 @@ bool quotas_has_most_memory_over(struct session *sessions, struct session *sessi
 bool quotas_has_most_bytes_over(struct session *sessions, struct session *session);
 /* A flight recorder holds less, where holding all would end some recording at a limit. */
 void quotas_limit_keeper(struct session *sessions, struct session *session);
+/* The daemon's, without the region rings, which are the jobs' own memory. */
+uint64_t quotas_resident_bytes(void);

@@ -6,6 +6,7 @@
 #include "daemon/layers/async.h"
 #include "daemon/shards/shares.h"
 #include "flight.h"
+#include "daemon/summary/summary.h"
 #include "survey.h"
 #include "thread_regions.h"
 
@@ -44,6 +45,8 @@ static json_t *describe(struct session *session, bool live)
         json_object_set_new(json, "spool", json_name(session->spool));
     flight_describe(session, json);
     ledger_to_json(&recording->ledger, json, live);
+    if (recording->summary)
+        json_object_set_new(json, "files", summary_list_files(recording->summary));
     return json;
 }
 

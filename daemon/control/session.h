@@ -35,7 +35,8 @@ struct session {
     int stuck_surveys;
     bool is_probing;
 
-    bool has_mixed_users; /* in its share; set as it ends */
+    uint64_t summary_due_ns; /* when its own thread is next to write the recording's summary */
+    bool has_mixed_users;    /* in its share; set as it ends */
 
     /* Guarded by the sessions' mutex. */
     struct session *prev, *next;

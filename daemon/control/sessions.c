@@ -14,6 +14,7 @@
 #include "lib/options/settings.h"
 #include "quotas.h"
 #include "report.h"
+#include "summary_writer.h"
 #include "survey.h"
 
 #include <malloc.h>
@@ -33,6 +34,7 @@ static bool slot_taken[RECORDING_SLOTS];
 static unsigned last_id;
 static uint32_t last_serial;
 static bool shutting_down, logging;
+static uint64_t lost_by_ended;
 static int ended_fd = -1;
 
 void sessions_enable_log(void)
@@ -88,6 +90,7 @@ static int add_session(struct session *session, const struct caller *caller,
         .layers = session->layers,
         .min_wait_ns = recording->min_wait_ns,
         .sample_period_ns = session->sample_rate ? NS_PER_SECOND / session->sample_rate : 0,
+        .is_summary = !!recording->summary,
         .summing = summing_for_kernel(&recording->summing, &recording->style),
     });
     quotas_share_processes(sessions, session);
@@ -159,6 +162,7 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
         return result;
     }
     *created = session_hold(session);
+    summary_writer_name_user(session, tenant);
     struct output *output = NULL;
 
     result = output_open(&session->recording->outbox, agent,
@@ -268,6 +272,8 @@ static unsigned stop_hooks_for(struct session *session)
 static char *finish(struct session *session)
 {
     struct recording *recording = session->recording;
+
+    summary_writer_measure_threads(session);
     unsigned running = stop_hooks_for(session);
     json_t *stalls = NULL;
 
@@ -291,6 +297,7 @@ static char *finish(struct session *session)
     session->has_mixed_users = LOAD(kernel_share(session->share)->is_mixed);
     release_capture(session);
     flight_finish(session);
+    summary_writer_finish(session);
     recording_set_output(recording, NULL);
     outbox_close(&recording->outbox, OUTPUT_PATIENCE_NS);
     return report_summary(session, session->stop_reason, running, stalls);
@@ -312,6 +319,7 @@ static void publish_summary(struct session *session, char *summary)
         !equals(session->stop_reason, "stopped"))
         history_add(session, summary);
     session->summary = summary;
+    lost_by_ended += ledger->lost + ledger->unwritten;
     slot_taken[RECORDING_SLOT(session->recording->serial)] = false;
     DL_DELETE(sessions, session);
     if (!sessions && !shutting_down)
@@ -341,7 +349,7 @@ static bool has_probed_files(struct probe_set *probes)
 /* Apart, so that a hung process or library cannot keep the recording from ending. */
 static void tend_probes(struct session *session)
 {
-    if (LOAD(session->running) &&
+    if (LOAD(session->running) && !session->recording->summary &&
         (session->cgroup_fd >= 0 || has_probed_files(&session->probes) ||
          probe_set_has_new_rings(&session->probes)) &&
         !__atomic_exchange_n(&session->is_probing, true, __ATOMIC_ACQ_REL))
@@ -371,6 +379,7 @@ static void *supervise(void *argument)
             session_request_stop(session, reason);
         sweep_if_due(session);
         tend_probes(session);
+        summary_writer_tend(session);
     }
     flight_close(session);
     publish_summary(session, finish(session));
@@ -455,7 +464,8 @@ struct session **sessions_visible_to(const struct caller *caller)
     size_t count = 0;
 
     for (struct session *session = sessions; session; session = session->next)
-        if (session->running && caller_may_see(caller, session->uid, session->privileged))
+        if (session->running &&
+            (!caller || caller_may_see(caller, session->uid, session->privileged)))
             list[count++] = session_hold(session);
     return list;
 }
@@ -475,6 +485,16 @@ unsigned sessions_count(void)
 
     DL_COUNT(sessions, session, count);
     return count;
+}
+
+uint64_t sessions_lost_events(void)
+{
+    LOCKED(&mutex);
+    uint64_t lost = lost_by_ended;
+
+    for (struct session *session = sessions; session; session = session->next)
+        lost += LOAD(session->recording->ledger.lost) + LOAD(session->recording->ledger.unwritten);
+    return lost;
 }
 
 void sessions_shut_down(void)

@@ -32,12 +32,14 @@ bool session_is_stopping(struct session *session);
 bool session_pin(struct session *session);
 void session_unpin(struct session *session);
 
-/* These lists hold references, and end in NULL. A caller sees their own, and root all. */
+/* These lists hold references, and end in NULL. A caller sees their own, and root or NULL all. */
 struct session **sessions_of_process(int proc, uint32_t *serial); /* the newest last */
 struct session **sessions_visible_to(const struct caller *caller);
 void sessions_drop_list(struct session ***list);
 
 unsigned sessions_count(void);
+/* By all recordings since the daemon began. */
+uint64_t sessions_lost_events(void);
 /* Stops them all, refuses new ones, and waits until their files are complete. */
 void sessions_shut_down(void);
 /* Becomes readable whenever a recording has ended. */

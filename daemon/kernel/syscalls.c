@@ -28,7 +28,8 @@ struct syscall_row syscall_rows[] = {
 #define SYSCALL(syscall, x86_64, aarch64, name, kind, class, ...)         \
     {#syscall,         #name,         !__builtin_strcmp(#syscall, #name), \
      x86_64,           aarch64,       CALL_##kind,                        \
-     TRAITS_OF_##kind, {__VA_ARGS__}, false},
+     TRAITS_OF_##kind, {__VA_ARGS__}, false,                              \
+     CLASS_##class},
 #include "bpf/syscall_table.h"
 };
 
@@ -49,6 +50,9 @@ __attribute__((constructor)) static void index_rows(void)
         struct target_spec second = syscall_spec(&syscall_rows[i]).target[1];
 
         syscall_rows[i].has_two_files = second.fd || second.path;
+        /* It reaches no server, and would pass for a storm of metadata. */
+        if (equals(syscall_rows[i].name, "lseek"))
+            syscall_rows[i].call_class = CLASS_OTHER;
         if (nr != NO)
             rows_by_number[nr] = &syscall_rows[i];
     }

@@ -39,6 +39,7 @@ struct syscall_row {
         uint8_t key_length;
     } args[6];
     bool has_two_files;
+    enum call_class call_class;
 };
 
 extern struct syscall_row syscall_rows[];

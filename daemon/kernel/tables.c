@@ -304,6 +304,11 @@ const struct thread_entry *kernel_thread(unsigned slot)
     return &threads[slot];
 }
 
+void kernel_measure_thread(int task, uint32_t process)
+{
+    run(COMMAND_MEASURE_THREAD, task, process, 0);
+}
+
 void kernel_release_threads(void)
 {
     for (unsigned slot = 0; slot < THREAD_SLOTS; slot++)

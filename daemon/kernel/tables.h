@@ -81,6 +81,8 @@ void kernel_sweep(void);
 /* Threads, files and tallies. */
 
 const struct thread_entry *kernel_thread(unsigned slot);
+/* Sends its usage to the summaries that it is in. `task` is its /proc/PID/task/TID. */
+void kernel_measure_thread(int task, uint32_t process);
 /* For when the hooks are off, and the threads will exit unseen. */
 void kernel_release_threads(void);
 /*

@@ -1,6 +1,7 @@
 #include "call_event.h"
 
 #include "daemon/capture/trailer.h"
+#include "daemon/meters/meters.h"
 #include "daemon/recording/deliver.h"
 #include "lib/base/path.h"
 #include "stacks.h"
@@ -176,6 +177,7 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
         .args = args,
         .arg_count = arg - args,
         .text_size = call->text ? strlen(call->text) : 0,
+        .call_class = row->call_class,
         .bytes = call->ret > 0 ? call->ret : 0,
         .storage_bytes = traits & EVENT_HAS_STORAGE_BYTES ? call->storage_bytes : 0,
         .syscall = syscall_of(call, name),
@@ -188,6 +190,8 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
     /* msync is recorded even where its mapping cannot be found. */
     if (!event.target && !(row->traits & TRAIT_FILELESS) && row->kind != CALL_MSYNC)
         return;
+    if (meters_are_on)
+        meters_count(process, audience, &event);
     /* The layer may be off by now, if its recording is stopping. */
     if ((process->layer_state[LAYER_STACKS] || process->entry->audiences[LAYER_STACKS]) &&
         !operation && !call->sums && !is_unfinished && !(traits & EVENT_IS_INCIDENTAL))

@@ -15,6 +15,7 @@ struct sighting {
     const struct process_entry *process;
     const struct place *place;
     int proc;
+    uint32_t daemon_tid;
     struct call call;
 };
 
@@ -165,6 +166,7 @@ static void add_call(struct pending_call **calls, const struct sighting *sightin
         .process = sighting->process->serial,
         .pid = sighting->process->views[sighting->place->view % VIEWS].pid,
         .tid = tid,
+        .daemon_tid = sighting->daemon_tid,
         .row = row,
         .began_earlier = sighting->call.start_ns < joined_ns,
         .start_ns = sighting->call.start_ns < joined_ns ? joined_ns : sighting->call.start_ns,
@@ -291,6 +293,7 @@ static void add_process_calls(struct pending_call **calls, struct sighting *sigh
                                   ? -1
                                   : openat(fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
+        sighting->daemon_tid = tid;
         add_thread_call(calls, sighting, entry, task);
     }
 }
@@ -318,6 +321,7 @@ struct pending_call *pending_list(struct recording *recording, name_finder *find
         if (!sight(&sighting, process_in(entry, recording)))
             continue;
         if (!ask_proc) {
+            sighting.daemon_tid = entry->daemon_tid;
             add_thread_call(&calls, &sighting, entry, -1);
             continue;
         }

@@ -8,7 +8,7 @@
 
 struct pending_call {
     struct pending_call *next;
-    uint32_t process, pid, tid;
+    uint32_t process, pid, tid, daemon_tid;
     const struct syscall_row *row;
     bool began_earlier; /* than the recording, so `start_ns` is the recording's */
     uint64_t start_ns;

@@ -55,7 +55,7 @@ void layers_do_without_kernel(const struct failure *reason)
 uint16_t layers_wanted(const struct dft_message *settings)
 {
     bool io = equals(dft_message_get(settings, "io"), "1");
-    uint16_t layers = layers_of_regions();
+    uint16_t layers = dft_message_get(settings, "summary") ? 0 : layers_of_regions();
 
     for (int i = 0; i < LAYER_COUNT; i++)
         if ((io || rows[i].when == BY_COLLECTOR) &&

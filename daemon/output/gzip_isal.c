@@ -37,16 +37,17 @@ size_t gzip_member(void *out, const void *text, size_t size)
     return stream->total_out;
 }
 
-void gunzip_member(void *text, size_t size, const void *member, size_t member_size)
+size_t gunzip_member(void *text, size_t capacity, const void *member, size_t size)
 {
-    AUTO_FREE struct inflate_state *state = must(malloc(sizeof(*state)));
+    AUTO_FREE struct inflate_state *state = NEW(struct inflate_state);
 
     isal_inflate_init(state);
     state->crc_flag = ISAL_GZIP;
     state->next_in = (uint8_t *)member;
-    state->avail_in = member_size;
+    state->avail_in = size;
     state->next_out = text;
-    state->avail_out = size;
-    if (size && (isal_inflate_stateless(state) != ISAL_DECOMP_OK || state->avail_out))
-        abort();
+    state->avail_out = capacity;
+    return isal_inflate(state) == ISAL_DECOMP_OK && state->block_state == ISAL_BLOCK_FINISH
+               ? state->total_out
+               : 0;
 }

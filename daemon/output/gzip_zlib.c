@@ -20,16 +20,17 @@ size_t gzip_member(void *out, const void *text, size_t size)
     return stream.total_out;
 }
 
-void gunzip_member(void *text, size_t size, const void *member, size_t member_size)
+size_t gunzip_member(void *text, size_t capacity, const void *member, size_t size)
 {
     z_stream stream = {
         .next_in = (Bytef *)member,
-        .avail_in = member_size,
+        .avail_in = size,
         .next_out = text,
-        .avail_out = size,
+        .avail_out = capacity,
     };
+    bool is_whole =
+        inflateInit2(&stream, GZIP_WINDOW) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
 
-    if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK || inflate(&stream, Z_FINISH) != Z_STREAM_END)
-        abort(); /* out of memory */
     inflateEnd(&stream);
+    return is_whole ? stream.total_out : 0;
 }

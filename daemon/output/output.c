@@ -19,7 +19,7 @@ struct output_file {
 
 struct chunk {
     struct chunk *prev, *next;
-    struct output_file *file;
+    struct output_file *file; /* NULL for a summary, which replaces the one before it */
     uint64_t ticket;
     uint64_t events;
     bool last, was_held;
@@ -276,6 +276,27 @@ static int try_chunk(struct output *output, const struct chunk *chunk)
     return result;
 }
 
+/* One that fails is made up for by the next. */
+static bool replace(struct output *output, const struct chunk *chunk)
+{
+    struct ledger *ledger = output->outbox->ledger;
+    AUTO_MESSAGE struct dft_message request = {};
+
+    dft_message_add(&request, "replace", "1");
+    dft_message_addf(&request, "size", "%zu", chunk->size);
+    if (chunk->last)
+        withdraw_problem(output, &output->held_problem);
+    else
+        dft_message_add(&request, "patient", "1");
+    if (ask(output, &request, chunk->bytes, chunk->size, &output->held_problem)) {
+        INCREASE(ledger->unwritten, chunk->events);
+    } else {
+        STORE(ledger->trace_bytes, chunk->size);
+        withdraw_problem(output, &output->held_problem);
+    }
+    return true;
+}
+
 /*
  * Later lines need the names in earlier ones, so no chunk is skipped: one that finds no room is
  * held, which returns false, and any other error ends the file.
@@ -384,7 +405,7 @@ static void work_off(struct output *output)
 {
     for (struct chunk *chunk = NULL; await_work(output, &chunk);) {
         if (chunk)
-            settle(output, chunk, deliver(output, chunk));
+            settle(output, chunk, chunk->file ? deliver(output, chunk) : replace(output, chunk));
         else
             output->round_gained |= !order(output, "move");
     }
@@ -491,19 +512,10 @@ struct output_file *output_file_new(const char *stem)
     return file;
 }
 
-void output_write(struct output *output, struct output_file *file, const char *text, size_t size,
-                  uint64_t events, bool last)
+static void enqueue(struct output *output, struct output_file *file, const char *text, size_t size,
+                    uint64_t events, bool last)
 {
     struct ledger *ledger = output->outbox->ledger;
-
-    /* Even to say that all was lost takes memory, and there may be any number of processes. */
-    if (last && !file->queued && LOAD(output->queued_bytes) > QUEUE_CEILING) {
-        INCREASE(ledger->unwritten, events);
-        INCREASE(ledger->traces_left_out, 1);
-        free_file(file);
-        return;
-    }
-    file->queued = true;
     AUTO_FREE char *member = output->compress ? must(malloc(gzip_bound(size))) : NULL;
 
     if (member)
@@ -519,4 +531,26 @@ void output_write(struct output *output, struct output_file *file, const char *t
     if (INCREASE(output->queued_bytes, size_of(chunk)) > QUEUE_LIMIT)
         STORE(ledger->output_fell_behind, true);
     pthread_cond_signal(&output->work);
+}
+
+void output_write(struct output *output, struct output_file *file, const char *text, size_t size,
+                  uint64_t events, bool last)
+{
+    struct ledger *ledger = output->outbox->ledger;
+
+    /* Even to say that all was lost takes memory, and there may be any number of processes. */
+    if (last && !file->queued && LOAD(output->queued_bytes) > QUEUE_CEILING) {
+        INCREASE(ledger->unwritten, events);
+        INCREASE(ledger->traces_left_out, 1);
+        free_file(file);
+        return;
+    }
+    file->queued = true;
+    enqueue(output, file, text, size, events, last);
+}
+
+void output_replace(struct output *output, const char *text, size_t size, uint64_t events,
+                    bool last)
+{
+    enqueue(output, NULL, text, size, events, last);
 }

@@ -49,3 +49,6 @@ struct output_file *output_file_new(const char *stem);
 /* Queues whole lines. The last write closes and frees the file. */
 void output_write(struct output *output, struct output_file *file, const char *text, size_t size,
                   uint64_t events, bool last);
+/* Queues the whole of a summary. `events` are lost if it cannot be written. */
+void output_replace(struct output *output, const char *text, size_t size, uint64_t events,
+                    bool last);

@@ -70,8 +70,15 @@ struct event {
     const struct arg *args;
     uint32_t arg_count;
     uint32_t text_size;              /* of all its strings that are the program's */
+    enum call_class call_class;      /* of a syscall, or a request that stands for one */
     uint64_t bytes, storage_bytes;   /* for the totals */
     const char *syscall, *via, *op;  /* constants or NULL, which a sum has too */
     const struct call_sums *sums;    /* if it stands for many calls */
     const struct event_stack *stack; /* if it should have one */
 };
+
+struct activity;
+
+/* Adds the calls that the event stands for. */
+void event_count(struct activity *activity, const struct event *event,
+                 const struct call_sums *sums);

@@ -15,6 +15,18 @@ struct sum {
     UT_hash_handle hh;
 };
 
+void sums_merge(struct call_sums *total, const struct call_sums *sums)
+{
+    total->calls += sums->calls;
+    total->ns += sums->ns;
+    total->bytes += sums->bytes;
+    total->storage_bytes += sums->storage_bytes;
+    total->least_ns = MIN(total->least_ns, sums->least_ns);
+    total->most_ns = MAX(total->most_ns, sums->most_ns);
+    total->least_bytes = MIN(total->least_bytes, sums->least_bytes);
+    total->most_bytes = MAX(total->most_bytes, sums->most_bytes);
+}
+
 void sums_add(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
 {
     struct hashed_key id = {key->file_hash + key->interval_start_ns + (uintptr_t)key->name, *key};
@@ -31,31 +43,43 @@ void sums_add(struct trace *trace, const struct sum_key *key, const struct call_
                                                            : MIN((int64_t)trace->first_sum_ns,
                                                                  (int64_t)key->interval_start_ns);
     }
-    sum->sums.calls += sums->calls;
-    sum->sums.ns += sums->ns;
-    sum->sums.bytes += sums->bytes;
-    sum->sums.storage_bytes += sums->storage_bytes;
-    sum->sums.least_ns = MIN(sum->sums.least_ns, sums->least_ns);
-    sum->sums.most_ns = MAX(sum->sums.most_ns, sums->most_ns);
-    sum->sums.least_bytes = MIN(sum->sums.least_bytes, sums->least_bytes);
-    sum->sums.most_bytes = MAX(sum->sums.most_bytes, sums->most_bytes);
+    sums_merge(&sum->sums, sums);
     trace->events_in_text -= sums->calls; /* trace_count adds them, but they wait here */
 }
 
 /* What is less than a unit goes on to the call's next line, or many short calls would add up to 0.
  */
-char *sums_put_durations(char *out, struct trace *trace, const char *name,
-                         const struct call_sums *sums)
+char *sums_put_times(char *out, const struct call_sums *sums, uint64_t unit_ns, uint64_t *carry)
 {
-    uint64_t *carry =
-        &trace->carried_ns[hash_text(name, strlen(name)) % ARRAY_SIZE(trace->carried_ns)];
-    uint64_t unit_ns = trace->style->unit_ns, total = (sums->ns + *carry) / unit_ns;
+    uint64_t total = (sums->ns + *carry) / unit_ns;
     uint64_t least = sums->least_ns / unit_ns, most = (sums->most_ns + unit_ns - 1) / unit_ns;
 
     *carry = (sums->ns + *carry) % unit_ns;
     out = put_number_arg(out, "dur_sum", total);
     out = put_number_arg(out, "dur_min", sums->calls == 1 ? total : least);
     return put_number_arg(out, "dur_max", MIN(most, total));
+}
+
+char *sums_put_durations(char *out, struct trace *trace, const char *name,
+                         const struct call_sums *sums)
+{
+    size_t place = hash_text(name, strlen(name)) % ARRAY_SIZE(trace->carried_ns);
+
+    return sums_put_times(out, sums, trace->style->unit_ns, &trace->carried_ns[place]);
+}
+
+char *sums_put_counts(char *out, const struct call_sums *sums, bool moves_bytes,
+                      bool has_storage_bytes)
+{
+    out = put_number_arg(out, "dft_cnt", sums->calls);
+    if (moves_bytes) {
+        out = put_number_arg(out, "ret_sum", sums->bytes);
+        out = put_number_arg(out, "ret_min", sums->least_bytes);
+        out = put_number_arg(out, "ret_max", sums->most_bytes);
+    }
+    if (has_storage_bytes)
+        out = put_number_arg(out, "storage_bytes_sum", sums->storage_bytes);
+    return out;
 }
 
 static void write_sum(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
@@ -71,14 +95,7 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
         out = put_number_arg(out, "errno", key->error);
     if (key->kept_in_doubt)
         out = put_number_arg(out, "filter_uncertain", 1);
-    out = put_number_arg(out, "dft_cnt", sums->calls);
-    if (key->moves_bytes) {
-        out = put_number_arg(out, "ret_sum", sums->bytes);
-        out = put_number_arg(out, "ret_min", sums->least_bytes);
-        out = put_number_arg(out, "ret_max", sums->most_bytes);
-    }
-    if (key->has_storage_bytes)
-        out = put_number_arg(out, "storage_bytes_sum", sums->storage_bytes);
+    out = sums_put_counts(out, sums, key->moves_bytes, key->has_storage_bytes);
     out = sums_put_durations(out, trace, key->name, sums);
     line_end_counter(trace, out, key->interval_start_ns);
     trace->events_in_text += sums->calls;

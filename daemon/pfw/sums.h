@@ -24,6 +24,12 @@ void sums_add(struct trace *trace, const struct sum_key *key, const struct call_
 void sums_write(struct trace *trace, uint64_t before_ns);
 /* The memory that they hold. */
 size_t sums_size(const struct trace *trace);
+void sums_merge(struct call_sums *total, const struct call_sums *sums);
+
+/* The args of a sum's line. */
+char *sums_put_counts(char *out, const struct call_sums *sums, bool moves_bytes,
+                      bool has_storage_bytes);
+char *sums_put_times(char *out, const struct call_sums *sums, uint64_t unit_ns, uint64_t *carry);
 char *sums_put_durations(char *out, struct trace *trace, const char *name,
                          const struct call_sums *sums);
 

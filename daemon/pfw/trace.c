@@ -3,7 +3,6 @@
 #include "keeper.h"
 #include "line.h"
 
-#define FORMAT_VERSION 1
 #define MEMBER_SIZE (512 << 10)
 #define NAMES_SIZE_MAX (8 << 20)
 #define STACKS_MAX 200000 /* past it, they are written again at next use */

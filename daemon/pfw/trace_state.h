@@ -4,6 +4,8 @@
 #include "daemon/output/output.h"
 #include "json.h"
 
+#define FORMAT_VERSION 1
+
 /* What every trace of a recording has in common. */
 struct trace_style {
     char host[65];

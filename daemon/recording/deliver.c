@@ -6,6 +6,7 @@
 #include "incidents.h"
 #include "member.h"
 #include "naming.h"
+#include "summarising.h"
 
 enum outcome { OUTCOME_KEPT, OUTCOME_FILTERED, OUTCOME_LOST };
 
@@ -56,23 +57,6 @@ static enum outcome name_open_file(struct member *member, const struct file *fil
     view->file = known->file;
     view->flags |= known->flags;
     return OUTCOME_KEPT;
-}
-
-static void count(struct activity *activity, const struct event *event,
-                  const struct call_sums *sums)
-{
-    activity->events += sums->calls;
-    if (event->traits & (EVENT_IS_INCIDENTAL | EVENT_IS_REGION))
-        return;
-    activity->layers[event->layer].calls += sums->calls;
-    activity->layers[event->layer].ns += sums->ns;
-    if (event->traits & (EVENT_READS | EVENT_WRITES))
-        *(event->traits & EVENT_READS ? &activity->bytes_read : &activity->bytes_written) +=
-            sums->bytes;
-    if (event->traits & EVENT_HAS_STORAGE_BYTES) {
-        activity->storage_bytes += sums->storage_bytes;
-        activity->bytes_of_known_source += event->traits & EVENT_READS ? sums->bytes : 0;
-    }
 }
 
 static bool is_chosen_for_sums(struct member *member, const struct event *event)
@@ -176,15 +160,10 @@ static enum outcome write_event(struct member *member, const struct event *event
     struct activity *of_file = trace_count(trace, view->file, sums->calls);
 
     if (of_file)
-        count(of_file, event, sums);
-    count(&trace->pending, event, sums);
-    count(&member->activity, event, sums);
+        event_count(of_file, event, sums);
+    event_count(&trace->pending, event, sums);
+    event_count(&member->activity, event, sums);
     return OUTCOME_KEPT;
-}
-
-static bool is_nameless(const struct target *target)
-{
-    return target->is_unknown && !target_has_path(target);
 }
 
 /* An event with a path, or with two files. */
@@ -196,10 +175,11 @@ write_by_path(struct member *member, const struct event *event, struct event_vie
     enum verdict verdicts[2] = {};
     struct naming namings[2];
 
-    if (is_nameless(event->target) || (either && is_nameless(event->peer)))
+    if (target_is_nameless(event->target) || (either && target_is_nameless(event->peer)))
         return OUTCOME_LOST;
     for (int i = 0; i < 2; i++) {
-        if (!(has_name[i] = targets[i] && target_exists(targets[i]) && !is_nameless(targets[i])))
+        if (!(has_name[i] =
+                  targets[i] && target_exists(targets[i]) && !target_is_nameless(targets[i])))
             continue;
         naming_of_target(member->recording, targets[i], &namings[i]);
         verdicts[i] = naming_judge(member->recording, &namings[i].name, namings[i].fstype);
@@ -261,6 +241,10 @@ static void deliver_to(struct member *member, const struct event *event)
         !(LOAD(place->layers_ever) >> event->layer & 1) ||
         ((event->traits & EVENT_IS_LAST) && !member->trace && !member->gap.count))
         return;
+    if (member->recording->summary) {
+        summarise_event(member, event);
+        return;
+    }
     /* A region may rightly have begun in the parent. */
     if (event->start_ns <
             (event->traits & EVENT_IS_PROGRAMS ? member->recording->start_ns : place->joined_ns) &&
@@ -307,7 +291,8 @@ uint8_t audience_of_file(struct process *process, uint8_t audience, const struct
     struct event_view view = {};
 
     foreach_place (place, audience & process->audience)
-        if (name_open_file(process->members[place], file, &view) == OUTCOME_FILTERED)
+        if (process->members[place]->recording->summary ||
+            name_open_file(process->members[place], file, &view) == OUTCOME_FILTERED)
             audience &= ~(1 << place);
     return audience & process->audience;
 }

@@ -73,9 +73,13 @@ static bool has_part(const char *path, const char *name, const char *version)
 static bool is_system_file(const char *path, const char *fstype)
 {
     return ANY(system_fstypes, equals(fstype, item)) ||
-           (ANY(system_folders, path_is_within(path, item)) &&
-            !ANY(data_in_system_folders, path_is_within(path, item))) ||
-           ANY(program_endings, ends_with(path, item)) ||
+           (ANY(system_folders, path[0] && path[1] == item[1] && path_is_within(path, item)) &&
+            !ANY(data_in_system_folders, path_is_within(path, item)));
+}
+
+static bool is_program_file(const char *path)
+{
+    return ANY(program_endings, ends_with(path, item)) ||
            ANY(program_folders, has_part(path, item, "")) ||
            ANY(versioned_names, has_part(path, item, "0123456789.t")) ||
            has_part(path, ".so.", "0123456789.");
@@ -143,7 +147,9 @@ bool filter_passes(struct filter *filter, const char *path, const char *kernel_p
                 STORE(dir->matched, true);
         }
     }
-    return passes || (LOAD(filter->all_but_system) && !is_system_file(kernel_path ?: path, fstype));
+    return passes ||
+           (LOAD(filter->all_but_system) && !is_system_file(kernel_path ?: path, fstype) &&
+            (filter->takes_programs || !is_program_file(kernel_path ?: path)));
 }
 
 bool filter_has_dirs(const struct filter *filter)

@@ -16,7 +16,8 @@ struct filter {
     uint32_t generation;
     bool all;
     bool all_but_system;
-    bool data_existed; /* some data dir was there when it was added */
+    bool takes_programs; /* libraries and modules outside the system's folders */
+    bool data_existed;   /* some data dir was there when it was added */
     size_t count;
     struct data_dir dirs[DATA_DIRS_MAX];
 };

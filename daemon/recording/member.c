@@ -6,7 +6,9 @@
 #include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
 #include "incidents.h"
+#include "daemon/summary/summary.h"
 #include "lib/base/cpus.h"
+#include "summarising.h"
 
 #include <sys/param.h>
 
@@ -128,17 +130,26 @@ struct trace *member_trace(struct member *member)
 static void write_loss(struct member *member, uint32_t tid, uint64_t start_ns, uint64_t end_ns,
                        uint64_t count)
 {
+    member->lost += count;
+    INCREASE(member->recording->ledger.lost, count);
+    if (member->recording->summary) {
+        summary_add_loss(member->recording->summary, start_ns, end_ns, count);
+        return;
+    }
     struct trace *trace = member_trace(member);
 
     encode_notice(trace, "lost", tid, start_ns, end_ns, count);
     trace->lost += count;
-    member->lost += count;
-    INCREASE(member->recording->ledger.lost, count);
     /* The kernel cannot say which of the two files the events were meant for. */
     if (member->region_trace) {
         encode_notice(member->region_trace, "lost", tid, start_ns, end_ns, count);
         member->region_trace->lost += count;
     }
+}
+
+static bool is_backed_up(struct member *member)
+{
+    return !member->recording->summary && trace_is_backed_up(member_trace(member));
 }
 
 static void mark_own_gap(struct member *member)
@@ -174,7 +185,7 @@ void member_note_loss(struct member *member, const struct loss *loss, const uint
     if (!count || (tids && loss->end_ns < start_ns))
         return;
     member->lost_taken += count;
-    if (tids && !trace_is_backed_up(member_trace(member)))
+    if (tids && !is_backed_up(member))
         write_loss(member, tids[member->entry->view % VIEWS], start_ns, loss->end_ns, count);
     else
         member_drop_events(member, count, start_ns, MAX(start_ns, loss->end_ns));
@@ -182,7 +193,7 @@ void member_note_loss(struct member *member, const struct loss *loss, const uint
 
 void member_mark_gap(struct member *member)
 {
-    if (member->gap.count && !trace_is_backed_up(member_trace(member)))
+    if (member->gap.count && !is_backed_up(member))
         mark_own_gap(member);
 }
 
@@ -212,6 +223,8 @@ static void flush_trace(struct member *member, struct trace *trace, uint64_t old
 
 void member_flush(struct member *member, uint64_t older_than_ns)
 {
+    if (member->recording->summary && older_than_ns == UINT64_MAX)
+        summarise_until(member, process_end_ns(member->process));
     flush_trace(member, member->trace, older_than_ns);
     flush_trace(member, member->region_trace, older_than_ns);
 }
@@ -224,7 +237,7 @@ void member_write_sums(struct member *member, uint64_t before_ns)
 
 size_t member_weigh(struct member *member)
 {
-    size_t size = sizeof(*member), text = 0;
+    size_t size = sizeof(*member) + summarise_memory(member), text = 0;
 
     for (int i = 0; i < 2; i++) {
         const struct trace *trace = i ? member->region_trace : member->trace;
@@ -271,8 +284,9 @@ static void settle_accounts(struct member *member, uint64_t end_ns)
     mark_own_gap(member);
     if (!unsupported || LOAD(member->process->entry->paused.at[member->place]))
         return;
-    encode_notice(member_trace(member), "unsupported", member->view.pid, end_ns, end_ns,
-                  unsupported);
+    if (!member->recording->summary)
+        encode_notice(member_trace(member), "unsupported", member->view.pid, end_ns, end_ns,
+                      unsupported);
     member->unsupported_marked += unsupported;
     INCREASE(member->recording->ledger.unsupported, unsupported);
 }
@@ -310,7 +324,11 @@ void member_end(struct member *member)
     uint64_t end_ns = process_end_ns(process);
 
     settle_accounts(member, end_ns);
-    mark_left_out(member);
+    if (member->recording->summary)
+        summarise_until(member, end_ns);
+    else
+        mark_left_out(member);
+    summarise_forget(member);
     close_traces(member, end_ns);
     if (member->recording->triggers)
         incidents_note_end(&(struct witness){member->recording, process->entry, member->place},

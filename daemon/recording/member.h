@@ -18,8 +18,9 @@ struct member {
     char job[JOB_FACTS][JOB_VALUE_MAX];
 
     struct trace *trace;
-    struct trace *region_trace; /* where INIT named a log for regions alone */
-    char *log;                  /* what INIT named */
+    struct trace *region_trace;        /* where INIT named a log for regions alone */
+    struct contribution *contribution; /* to a summary, in place of those */
+    char *log;                         /* what INIT named */
 
     uint64_t lost_elsewhere; /* by the process, before it joined, while paused or with no layer */
     uint64_t lost_taken;     /* of the rest */

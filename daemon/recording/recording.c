@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/hooks.h"
 #include "daemon/pfw/keeper.h"
+#include "daemon/summary/summary.h"
 
 #include <sys/timex.h>
 
@@ -57,6 +58,18 @@ static void add_keeper(struct recording *recording, const struct dft_message *se
     recording->triggers = triggers_new(settings);
 }
 
+static void begin_summary(struct recording *recording, const struct dft_message *settings)
+{
+    const char *uid = dft_message_get(settings, "summary_uid");
+
+    recording->has_job_uid = uid;
+    recording->job_uid = strtoul(uid ?: "0", NULL, 10);
+    recording->filter.takes_programs = true;
+    mount_choice_init(&recording->mount_choice, settings);
+    recording->summary = summary_new(&recording->style, settings);
+    summary_name_job(recording->summary, recording->job_id);
+}
+
 struct recording *recording_new(uint32_t serial, const struct dft_message *settings,
                                 uint16_t layers, uint16_t uncovered)
 {
@@ -80,6 +93,10 @@ struct recording *recording_new(uint32_t serial, const struct dft_message *setti
     summing_init(&recording->summing, style, settings);
     filter_add(&recording->filter, settings, true);
     add_keeper(recording, settings);
+    snprintf(recording->job_id, sizeof(recording->job_id), "%s",
+             dft_message_get(settings, "job") ?: "");
+    if (dft_message_get(settings, "summary"))
+        begin_summary(recording, settings);
     ledger_init(&recording->ledger);
     outbox_init(&recording->outbox, &recording->ledger);
     return recording;
@@ -92,6 +109,8 @@ void recording_free(struct recording *recording)
     keeper_free(recording->keeper);
     free(recording->triggers);
     summing_destroy(&recording->summing);
+    summary_free(recording->summary);
+    mount_choice_destroy(&recording->mount_choice);
     filter_destroy(&recording->filter);
     ledger_destroy(&recording->ledger);
     free(recording);
@@ -101,7 +120,8 @@ uint64_t recording_size(struct recording *recording)
 {
     return LOAD(recording->members_size) + LOAD(recording->ledger.files_size) +
            (recording->keeper ? LOAD(recording->keeper->size) : 0) +
-           outbox_queued_bytes(&recording->outbox);
+           outbox_queued_bytes(&recording->outbox) +
+           (recording->summary ? summary_memory(recording->summary) : 0);
 }
 
 void recording_publish(struct recording *recording)

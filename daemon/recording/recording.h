@@ -3,6 +3,7 @@
 
 #include "daemon/pfw/trace.h"
 #include "filter.h"
+#include "mount_choice.h"
 #include "summing.h"
 #include "triggers.h"
 
@@ -21,6 +22,11 @@ struct recording {
     struct summing summing;
     struct keeper *keeper; /* with the next, NULL unless it is a flight recorder */
     struct triggers *triggers;
+    struct summary *summary; /* if it writes one, in place of traces */
+    struct mount_choice mount_choice;
+    char job_id[JOB_VALUE_MAX]; /* if its target is a job */
+    bool has_job_uid;           /* which only the site's recording knows */
+    uint32_t job_uid;
     struct ledger ledger;
     struct outbox outbox;
     pthread_mutex_t mutex; /* guards `output`, and additions to the filter */

@@ -3,9 +3,11 @@
 #include "daemon/capture/trailer.h"
 #include "daemon/layers/posix.h"
 #include "daemon/layers/table.h"
+#include "daemon/meters/meters.h"
 #include "daemon/recording/announce.h"
 #include "daemon/recording/deliver.h"
 #include "daemon/recording/member.h"
+#include "daemon/recording/summarising.h"
 
 struct parked_record {
     struct parked_record *prev, *next;
@@ -68,6 +70,17 @@ static int read_gap(struct process *process, const void *bytes, size_t size __at
     return 0;
 }
 
+static int read_usage(struct process *process, const void *bytes,
+                      size_t size __attribute__((unused)))
+{
+    const struct usage_record *record = bytes;
+
+    foreach_place (place, record->header.audience & process->audience)
+        if (process->members[place]->recording->summary)
+            summarise_thread(process->members[place], record);
+    return 0;
+}
+
 /* Returns false if the record has to wait. */
 static bool read_record(struct process *process, const struct record_header *header, size_t size)
 {
@@ -75,6 +88,7 @@ static bool read_record(struct process *process, const struct record_header *hea
         [RECORD_FILE] = {RECORD_FILE, sizeof(struct file_record), read_file},
         [RECORD_IDENTITY] = {RECORD_IDENTITY, sizeof(struct identity_record), read_identity},
         [RECORD_GAP] = {RECORD_GAP, sizeof(struct gap_record), read_gap},
+        [RECORD_USAGE] = {RECORD_USAGE, sizeof(struct usage_record), read_usage},
     };
     const struct reader *reader =
         layers_reader(header->kind) ?: &own[header->kind < RECORD_KINDS ? header->kind : 0];
@@ -160,5 +174,6 @@ void dispatch_forget(struct process *process)
     read_parked(process);
     dispatch_end(process, process->audience);
     layers_forget(process);
+    meters_forget(process);
     process_free(process);
 }

@@ -1,6 +1,7 @@
 #include "shard.h"
 
 #include "daemon/layers/table.h"
+#include "daemon/meters/meters.h"
 #include "daemon/recording/deliver.h"
 #include "dispatch.h"
 
@@ -124,6 +125,8 @@ static void tick(struct shard *shard)
             continue;
         }
         layers_tend(process, start_ns);
+        if (meters_are_on)
+            meters_tend(process, start_ns);
         struct loss loss = process_take_quiet_loss(process, start_ns);
 
         deliver_loss(process, loss.count ? process->audience : 0, loss, NULL);

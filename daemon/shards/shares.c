@@ -1,5 +1,7 @@
 #include "shares.h"
 
+#include "daemon/capture/mounts.h"
+
 #include <sys/param.h>
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -96,6 +98,7 @@ static void close_seat(struct seat *seat)
         seat->shards[i] = NULL;
     }
     files_destroy(&share->files);
+    mounts_free(share);
     kernel_close_share(share->number);
     if (keep_as_spare(seat))
         return;

@@ -61,6 +61,23 @@ char *valid_utf8(const char *text)
     return escaped_copy(text, FOR_UTF8);
 }
 
+char *raw_bytes(const char *text)
+{
+    char *raw = copy_string(text), *out = raw;
+    const size_t mark = strlen(REPLACEMENT);
+
+    while (*text) {
+        if (starts_with(text, REPLACEMENT) && strspn(text + mark, "0123456789abcdef") >= 2) {
+            *out++ = strtoul((char[]){text[mark], text[mark + 1], '\0'}, NULL, 16);
+            text += mark + 2;
+        } else {
+            *out++ = *text++;
+        }
+    }
+    *out = '\0';
+    return raw;
+}
+
 char *printable(const char *text)
 {
     return escaped_copy(text, FOR_TERMINAL);

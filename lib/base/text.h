@@ -12,6 +12,8 @@
  */
 char *put_json_text(char *out, const char *text, size_t length); /* returns the end; no quotes */
 char *valid_utf8(const char *text);
+/* Undoes valid_utf8. */
+char *raw_bytes(const char *text);
 
 /* The bytes of controls, of marks that reorder or hide text, and of invalid UTF-8, as \xNN. */
 char *printable(const char *text);

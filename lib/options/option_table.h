@@ -31,6 +31,14 @@ OPTION(MIN_DURATION, TIME, .flag = "--min-duration", .value = "TIME", .commands 
 OPTION(SUM_REGIONS, SWITCH, .flag = "--sum-regions", .commands = FOR_RECORDING,
        .field = "sum_regions", .variable = "DFTRACER_SUM_REGIONS", .yaml = "features.sum_regions",
        .help = "with either of those, total regions too")
+OPTION(SUMMARY, SWITCH, .flag = "--summary", .commands = FOR_RECORDING & ~FOR_WHY, .field = "summary",
+       .help = "write only one small summary, PREFIX-HOST.pfw.gz")
+OPTION(MOUNTS, WORD, .flag = "--mounts", .value = "LIST", .commands = FOR_RECORDING & ~FOR_WHY,
+       .field = "mounts",
+       .help = "summarise only these mount points or types: /scratch,nfs*")
+OPTION(SKIP_MOUNTS, WORD, .flag = "--skip-mounts", .value = "LIST", .commands = FOR_RECORDING & ~FOR_WHY,
+       .field = "skip_mounts",
+       .help = "leave these out of the summary")
 OPTION(MIN_WAIT, TIME, .flag = "--min-wait", .value = "TIME", .commands = FOR_RECORDING,
        .field = "min_wait", .variable = "DFTRACER_MIN_WAIT", .yaml = "features.min_wait", .fallback = "1ms",
        .help = "keep longer waits whole, with a stack; 1ms by default")
@@ -95,6 +103,9 @@ OPTION(CONFIG, PATH, .flag = "--config", .value = "FILE", .commands = FOR_SERVE,
        .help = "read the service's settings from FILE")
 OPTION(RING_SIZE, WORD, .flag = "--ring-size", .value = "SIZE", .commands = FOR_SERVE, .field = "ring_size",
        .help = "the size of each ring buffer, such as 64M")
+OPTION(METRICS_FILE, PATH, .flag = "--metrics-file", .value = "FILE", .commands = FOR_SERVE,
+       .field = "metrics.file",
+       .help = "keep Prometheus metrics in FILE, for node_exporter")
 OPTION(HELP, SWITCH, .flag = "--help", .letter = 'h', .commands = FOR_ALL)
 
 OPTION(INIT, UNUSED, .yaml = "tracer.init")

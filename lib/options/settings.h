@@ -8,6 +8,13 @@
  *   if_enabled     go idle unless DFTRACER_ENABLE or the YAML file turn tracing on
  *   forgiving      the job runs whatever the answer, so a mistake is only a warning
  *   no_output      go idle in any case
+ *   job            the id of the job that is its target
+ *
+ * For the site's summary of a job, it may also have:
+ *   summary_uid, summary_fact   the job's user, and each KEY=VALUE for the summary's head
+ *   summary_exact               the file's name lacks the host
+ *   summary_resume              continue the summary of that name, if there is one
+ *   summary_since               when the job began, in seconds since the epoch, if that is long ago
  *
  * The settings have the `setting` of each row of option_table.h that has a value, and:
  *   io, compress                                0 or 1
@@ -25,6 +32,9 @@
  *   keep_ns, keep_bytes, max_dumps              for a flight recorder, and then perhaps
  *   dump_pause_ns, dump_on                      of which the second may repeat
  *   inclusion, exclusion                        each a rule for which are
+ *   summary, mount, skip_mount                  if it writes one, and each glob for its mounts
+ *   job, summary_uid, summary_fact, summary_since   as in the request
+ *   EARLIER_LINE, each followed by its args     the name of each line of the summary to continue
  *   warning, idle
  */
 #pragma once
@@ -32,6 +42,11 @@
 #include "lib/base/failure.h"
 
 #define DATA_DIRS_MAX 256
+
+#define SUMMARY_FORMAT 1
+#define SUMMARY_SIZE_MAX 1000000
+#define EARLIER_LINE "earlier"
+#define EARLIER_ARG "earlier." /* and its key. An array's numbers have spaces between them */
 
 static inline bool names_trace_file(const char *path)
 {
