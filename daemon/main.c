@@ -35,6 +35,7 @@ static const struct program program = {
     .commands = commands,
     .help_before = "Usage: dftracerd attach PID [OPTIONS]\n"
                    "       dftracerd serve [--socket PATH] [--config FILE] [--ring-size SIZE]\n"
+                   "                       [--metrics-file FILE]\n"
                    "       dftracerd check\n"
                    "\n"
                    "Records the file I/O of running processes into DFTracer traces. Needs root.\n",

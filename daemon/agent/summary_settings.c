@@ -54,9 +54,10 @@ int summary_settings_resolve(struct choices *choices, struct failure *failure)
     static const enum option_id unused[] = {
         OPTION_LAYERS,      OPTION_STDIO,       OPTION_AGGREGATE,        OPTION_SUM_REGIONS,
         OPTION_SPOOL,       OPTION_AGGREGATION, OPTION_AGGREGATION_FILE, OPTION_AGGREGATION_TYPE,
-        OPTION_INTERVAL_MS, OPTION_KEEP_LAST, OPTION_KEEP_MEMORY, OPTION_DUMP_ON, OPTION_DUMP_PAUSE, OPTION_MAX_DUMPS, OPTION_TIME_METRIC,
+        OPTION_INTERVAL_MS, OPTION_KEEP_LAST,   OPTION_KEEP_MEMORY,      OPTION_DUMP_ON,
+        OPTION_DUMP_PAUSE,  OPTION_MAX_DUMPS,   OPTION_TIME_METRIC,
     };
-    static const char *const passed_on[] = {"summary_fact", "summary_uid", "summary_since"};
+    static const char *const passed_on[] = {"summary_fact", "summary_uid"};
     int result = add_globs(choices, OPTION_MOUNTS, "mount", failure)
                      ?: add_globs(choices, OPTION_SKIP_MOUNTS, "skip_mount", failure);
 

@@ -4,9 +4,10 @@
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/layers/async.h"
+#include "daemon/recording/summarising.h"
 #include "daemon/shards/shares.h"
-#include "flight.h"
 #include "daemon/summary/summary.h"
+#include "flight.h"
 #include "survey.h"
 #include "thread_regions.h"
 
@@ -45,8 +46,10 @@ static json_t *describe(struct session *session, bool live)
         json_object_set_new(json, "spool", json_name(session->spool));
     flight_describe(session, json);
     ledger_to_json(&recording->ledger, json, live);
-    if (recording->summary)
+    if (recording->summary) {
+        json_object_set_new(json, "is_summary", json_true());
         json_object_set_new(json, "files", summary_list_files(recording->summary));
+    }
     return json;
 }
 
@@ -75,6 +78,7 @@ static void count_member(struct member *member, void *argument)
     struct census *census = argument;
 
     member_flush(member, UINT64_MAX); /* brings the ledger up to now */
+    summarise_until_now(member);
     uint64_t unmarked = member_untaken_loss(member) + member->gap.count;
 
     census->unmarked_loss += unmarked;

@@ -18,18 +18,10 @@ int resolve_settings(const struct request *request, const struct dft_message *ex
 {
     static const char *const clients[] = {"cwd",       "env",        "data_dirs", "childless",
                                           "forgiving", "sum_floods", "job",       NULL};
-    static const char *const ours[] = {"log",
-                                       "fallback_log",
-                                       "if_enabled",
-                                       "no_output",
-                                       "recording_spool",
-                                       "forgiving",
-                                       "summary_uid",
-                                       "summary_fact",
-                                       "summary_exact",
-                                       "summary_resume",
-                                       "summary_since",
-                                       NULL};
+    static const char *const ours[] = {
+        "log",       "fallback_log", "if_enabled",   "no_output",     "recording_spool",
+        "forgiving", "summary_uid",  "summary_fact", "summary_exact", "summary_resume",
+        NULL};
     AUTO_MESSAGE struct dft_message fields = {};
     const struct caller *caller = request->caller;
     struct proc_status status; /* the umask may have changed since they connected */

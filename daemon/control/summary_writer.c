@@ -1,6 +1,7 @@
 #include "summary_writer.h"
 
 #include "daemon/kernel/hooks.h"
+#include "daemon/recording/summarising.h"
 #include "daemon/shards/shares.h"
 #include "daemon/summary/summary.h"
 #include "lib/base/proc.h"
@@ -57,7 +58,7 @@ static void write_summary(struct session *session, struct output *output, const 
 
 static void settle_member(struct member *member, void *argument __attribute__((unused)))
 {
-    member_flush(member, UINT64_MAX);
+    summarise_until_now(member);
 }
 
 void summary_writer_tend(struct session *session)

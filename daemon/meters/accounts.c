@@ -11,7 +11,7 @@
 #define MOUNTS_MAX 64
 
 struct metered_mount {
-    struct metered_mount *next;
+    struct metered_mount *prev, *next;
     unsigned accounts;
     struct mount_reading reading;
 };
@@ -58,7 +58,7 @@ static void remove_job(struct metered_job *job)
 
     LL_FOREACH_SAFE (job->accounts, account, following) {
         if (!--account->mount->accounts) {
-            LL_DELETE(mounts, account->mount);
+            DL_DELETE(mounts, account->mount);
             mount_count--;
             free(account->mount);
         }
@@ -174,7 +174,7 @@ static struct account *add_account(struct metered_job *job, const char *name, co
         mount = NEW(struct metered_mount);
         snprintf(mount->reading.mount, sizeof(mount->reading.mount), "%s", name);
         snprintf(mount->reading.fstype, sizeof(mount->reading.fstype), "%s", fstype);
-        LL_APPEND(mounts, mount);
+        DL_APPEND(mounts, mount);
         mount_count++;
     }
     mount->accounts++;

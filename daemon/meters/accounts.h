@@ -1,7 +1,43 @@
-/* The node's table of meters, for this folder alone. */
+/* The node's table of meters. Any thread may use it. docs/metrics.md has its limits. */
 #pragma once
 
-#include "meters.h"
+#include "daemon/summary/counts.h"
+#include "daemon/summary/names.h"
+
+#define MOUNT_NAME_MAX SHORT_NAME_SIZE
+
+/* Totals since the job was first seen. */
+struct meter_reading {
+    char job_id[JOB_VALUE_MAX]; /* empty outside jobs */
+    uint32_t uid;
+    bool has_ended;
+    char mount[MOUNT_NAME_MAX], fstype[FSTYPE_MAX];
+    struct call_counts of[CALL_CLASSES];
+    uint64_t stalled_calls, longest_stall_ns;
+};
+
+struct latencies {
+    uint64_t calls[LATENCY_BUCKETS], ns;
+};
+
+/* Of all jobs, for as long as some job has a reading on it. */
+struct mount_reading {
+    char mount[MOUNT_NAME_MAX], fstype[FSTYPE_MAX];
+    struct latencies of[CALL_CLASSES];
+};
+
+extern bool meters_are_on;
+
+/* Call it before any recording starts. */
+void meters_enable(void);
+/* How long the readings of a job outlast it. */
+void meters_set_linger(uint64_t ns);
+
+/* Both give a copy, to be freed. */
+struct meter_reading *meters_read(size_t *count);
+struct mount_reading *meters_read_mounts(size_t *count);
+/* The stalls that were noted since the last time replace those before them. */
+void meters_publish_stalls(void);
 
 /* One user's processes that have one job id. */
 struct metered_job;

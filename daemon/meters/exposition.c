@@ -1,7 +1,7 @@
 #include "exposition.h"
 
+#include "accounts.h"
 #include "lib/base/text.h"
-#include "meters.h"
 #include "user_names.h"
 
 #define LATENCY "dftracer_io_latency_seconds"

@@ -1,5 +1,6 @@
 /* A process's side of the meters. It counts with no lock, and hands its counts in now and then. */
-#include "accounts.h"
+#include "meters.h"
+
 #include "daemon/pfw/json.h"
 #include "daemon/recording/locating.h"
 

@@ -323,7 +323,7 @@ char *excerpt_read(const struct excerpt *excerpt, size_t index, size_t *size)
     const struct segment *segment = excerpt->segments[index];
     char *text = must(malloc(segment->text_size + 1));
 
-    gunzip_member(text, *size = segment->text_size, segment->bytes, segment->size);
+    *size = gunzip_member(text, segment->text_size, segment->bytes, segment->size);
     text[*size] = '\0';
     return text;
 }

@@ -5,10 +5,9 @@
 #include "daemon/pfw/keeper.h"
 #include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
-#include "incidents.h"
 #include "daemon/summary/summary.h"
+#include "incidents.h"
 #include "lib/base/cpus.h"
-#include "summarising.h"
 
 #include <sys/param.h>
 
@@ -223,8 +222,6 @@ static void flush_trace(struct member *member, struct trace *trace, uint64_t old
 
 void member_flush(struct member *member, uint64_t older_than_ns)
 {
-    if (member->recording->summary && older_than_ns == UINT64_MAX)
-        summarise_until(member, process_end_ns(member->process));
     flush_trace(member, member->trace, older_than_ns);
     flush_trace(member, member->region_trace, older_than_ns);
 }
@@ -237,7 +234,7 @@ void member_write_sums(struct member *member, uint64_t before_ns)
 
 size_t member_weigh(struct member *member)
 {
-    size_t size = sizeof(*member) + summarise_memory(member), text = 0;
+    size_t size = sizeof(*member) + member->contribution_size, text = 0;
 
     for (int i = 0; i < 2; i++) {
         const struct trace *trace = i ? member->region_trace : member->trace;
@@ -324,11 +321,8 @@ void member_end(struct member *member)
     uint64_t end_ns = process_end_ns(process);
 
     settle_accounts(member, end_ns);
-    if (member->recording->summary)
-        summarise_until(member, end_ns);
-    else
+    if (!member->recording->summary)
         mark_left_out(member);
-    summarise_forget(member);
     close_traces(member, end_ns);
     if (member->recording->triggers)
         incidents_note_end(&(struct witness){member->recording, process->entry, member->place},

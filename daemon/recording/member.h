@@ -20,7 +20,8 @@ struct member {
     struct trace *trace;
     struct trace *region_trace;        /* where INIT named a log for regions alone */
     struct contribution *contribution; /* to a summary, in place of those */
-    char *log;                         /* what INIT named */
+    size_t contribution_size;
+    char *log; /* what INIT named */
 
     uint64_t lost_elsewhere; /* by the process, before it joined, while paused or with no layer */
     uint64_t lost_taken;     /* of the rest */

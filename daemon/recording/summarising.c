@@ -42,15 +42,14 @@ static struct contribution *contribution_of(struct member *member)
     return member->contribution;
 }
 
-static void count_call(struct member *member, struct summary_call *call,
+static void count_call(struct member *member, const struct summary_call *call,
                        const struct location *location, struct summary_rows *rows)
 {
     struct contribution *own = member->contribution;
     const struct call_counts *counts = &call->counted->counts;
     const struct event *event = call->event;
 
-    call->location = location;
-    summary_count(member->recording->summary, call, rows);
+    summary_count(member->recording->summary, call, location, rows);
     own->unsettled.calls += counts->calls;
     own->unsettled.bytes += counts->bytes;
     own->unsettled.io_ns += counts->ns;
@@ -63,7 +62,7 @@ static void count_call(struct member *member, struct summary_call *call,
 
 /* `judged` keeps the outcome for the file's next call, if the call is on one. */
 __attribute__((noinline)) static void
-locate_and_count(struct member *member, struct summary_call *call, struct judged_file *judged)
+locate_and_count(struct member *member, const struct summary_call *call, struct judged_file *judged)
 {
     const struct event *event = call->event;
     struct location location;
@@ -78,7 +77,8 @@ locate_and_count(struct member *member, struct summary_call *call, struct judged
         count_call(member, call, &location, &judged->rows);
 }
 
-static void count_on_file(struct member *member, struct summary_call *call, const struct file *file)
+static void count_on_file(struct member *member, const struct summary_call *call,
+                          const struct file *file)
 {
     struct judged_file *judged = &member->contribution->files[FILE_CACHE_SLOT(file->id)];
     const struct file_name *name = file_name_in(file, member->recording->serial);
@@ -179,11 +179,16 @@ void summarise_thread(struct member *member, const struct usage_record *record)
     known->runnable_ns = MAX(record->runnable_ns, 0);
 }
 
-void summarise_until(struct member *member, uint64_t time_ns)
+void summarise_until_now(struct member *member)
 {
     struct recording *recording = member->recording;
-    struct contribution *own = contribution_of(member);
 
+    if (!recording->summary)
+        return;
+    struct contribution *own = contribution_of(member);
+    uint64_t time_ns = process_end_ns(member->process);
+
+    member->contribution_size = sizeof(*own) + HASH_COUNT(own->threads) * sizeof(*own->threads);
     if (!LOAD(member->entry->was_admitted))
         return;
     time_ns = MAX(MIN(time_ns, LOAD(recording->stop_ns)), own->settled_ns);
@@ -196,16 +201,12 @@ void summarise_until(struct member *member, uint64_t time_ns)
     own->settled_ns = time_ns;
 }
 
-void summarise_forget(struct member *member)
+void summarise_end(struct member *member)
 {
-    if (member->contribution)
-        TABLE_FREE(member->contribution->threads);
+    if (!member->recording->summary)
+        return;
+    summarise_until_now(member);
+    TABLE_FREE(member->contribution->threads);
     free(member->contribution);
-}
-
-size_t summarise_memory(const struct member *member)
-{
-    const struct contribution *own = member->contribution;
-
-    return own ? sizeof(*own) + HASH_COUNT(own->threads) * sizeof(*own->threads) : 0;
+    member->contribution = NULL;
 }

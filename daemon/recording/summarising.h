@@ -6,7 +6,10 @@
 
 void summarise_event(struct member *member, const struct event *event);
 void summarise_thread(struct member *member, const struct usage_record *record);
-/* Brings its program's totals, and the ledger, up to that time. */
-void summarise_until(struct member *member, uint64_t time_ns);
-void summarise_forget(struct member *member);
-size_t summarise_memory(const struct member *member);
+
+/* These two take any member. */
+
+/* Brings its program's totals, and the ledger, up to date. */
+void summarise_until_now(struct member *member);
+/* Before member_end. */
+void summarise_end(struct member *member);

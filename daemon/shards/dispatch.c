@@ -164,8 +164,10 @@ void dispatch_end(struct process *process, uint8_t audience)
     settle(process, audience);
     if (process->ending && LOAD(process->entry->fate) == FATE_EXITED)
         posix_deliver_exit(process);
-    foreach_place (place, audience & process->audience)
+    foreach_place (place, audience & process->audience) {
+        summarise_end(process->members[place]);
         member_end(process->members[place]);
+    }
 }
 
 void dispatch_forget(struct process *process)

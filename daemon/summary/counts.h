@@ -20,6 +20,18 @@ struct counted_call {
     struct call_sums sums;
 };
 
+/* Of processes, or of threads. */
+struct usage {
+    uint64_t count, life_ns;
+    uint64_t calls, bytes, io_ns, most_io_ns;
+    uint64_t running_ns, runnable_ns;
+};
+
+/* What a recording has missed, beside lost events. */
+struct omissions {
+    uint64_t left_out_processes, unsupported_calls, skipped_hooks;
+};
+
 /* `start_ns` is the event's, unless it is clipped. False if the event is no I/O. */
 bool counted_call_of(const struct event *event, uint64_t start_ns, struct counted_call *call);
 

@@ -1,5 +1,6 @@
 /* A summary's busiest files. When the table is full, the quieter half is forgotten. */
 #include "state.h"
+#include "summary.h"
 
 #define FILES_KEPT 1024
 

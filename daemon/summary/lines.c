@@ -2,6 +2,7 @@
 #include "daemon/pfw/sums.h"
 #include "lib/options/settings.h"
 #include "state.h"
+#include "summary.h"
 
 #include <sys/param.h>
 

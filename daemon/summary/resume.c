@@ -61,7 +61,8 @@ static void read_head(struct summary *summary, const struct dft_message *line)
     unsigned shift = __builtin_ctzll(number_of(line, "interval_s") | 1ull << 32);
 
     summary->start_ns = time_of(summary, line, "start_us") ?: now_of(summary);
-    summary->axis = (struct axis){shift, summary->start_ns / NS_PER_SECOND >> shift, 0};
+    summary->axis = (struct axis){
+        shift, time_of(summary, line, "first_interval_us") / NS_PER_SECOND >> shift, 0};
     summary->axis.count = MIN(number_of(line, "intervals"), INTERVALS);
     summary->gap_ns = number_of(line, "gap_ns");
     summary->earlier =

@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include "counts.h"
 #include "daemon/pfw/json.h"
+#include "daemon/pfw/trace_state.h"
 #include "lib/base/hash_table.h"
 #include "names.h"
-#include "summary.h"
 
 #define INTERVALS 64
 #define MOUNTS_MAX 20
@@ -19,6 +20,7 @@
 #define THREAD_NAMES_MAX 96
 #define SPANS_MAX 32
 #define FACTS_MAX 8
+#define PROGRAM_NAME_MAX 64
 
 /* Intervals of 2^shift seconds, aligned to the epoch so that those of all nodes line up. */
 struct axis {

@@ -1,3 +1,5 @@
+#include "summary.h"
+
 #include "daemon/pfw/sums.h"
 #include "state.h"
 
@@ -21,7 +23,6 @@ struct summary *summary_new(const struct trace_style *style, const struct dft_me
 {
     struct summary *summary = NEW(struct summary);
     uint64_t now = now_ns() + style->wall_offset_ns;
-    uint64_t since = strtoull(dft_message_get(settings, "summary_since") ?: "0", NULL, 10);
 
     pthread_mutex_init(&summary->mutex, NULL);
     summary->style = style;
@@ -34,11 +35,8 @@ struct summary *summary_new(const struct trace_style *style, const struct dft_me
     add_facts(summary, settings);
     summary_resume(summary, settings);
     if (!summary->start_ns) {
-        bool is_late = since && since < now / NS_PER_SECOND;
-
-        summary->start_ns = is_late ? since * NS_PER_SECOND : now;
-        summary->axis.first = summary->start_ns / NS_PER_SECOND;
-        gap_add(summary, summary->start_ns, now);
+        summary->start_ns = now;
+        summary->axis.first = now / NS_PER_SECOND;
     }
     return summary;
 }
@@ -190,11 +188,11 @@ struct slow_call *slow_call_insert(struct summary *summary, uint64_t ns)
     return &calls[at];
 }
 
-static void note_if_slow(struct summary *summary, const struct summary_call *call, unsigned mount)
+static void note_if_slow(struct summary *summary, const struct summary_call *call, const char *path,
+                         unsigned mount)
 {
     const struct event *event = call->event;
     const struct call_sums *sums = &call->counted->sums;
-    const char *path = call->location->path ?: "";
     struct slow_call *slow = !event->sums && sums->ns >= summary->style->min_duration_ns
                                  ? slow_call_insert(summary, sums->ns)
                                  : NULL;
@@ -246,7 +244,7 @@ static void add_to_profile(struct profile *profile, const struct counted_call *c
 }
 
 void summary_count(struct summary *summary, const struct summary_call *call,
-                   struct summary_rows *rows)
+                   const struct location *location, struct summary_rows *rows)
 {
     const struct counted_call *counted = call->counted;
     const struct event *event = call->event;
@@ -263,9 +261,8 @@ void summary_count(struct summary *summary, const struct summary_call *call,
     LOCKED(&summary->mutex);
 
     call_counts_add(&summary->total, &counted->counts);
-    struct folder_row *folder = rows->generation == summary->generation
-                                    ? rows->folder
-                                    : find_rows(summary, call->location, rows);
+    struct folder_row *folder =
+        rows->generation == summary->generation ? rows->folder : find_rows(summary, location, rows);
 
     add_to_profile(folder_profile(folder, counted->op), counted, axis_reach(summary, time_ns),
                    key.moves_bytes && !(event->flags & EVENT_UNFINISHED));
@@ -275,7 +272,7 @@ void summary_count(struct summary *summary, const struct summary_call *call,
     }
     key.mount = rows->mount;
     series_add(summary, key, time_ns, &counted->sums);
-    note_if_slow(summary, call, rows->mount);
+    note_if_slow(summary, call, location->path ?: "", rows->mount);
 }
 
 /* Past the limit, the last one grows. */
@@ -296,6 +293,16 @@ void gap_add(struct summary *summary, uint64_t start_ns, uint64_t end_ns)
         return;
     summary->gap_ns += end_ns - start_ns;
     spans_add(&summary->gaps, (struct span){start_ns, end_ns, 0});
+}
+
+void summary_mark_gap(struct summary *summary, uint64_t since_wall_ns)
+{
+    LOCKED(&summary->mutex);
+
+    if (summary->gaps.count)
+        return;
+    gap_add(summary, since_wall_ns, now_ns() + summary->style->wall_offset_ns);
+    summary->start_ns = MIN(summary->start_ns, since_wall_ns);
 }
 
 void summary_add_loss(struct summary *summary, uint64_t start_ns, uint64_t end_ns, uint64_t events)

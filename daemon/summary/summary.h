@@ -4,8 +4,6 @@
 #include "counts.h"
 #include "daemon/pfw/trace_state.h"
 
-#define PROGRAM_NAME_MAX 64
-
 /* The rows that an open file's calls go to. All zeroes has none. */
 struct summary_rows {
     uint32_t generation;
@@ -25,22 +23,9 @@ struct location {
 struct summary_call {
     const struct event *event;
     const struct counted_call *counted;
-    const struct location *location;
     uint64_t start_ns;
     uint32_t pid, tid;
     const char *program;
-};
-
-/* Of processes, or of threads. */
-struct usage {
-    uint64_t count, life_ns;
-    uint64_t calls, bytes, io_ns, most_io_ns;
-    uint64_t running_ns, runnable_ns;
-};
-
-/* What a recording has missed, beside lost events. */
-struct omissions {
-    uint64_t left_out_processes, unsupported_calls, skipped_hooks;
 };
 
 struct summary_text {
@@ -55,11 +40,13 @@ void summary_free(struct summary *summary);
 size_t summary_memory(struct summary *summary);
 
 void summary_count(struct summary *summary, const struct summary_call *call,
-                   struct summary_rows *rows);
+                   const struct location *location, struct summary_rows *rows);
 void summary_add_program(struct summary *summary, const char *program, const struct usage *usage);
 void summary_add_threads(struct summary *summary, const char *program, const char *name,
                          const struct usage *usage, bool knows_runnable);
 void summary_add_loss(struct summary *summary, uint64_t start_ns, uint64_t end_ns, uint64_t events);
+/* The job has run unrecorded from then until now. A summary that continues another knows that. */
+void summary_mark_gap(struct summary *summary, uint64_t since_wall_ns);
 /* The first that is not empty stands. */
 void summary_name_job(struct summary *summary, const char *job_id);
 void summary_name_user(struct summary *summary, uint32_t uid);

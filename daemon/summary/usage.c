@@ -1,5 +1,6 @@
 /* A summary's programs and threads. In a full table, the one that has done least makes room. */
 #include "state.h"
+#include "summary.h"
 
 #include <sys/param.h>
 

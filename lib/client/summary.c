@@ -52,7 +52,7 @@ static void print_totals(const json_t *summary)
     say("recording %lu ended after %.2f s", count_in(summary, "id"),
         json_number_value(json_object_get(summary, "seconds")));
     fprintf(stderr, "  processes    %s", COUNT(processes));
-    if (traces && traces < processes)
+    if (traces && traces < processes && !json_is_true(json_object_get(summary, "is_summary")))
         fprintf(stderr, " (%s with a trace)", COUNT(traces));
     fputc('\n', stderr);
     fprintf(stderr, "  events       %s recorded, %s lost\n", COUNT(count_in(summary, "events")),

@@ -14,7 +14,6 @@
  *   summary_uid, summary_fact   the job's user, and each KEY=VALUE for the summary's head
  *   summary_exact               the file's name lacks the host
  *   summary_resume              continue the summary of that name, if there is one
- *   summary_since               when the job began, in seconds since the epoch, if that is long ago
  *
  * The settings have the `setting` of each row of option_table.h that has a value, and:
  *   io, compress                                0 or 1
@@ -33,7 +32,7 @@
  *   dump_pause_ns, dump_on                      of which the second may repeat
  *   inclusion, exclusion                        each a rule for which are
  *   summary, mount, skip_mount                  if it writes one, and each glob for its mounts
- *   job, summary_uid, summary_fact, summary_since   as in the request
+ *   job, summary_uid, summary_fact              as in the request
  *   EARLIER_LINE, each followed by its args     the name of each line of the summary to continue
  *   warning, idle
  */
