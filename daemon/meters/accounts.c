@@ -2,6 +2,7 @@
 #include "accounts.h"
 
 #include <sys/param.h>
+#include <utlist.h>
 
 #define JOBS_MAX 256
 #define USER_JOBS_MAX 128

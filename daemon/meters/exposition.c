@@ -4,6 +4,8 @@
 #include "lib/base/text.h"
 #include "user_names.h"
 
+#include <stddef.h>
+
 #define LATENCY "dftracer_io_latency_seconds"
 #define ITEM(bound) bound,
 
