@@ -29,10 +29,13 @@ struct kernel_summing {
     __u8 calls[MAX_SYSCALLS / 8];
 };
 
+/* The site's recording has root's places, but takes only what the job's user could trace. */
+enum privilege { PRIVILEGE_NONE, PRIVILEGE_ROOT, PRIVILEGE_SITE };
+
 struct recording_entry {
     __u32 serial;
-    __u8 is_open; /* to further processes */
-    __u8 privileged;
+    __u8 is_open;    /* to further processes */
+    __u8 privileged; /* an enum privilege */
     __u8 pid_depth;  /* of the owner's pid namespace below the daemon's */
     __u8 lost_names; /* it has opened a file by a path that can no longer be told */
     __u32 owner_uid;

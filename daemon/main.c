@@ -24,6 +24,7 @@ static const struct subcommand commands[] = {
      "be the node's service, in the foreground, for dftracer-ctl and every user"},
     {"check", check_main, FOR_CHECK, false,
      "try each kernel feature that tracing needs, and say what is missing"},
+    {.name = "site-folder", .main = site_folder_main},
     {.name = "private", .main = private_main},
     {.name = "agent", .main = become_agent},
     {.name = "unwinder", .main = become_unwinder},

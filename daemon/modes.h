@@ -6,4 +6,5 @@
 int serve_main(struct options *options);
 int attach_main(struct options *options);
 int check_main(struct options *options);
+int site_folder_main(struct options *options);
 int private_main(struct options *options);

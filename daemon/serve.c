@@ -5,8 +5,10 @@
 #include "control/metrics_file.h"
 #include "control/server.h"
 #include "control/sessions.h"
+#include "control/site.h"
 #include "kernel/look.h"
 #include "kernel/programs.h"
+#include "lib/base/yaml_file.h"
 #include "lib/protocol/client.h"
 #include "lib/protocol/spawn.h"
 #include "modes.h"
@@ -93,6 +95,8 @@ int serve_main(struct options *options)
     idle_mark_init(listener);
     kernel_prepare_looks();
     sessions_enable_log();
+    if (site_start(listener, &failure))
+        return report_failure(&failure);
     say("ready on %s: version " DFTRACERD_VERSION ", %s programs, rings %lu x %lu KiB, open to %s",
         activated ? "systemd's socket" : config.socket, programs_variant(), config.shards,
         config.ring_size >> 10,
@@ -105,6 +109,29 @@ int serve_main(struct options *options)
     if (fstat(name, &status) == 0 && status.st_nlink)
         unlink(config.socket);
     return 0;
+}
+
+static int print_site_folder(void *found, const char *key, const char *value, const char *place,
+                             struct failure *failure)
+{
+    (void)place, (void)failure;
+    if (equals(key, "site.folder"))
+        *(bool *)found = puts(value) >= 0;
+    return 0;
+}
+
+/* For dftracer-inspect. The other keys may name users whom a login node does not know. */
+int site_folder_main(struct options *options)
+{
+    const char *file = options->operands[0] ?: DEFAULT_CONFIG_PATH;
+    struct failure failure;
+    bool found = false;
+
+    if (yaml_file_read(file, print_site_folder, &found, &failure))
+        say("%s", failure.text);
+    else if (!found)
+        say("%s has no site.folder, so jobs leave no summaries; ask your administrator", file);
+    return found ? 0 : EXIT_FAILURE;
 }
 
 int private_main(struct options *options)

@@ -1,5 +1,5 @@
 # /etc/dftracer/dftracerd.yaml: the node service's settings. See dftracerd.yaml(5).
-# After a change, run `systemctl restart dftracerd`. That ends the running recordings.
+# After a change, run `systemctl restart dftracerd`. That ends the users' running recordings.
 
 # The defaults:
 #ring_size: 32M

@@ -22,7 +22,7 @@ VERIFIED_ONCE int review_place(__u32 serial, __u32 place, __u32 has_new_program)
         return 0;
     __u32 recording = process->places[at].recording;
     bool allowed =
-        recording_at(recording)->privileged ||
+        recording_at(recording)->privileged == PRIVILEGE_ROOT ||
         (!(has_new_program && exec_was_secure()) && may_adopt(recording, bpf_get_current_task()));
 
     if (!allowed && !process->paused.at[at])

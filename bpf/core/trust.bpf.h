@@ -51,9 +51,10 @@ static __always_inline bool owner_may_trace(struct recording_entry *recording,
     const struct cred *cred = BPF_CORE_READ(task, real_cred);
     __u32 uid = recording->owner_uid;
 
-    return recording->privileged || ((has_only_ids(cred, uid, recording->owner_gid) ||
-                                      owns_namespace(uid, (__u64)BPF_CORE_READ(cred, user_ns))) &&
-                                     may_read_memory(uid, task));
+    return recording->privileged == PRIVILEGE_ROOT ||
+           ((has_only_ids(cred, uid, recording->owner_gid) ||
+             owns_namespace(uid, (__u64)BPF_CORE_READ(cred, user_ns))) &&
+            may_read_memory(uid, task));
 }
 
 /* Whether the recording may have the task: its owner could trace it, and can name it. */

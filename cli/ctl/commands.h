@@ -13,4 +13,5 @@ int stacks_main(struct options *options);
 int why_main(struct options *options);
 int node_main(struct options *options);
 int doctor_main(struct options *options);
+int announce_main(struct options *options);
 int spank_main(struct options *options);

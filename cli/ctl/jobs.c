@@ -19,10 +19,11 @@ int job_add_id(struct dft_message *request, const char *text, struct failure *fa
     return 0;
 }
 
-/* This process's cgroup in a hierarchy where Slurm has put it in a step, or NULL. */
-static char *own_cgroup(void)
+/* The process's cgroup in a hierarchy where Slurm has put it in a step, or NULL. */
+static char *cgroup_of(pid_t pid)
 {
-    AUTO_FCLOSE FILE *list = fopen("/proc/self/cgroup", "re");
+    AUTO_FREE char *file = pid ? format_string("/proc/%d/cgroup", pid) : NULL;
+    AUTO_FCLOSE FILE *list = fopen(file ?: "/proc/self/cgroup", "re");
     AUTO_FREE char *line = NULL;
     char *found = NULL;
     size_t capacity = 0;
@@ -44,9 +45,9 @@ static char *own_cgroup(void)
     return found;
 }
 
-static char *own_job_cgroup(void)
+char *job_cgroup_of(pid_t pid)
 {
-    char *folder = own_cgroup();
+    char *folder = cgroup_of(pid);
 
     if (folder)
         *strstr(folder, STEP_MARK) = '\0';
@@ -61,7 +62,7 @@ int job_find_cgroup(const char *job, char **folder, bool *inside, struct failure
         "memory/slurm*/uid_*",
     };
     CLEANUP(globfree) glob_t found = {};
-    AUTO_FREE char *own = own_job_cgroup(), *name = format_string("/job_%s", job);
+    AUTO_FREE char *own = job_cgroup_of(0), *name = format_string("/job_%s", job);
 
     *inside = own && ends_with(own, name);
     for (size_t i = 0; i < ARRAY_SIZE(parents) && !*inside && !found.gl_pathc; i++) {
@@ -95,7 +96,7 @@ bool job_cgroup_lasts(const char *folder)
 
 int job_find_own_step(char **folder, char **step, struct failure *failure)
 {
-    if (!(*folder = own_cgroup()))
+    if (!(*folder = cgroup_of(0)))
         return fail(failure, ENOENT,
                     "Slurm has not put it in a cgroup; ask your administrator for "
                     "ProctrackType=proctrack/cgroup, or use `srun dftracer-ctl run`");

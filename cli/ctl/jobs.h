@@ -15,3 +15,6 @@ bool job_cgroup_lasts(const char *folder);
 /* The folder that holds the tasks of this process's step, and the step's name, such as 0 or batch.
  */
 int job_find_own_step(char **folder, char **step, struct failure *failure);
+
+/* The folder of the job's cgroup that has this process, or with 0 the caller; or NULL. */
+char *job_cgroup_of(pid_t pid);

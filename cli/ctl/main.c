@@ -20,6 +20,7 @@ static const struct subcommand commands[] = {
      "record a slow or hung job for 10 s, or COMMAND to its end, and name the cause"},
     {"doctor", doctor_main, FOR_DOCTOR, false,
      "check that you can trace on this node, and say what is missing"},
+    {.name = "announce", .main = announce_main},
     {.name = "node", .main = node_main},
     {.name = "spank", .main = spank_main},
     {},

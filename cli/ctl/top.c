@@ -2,6 +2,7 @@
 #include "commands.h"
 #include "daemon.h"
 #include "figures.h"
+#include "job_load.h"
 #include "lib/base/values.h"
 #include "screen.h"
 
@@ -141,10 +142,11 @@ static void add_file_rates(json_t *recording, const json_t *before)
     json_object_set_new(recording, "file_rows", shown);
 }
 
-/* Replaces `recordings` by the present ones, or by number `id` alone, with their rates. */
-static int sample(json_t **recordings, uint64_t id, struct failure *failure)
+/* Replaces `last` by the present status, with rates, and with recording `id` alone if given. */
+static int sample(json_t **last, uint64_t id, struct failure *failure)
 {
-    json_auto_t *status = NULL, *earlier = index_by(*recordings, "id");
+    json_auto_t *status = NULL, *earlier = index_by(json_object_get(*last, "recordings"), "id");
+    json_auto_t *recordings = json_array();
     int result = daemon_ask_status(&status, failure);
     char number[FIGURE_SIZE];
     json_t *recording;
@@ -152,8 +154,6 @@ static int sample(json_t **recordings, uint64_t id, struct failure *failure)
 
     if (result)
         return result;
-    json_decref(*recordings);
-    *recordings = json_array();
     json_array_foreach (json_object_get(status, "recordings"), i, recording) {
         const json_t *before = json_object_get(earlier, key_text(number, recording, "id"));
 
@@ -162,9 +162,14 @@ static int sample(json_t **recordings, uint64_t id, struct failure *failure)
         add_rate(recording, before, interval_of(recording, before));
         add_process_rates(recording, before);
         add_file_rates(recording, before);
-        json_array_append(*recordings, recording);
+        json_array_append(recordings, recording);
     }
-    if (id && !json_array_size(*recordings))
+    json_object_set(status, "recordings", recordings);
+    if (!id)
+        json_object_set_new(status, "job_rows", job_load_rows(status, *last));
+    json_decref(*last);
+    *last = json_incref(status);
+    if (id && !json_array_size(recordings))
         return fail(failure, ENOENT, "you have no recording %lu; see `dftracer-ctl status`", id);
     return 0;
 }
@@ -313,16 +318,22 @@ static void print_regions(FILE *out, const json_t *threads, size_t rows, int wid
 }
 
 /*
- * Stalls get up to a third of the rows, regions a third of the rest, and processes half of what is
- * left unless files need fewer.
+ * Jobs get up to half of the rows, stalls a third of the rest, regions a third of the rest again,
+ * and processes half of what is left unless files need fewer.
  */
-static void print_frame(FILE *out, const json_t *recordings, struct screen_size size)
+static void print_frame(FILE *out, const json_t *status, struct screen_size size)
 {
+    const json_t *recordings = json_object_get(status, "recordings");
+    const json_t *jobs = json_object_get(status, "job_rows");
     json_auto_t *stalls = stalls_of(recordings), *processes = gather(recordings, "process_rows");
     json_auto_t *files = gather(recordings, "file_rows");
     json_auto_t *threads = threads_in_regions(processes);
-    size_t headings = 7 + (json_array_size(stalls) ? 2 : 0) + (json_array_size(threads) ? 2 : 0);
+    size_t headings = 7 + (json_array_size(stalls) ? 2 : 0) + (json_array_size(threads) ? 2 : 0) +
+                      (json_array_size(jobs) ? 2 : 0);
     size_t rows = MAX((size_t)size.rows, headings + 3) - headings;
+    size_t job_rows = MIN(json_array_size(jobs), rows / 2);
+
+    rows -= job_rows;
     size_t stall_rows = MIN(json_array_size(stalls), rows / 3);
 
     rows -= stall_rows;
@@ -333,6 +344,8 @@ static void print_frame(FILE *out, const json_t *recordings, struct screen_size 
         MIN(json_array_size(processes), rows - MIN(json_array_size(files), rows / 2));
 
     print_totals(out, recordings, json_array_size(stalls));
+    if (job_rows)
+        job_load_print(out, jobs, job_rows, size.columns);
     if (stall_rows) {
         fputc('\n', out);
         print_stalls(out, stalls, stall_rows, size.columns);
@@ -343,18 +356,18 @@ static void print_frame(FILE *out, const json_t *recordings, struct screen_size 
     print_files(out, files, rows - process_rows, size.columns);
 }
 
-static void draw(const json_t *recordings)
+static void draw(const json_t *status)
 {
     AUTO_FREE char *lines = NULL;
     size_t size;
     FILE *out = must(open_memstream(&lines, &size));
 
-    print_frame(out, recordings, screen_size());
+    print_frame(out, status, screen_size());
     fclose(out);
     screen_show(lines);
 }
 
-static int watch(json_t **recordings, uint64_t id, struct failure *failure)
+static int watch(json_t **status, uint64_t id, struct failure *failure)
 {
     enum screen_event event = SCREEN_TIMEOUT;
     int result = 0;
@@ -364,28 +377,28 @@ static int watch(json_t **recordings, uint64_t id, struct failure *failure)
         uint64_t deadline_ns = now_ns() + INTERVAL_NS;
 
         do
-            draw(*recordings);
+            draw(*status);
         while ((event = screen_wait(deadline_ns)) == SCREEN_REDRAW);
-        result = event == SCREEN_QUIT ? 0 : sample(recordings, id, failure);
+        result = event == SCREEN_QUIT ? 0 : sample(status, id, failure);
     }
     screen_leave();
     return result;
 }
 
-static int print_one_interval(json_t **recordings, uint64_t id, struct failure *failure)
+static int print_one_interval(json_t **status, uint64_t id, struct failure *failure)
 {
     sleep(INTERVAL_NS / NS_PER_SECOND);
-    int result = sample(recordings, id, failure);
+    int result = sample(status, id, failure);
 
     if (!result)
-        print_frame(stdout, *recordings, (struct screen_size){INT_MAX, INT_MAX / 2});
+        print_frame(stdout, *status, (struct screen_size){INT_MAX, INT_MAX / 2});
     return result;
 }
 
 int top_main(struct options *options)
 {
     const char *typed = options->operands[0];
-    json_auto_t *recordings = NULL;
+    json_auto_t *status = NULL;
     struct failure failure;
     uint64_t id = 0;
     int result = 0;
@@ -394,9 +407,9 @@ int top_main(struct options *options)
         result = fail(&failure, EINVAL, "top takes at most one id; see `dftracer-ctl --help`");
     else if (typed)
         result = check_number(typed, "a recording's id", &failure) ?: parse_count(typed, &id);
-    if (result || sample(&recordings, id, &failure))
+    if (result || sample(&status, id, &failure))
         return report_failure(&failure);
-    result = (isatty(STDOUT_FILENO) ? watch : print_one_interval)(&recordings, id, &failure);
+    result = (isatty(STDOUT_FILENO) ? watch : print_one_interval)(&status, id, &failure);
     if (result == -ENOENT) {
         say("recording %lu has ended", id);
         return 0;

@@ -1,7 +1,8 @@
 /*
- * The Slurm plugin behind `sbatch --dftracer`. It must be rebuilt for each release of Slurm, and it
- * runs inside root's slurmstepd, so it only starts `dftracer-ctl spank` (cli/ctl/spank.c), with a
- * deadline. No callback on a node ever returns an error: that would fail the job or drain the node.
+ * The Slurm plugin behind `sbatch --dftracer` and the site's recording. It must be rebuilt for each
+ * release of Slurm, and it runs inside root's slurmstepd, so it only starts `dftracer-ctl spank` or
+ * `announce`, with a deadline. No callback on a node ever returns an error: that would fail the job
+ * or drain the node.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -27,6 +28,9 @@ SPANK_PLUGIN(dftracer, 1)
 /* Slurm passes SLURM_* on to a job's steps even under --export=NONE. */
 #define OPTIONS_VARIABLE "SLURM_DFTRACER"
 #define FOLDER_VARIABLE "SLURM_DFTRACER_DIR"
+#define SUMMARY_VARIABLE "SLURM_DFTRACER_SUMMARY"
+#define EXTERN_STEP 0xfffffffc
+#define ANNOUNCE_GRACE_MS 2000 /* for the helper itself, beyond the site's wait */
 #define EXIT_USAGE 2
 #define EXIT_CANNOT_RUN 127
 #define PAUSE_MS 5
@@ -42,8 +46,10 @@ struct step {
 };
 
 static const char *ctl = DFTRACER_BINDIR "/dftracer-ctl";
+static const char *service = "/run/dftracer/dftracerd.sock";
 static int timeout_ms = TIMEOUT_MAX_SECONDS * 1000;
 static char *options; /* NULL: not asked for */
+static bool declines_summary;
 static struct step *step;
 static uint32_t tasks_ended;
 static struct stat node_root;
@@ -57,7 +63,8 @@ static int64_t now_ms(void)
 }
 
 struct helper {
-    const char *arguments[3];
+    const char *arguments[8]; /* of dftracer-ctl */
+    int timeout_ms;           /* 0 for the plugin's */
     char **environment;
     gid_t *groups; /* if not NULL, it gets these and `gid` */
     int group_count;
@@ -67,9 +74,9 @@ struct helper {
 
 __attribute__((noreturn)) static void become_helper(const struct helper *helper, int output)
 {
-    const char *const *given = helper->arguments;
-    const char *arguments[] = {ctl, "spank", given[0], given[1], given[2], NULL};
+    const char *arguments[2 + sizeof(helper->arguments) / sizeof(char *)] = {ctl};
 
+    memcpy(arguments + 1, helper->arguments, sizeof(helper->arguments));
     dup2(output, STDOUT_FILENO);
     syscall(__NR_close_range, STDERR_FILENO + 1, ~0u, 0);
     if (!helper->groups ||
@@ -79,11 +86,11 @@ __attribute__((noreturn)) static void become_helper(const struct helper *helper,
 }
 
 /* False if the deadline comes before the end of the output. */
-static bool read_output(int fd, char *text, size_t size)
+static bool read_output(int fd, char *text, size_t size, int patience_ms)
 {
     size_t length = 0;
 
-    for (int64_t end = now_ms() + timeout_ms, left; (left = end - now_ms()) > 0;) {
+    for (int64_t end = now_ms() + patience_ms, left; (left = end - now_ms()) > 0;) {
         if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, left) <= 0)
             continue;
         ssize_t count = read(fd, text + length, size - 1 - length);
@@ -108,7 +115,8 @@ static int run_helper(struct helper *helper)
     if (pid == 0)
         become_helper(helper, ends[1]);
     close(ends[1]);
-    if (!result && !read_output(ends[0], helper->output, sizeof(helper->output))) {
+    if (!result && !read_output(ends[0], helper->output, sizeof(helper->output),
+                                helper->timeout_ms ?: timeout_ms)) {
         kill(pid, SIGKILL);
         result = -ETIMEDOUT;
     }
@@ -164,11 +172,25 @@ static int take_option(int value, const char *typed, int remote)
     if (remote || (spank_context() == S_CTX_LOCAL && inherited && strcmp(inherited, typed) == 0))
         return 0;
     if (strcasecmp(typed, "off") != 0 &&
-        run_helper(&(struct helper){.arguments = {"check", typed}, .environment = environ}) ==
-            EXIT_USAGE)
+        run_helper(&(struct helper){.arguments = {"spank", "check", typed},
+                                    .environment = environ}) == EXIT_USAGE)
         return -1;
     setenv(OPTIONS_VARIABLE, typed, 1);
     setenv(FOLDER_VARIABLE, getcwd(folder, sizeof(folder)) ?: ".", 1);
+    return 0;
+}
+
+static int take_summary_option(int value, const char *typed, int remote)
+{
+    (void)value;
+    declines_summary = strcasecmp(typed, "off") == 0;
+    if (remote)
+        return 0;
+    if (!declines_summary && strcasecmp(typed, "on") != 0) {
+        slurm_error("--dftracer-summary takes on or off, not \"%.40s\"", typed);
+        return -1;
+    }
+    setenv(SUMMARY_VARIABLE, typed, 1);
     return 0;
 }
 
@@ -182,6 +204,13 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
         .has_arg = 2,
         .cb = take_option,
     };
+    static struct spank_option summary_option = {
+        .name = "dftracer-summary",
+        .arginfo = "on|off",
+        .usage = "With off, ask that the site keep no summary of this job's file I/O.",
+        .has_arg = 1,
+        .cb = take_summary_option,
+    };
 
     for (int i = 0; i < count; i++) {
         char *rest = arguments[i];
@@ -189,14 +218,18 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
 
         if (strncmp(arguments[i], "ctl=/", 5) == 0)
             ctl = arguments[i] + 4;
+        else if (strncmp(arguments[i], "socket=/", 8) == 0)
+            service = arguments[i] + 7;
         else if (seconds > 0 && seconds <= TIMEOUT_MAX_SECONDS && !*rest)
             timeout_ms = seconds * 1000;
         else
-            slurm_error("dftracer: ignoring \"%s\" in plugstack.conf; it takes ctl=/PATH and "
-                        "timeout=SECONDS, from 1 to %d",
-                        arguments[i], TIMEOUT_MAX_SECONDS);
+            slurm_error(
+                "dftracer: ignoring \"%s\" in plugstack.conf; it takes ctl=/PATH, socket=/PATH and "
+                "timeout=SECONDS, from 1 to %d",
+                arguments[i], TIMEOUT_MAX_SECONDS);
     }
     spank_option_register(spank, &option);
+    spank_option_register(spank, &summary_option);
     return 0;
 }
 
@@ -234,6 +267,58 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
     return 0;
 }
 
+/* How long the site lets a job wait for its recording, or -1 if it records no jobs. */
+static int site_wait_ms(void)
+{
+    char path[PATH_MAX], text[16] = "";
+
+    snprintf(path, sizeof(path), "%s.jobs/.wait_ms", service);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+
+    if (fd < 0)
+        return -1;
+    long ms = read(fd, text, sizeof(text) - 1) > 0 ? strtol(text, NULL, 10) : 0;
+
+    close(fd);
+    return ms < 0 ? 0 : ms > timeout_ms ? timeout_ms : (int)ms;
+}
+
+/*
+ * As root, once the step's first task is in the job's cgroup and before any task runs. The extern
+ * step is passed over, since it has neither the job's partition nor its options.
+ */
+int slurm_spank_task_post_fork(spank_t spank, int count, char **arguments)
+{
+    char job[32], user[32], group[32], task[32], partition[128], socket[PATH_MAX];
+    uint32_t job_id, step_id;
+    int index, wait_ms;
+    uid_t uid;
+    gid_t gid;
+    pid_t pid;
+
+    (void)count, (void)arguments;
+    if (spank_get_item(spank, S_JOB_STEPID, &step_id) || step_id == EXTERN_STEP ||
+        spank_get_item(spank, S_TASK_ID, &index) || index != 0 || (wait_ms = site_wait_ms()) < 0 ||
+        spank_get_item(spank, S_JOB_ID, &job_id) || spank_get_item(spank, S_JOB_UID, &uid) ||
+        spank_get_item(spank, S_JOB_GID, &gid) || spank_get_item(spank, S_TASK_PID, &pid))
+        return 0;
+    const char *wish = job_variable(spank, SUMMARY_VARIABLE);
+    bool declines = wish ? strcasecmp(wish, "off") == 0 : declines_summary;
+
+    snprintf(job, sizeof(job), "job=%u", job_id);
+    snprintf(user, sizeof(user), "uid=%u", uid);
+    snprintf(group, sizeof(group), "gid=%u", gid);
+    snprintf(task, sizeof(task), "task=%d", pid);
+    snprintf(partition, sizeof(partition), "partition=%s",
+             job_variable(spank, "SLURM_JOB_PARTITION") ?: "");
+    snprintf(socket, sizeof(socket), "DFTRACER_SOCKET=%s", service);
+    run_helper(&(struct helper){.arguments = {"announce", job, user, group, task, partition,
+                                              declines ? "opt_out=1" : "opt_out=0"},
+                                .timeout_ms = wait_ms + ANNOUNCE_GRACE_MS,
+                                .environment = (char *[]){socket, NULL}});
+    return 0;
+}
+
 /* With the job's environment, but with nothing preloaded that might ask to be traced. */
 static int start_recording(spank_t spank)
 {
@@ -243,8 +328,9 @@ static int start_recording(spank_t spank)
     spank_get_item(spank, S_JOB_ENV, &all);
     while (all && all[count])
         count++;
-    struct helper helper = {.arguments = {"start", options, job_variable(spank, FOLDER_VARIABLE)},
-                            .environment = calloc(count + 1, sizeof(char *))};
+    struct helper helper = {
+        .arguments = {"spank", "start", options, job_variable(spank, FOLDER_VARIABLE)},
+        .environment = calloc(count + 1, sizeof(char *))};
 
     for (size_t i = 0; helper.environment && i < count; i++)
         if (strncmp(all[i], "LD_PRELOAD=", 11) != 0)
@@ -310,7 +396,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 int slurm_spank_task_exit(spank_t spank, int count, char **arguments)
 {
     char ticket[64], user[16], socket[PATH_MAX];
-    struct helper helper = {.arguments = {"finish", user, ticket},
+    struct helper helper = {.arguments = {"spank", "finish", user, ticket},
                             .environment = (char *[]){socket, NULL}};
     uint32_t tasks;
     uid_t uid;

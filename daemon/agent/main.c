@@ -5,6 +5,8 @@
 #include "lib/base/proc.h"
 #include "lib/protocol/agent_descriptors.h"
 #include "settings.h"
+#include "site_expiry.h"
+#include "site_folder.h"
 #include "spool.h"
 #include "store.h"
 #include "summary_file.h"
@@ -81,8 +83,13 @@ static bool begin(void)
 
     if (receive(&who) || receive(&request))
         return false;
-    int result = become_user(&who, &failure) ?: settings_resolve(&request, &settings, &failure);
+    int result = become_user(&who, &failure);
 
+    if (!result && dft_message_get(&request, "site_keep_ns"))
+        return answer(0, &failure, &settings) == 0;
+    if (!result && dft_message_get(&request, "site_folder"))
+        result = site_folder_enter(&request, &failure);
+    result = result ?: settings_resolve(&request, &settings, &failure);
     if (!result && !dft_message_get(&settings, "idle"))
         result = store_open(&request, &settings, &failure);
     if (result)
@@ -131,6 +138,8 @@ static bool serve_request(void)
 
     if (receive(&request))
         return false;
+    if (dft_message_get(&request, "site_keep_ns"))
+        return answer(site_expire(&request, &reply, &failure), &failure, &reply) == 0;
     int result = dft_message_get(&request, "move")     ? spool_move_some(&reply, &failure)
                  : dft_message_get(&request, "retry")  ? spool_retry(&reply)
                  : dft_message_get(&request, "finish") ? store_close(&failure)

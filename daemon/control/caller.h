@@ -9,6 +9,7 @@ struct caller {
     struct credentials user;
     int proc;
     struct proc_status status;
+    bool is_site; /* no client, but the site: it owns what it starts, and traces as `user` could */
 };
 
 int caller_identify(struct caller *caller, int socket, struct failure *failure);

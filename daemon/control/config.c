@@ -4,6 +4,7 @@
 #include "lib/base/values.h"
 #include "lib/base/yaml_file.h"
 
+#include <fnmatch.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sys/un.h>
@@ -12,12 +13,16 @@
 #define RING_SIZE_MAX (1 << 30)
 #define CPUS_PER_SHARD 8               /* docs/performance.md derives this, and the ring's size */
 #define MEMORY_BESIDE_RINGS (64 << 20) /* the mapped tables, and the least that is useful */
+#define SITE_FOLDER_MAX 1024
+#define SITE_MOUNTS_MAX 32
+#define SITE_WAIT_MAX_NS (20 * NS_PER_SECOND)
 
 struct config config = {
     .ring_size = 32 << 20,
     .limits = {.recordings = 256, .processes = 8192, .connections = 1024, .memory = 2ull << 30},
     .metrics_interval_ns = 5 * NS_PER_SECOND,
     .metrics_linger_ns = 30 * NS_PER_SECOND,
+    .site = {.keep_ns = NS_PER_SECOND * 3600 * 24 * 30, .wait_ns = 250 * NS_PER_MS},
 };
 
 static int set_path(char *text, void *place)
@@ -129,6 +134,61 @@ static int add_groups(char *text, void *place)
     return add_ids(text, place, true);
 }
 
+static int set_site_folder(char *text, void *place)
+{
+    size_t length = strlen(text);
+
+    while (length && text[length - 1] == '/')
+        text[--length] = '\0';
+    if (text[0] != '/' || length > SITE_FOLDER_MAX)
+        return -EINVAL;
+    *(char **)place = copy_string(text);
+    return 0;
+}
+
+/* A bare number would be seconds, where days were surely meant. */
+static int set_site_keep(char *text, void *place)
+{
+    uint64_t *ns = place;
+
+    if (!strcasecmp(text, "forever")) {
+        *ns = 0;
+        return 0;
+    }
+    return parse_count(text, ns) == 0 || parse_duration(text, ns) || *ns < 3600 * NS_PER_SECOND
+               ? -EINVAL
+               : 0;
+}
+
+static int set_site_wait(char *text, void *place)
+{
+    return parse_duration(text, place) ?: *(uint64_t *)place <= SITE_WAIT_MAX_NS ? 0 : -EINVAL;
+}
+
+static int add_partitions(char *text, void *place)
+{
+    for (char *name; (name = strsep(&text, ", "));)
+        if (*name)
+            dft_message_add(place, "item", name);
+    return 0;
+}
+
+/* What a recording would refuse is refused now, and not for each job. */
+static int add_mounts(char *text, void *place)
+{
+    unsigned count = 0;
+
+    for (char *name; (name = strsep(&text, ","));) {
+        if (*(name = trim(name)) != '/' && strchr(name, '/'))
+            return -EINVAL;
+        if (*name)
+            dft_message_add(place, "item", name);
+    }
+    dft_message_foreach (name, place, "item")
+        count++;
+    return count <= SITE_MOUNTS_MAX ? 0 : -EINVAL;
+}
+
 static const struct {
     const char *key;
     const char *variable;
@@ -159,6 +219,22 @@ static const struct {
     {"metrics.interval", NULL, set_metrics_interval, &config.metrics_interval_ns,
      "a time from 100ms to 10s"},
     {"metrics.linger", NULL, set_duration, &config.metrics_linger_ns, "a time, such as 2m"},
+    {"site.folder", NULL, set_site_folder, &config.site.folder,
+     "a folder's full path, such as /var/log/dftracer"},
+    {"site.keep", NULL, set_site_keep, &config.site.keep_ns,
+     "a time of 1h or more, such as 30d, or forever"},
+    {"site.opt_out", NULL, set_switch, &config.site.opt_out, "true or false"},
+    {"site.wait", NULL, set_site_wait, &config.site.wait_ns, "a time from 0 to 20s, such as 250ms"},
+    {"site.take.partitions", NULL, add_partitions, &config.site.take.partitions, "their names"},
+    {"site.take.users", NULL, add_users, &config.site.take.users,
+     "up to 256 known user names or uids"},
+    {"site.take.mounts", NULL, add_mounts, &config.site.take.mounts,
+     "up to 32 mount points or types, such as /scratch or lustre"},
+    {"site.leave.partitions", NULL, add_partitions, &config.site.leave.partitions, "their names"},
+    {"site.leave.users", NULL, add_users, &config.site.leave.users,
+     "up to 256 known user names or uids"},
+    {"site.leave.mounts", NULL, add_mounts, &config.site.leave.mounts,
+     "up to 32 mount points or types, such as /home or tmpfs"},
 };
 
 int config_set(const char *key, const char *value, const char *origin, struct failure *failure)
@@ -185,8 +261,10 @@ static int set_from_yaml(void *context, const char *key, const char *value, cons
 {
     AUTO_FREE char *origin = format_string("%s: %s", place, key);
     struct dft_message *given = context;
+    bool is_list = equals(key, "cpus") || starts_with(key, "allow.") ||
+                   starts_with(key, "site.take.") || starts_with(key, "site.leave.");
 
-    if (dft_message_get(given, key) && !equals(key, "cpus") && !starts_with(key, "allow."))
+    if (dft_message_get(given, key) && !is_list)
         return fail(failure, EINVAL, "%s has more than one value; keep one", origin);
     dft_message_add(given, key, "");
     return config_set(key, value, origin, failure);
@@ -250,4 +328,24 @@ bool config_allows(const struct credentials *user)
     for (size_t i = 0; i < user->group_count && !allowed; i++)
         allowed = lists(&config.allowed_groups, user->groups[i]);
     return allowed;
+}
+
+static bool matches(const struct dft_message *patterns, const char *name)
+{
+    dft_message_foreach (pattern, patterns, "item")
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+bool config_site_takes(uid_t uid, const char *partition)
+{
+    const struct site *site = &config.site;
+
+    if ((site->take.users.count && !lists(&site->take.users, uid)) ||
+        lists(&site->leave.users, uid))
+        return false;
+    return !*partition ||
+           ((!site->take.partitions.length || matches(&site->take.partitions, partition)) &&
+            !matches(&site->leave.partitions, partition));
 }

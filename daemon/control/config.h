@@ -20,6 +20,17 @@ struct limits {
     uint64_t recordings, processes, connections, memory, duration_ns, trace_bytes;
 };
 
+/* A job must be in `take`, if that has any, and must not be in `leave`. */
+struct site {
+    char *folder; /* NULL: jobs are not recorded unasked */
+    uint64_t keep_ns, wait_ns;
+    bool opt_out;
+    struct {
+        struct dft_message partitions, mounts; /* each an `item` */
+        struct id_list users;
+    } take, leave;
+};
+
 struct config {
     char *socket;
     const char *variant; /* NULL: the first that loads */
@@ -30,6 +41,7 @@ struct config {
     struct limits limits;
     char *metrics_file; /* or NULL */
     uint64_t metrics_interval_ns, metrics_linger_ns;
+    struct site site;
 };
 
 extern struct config config;
@@ -42,3 +54,5 @@ int config_set(const char *key, const char *value, const char *origin, struct fa
 int config_finish(struct failure *failure);
 
 bool config_allows(const struct credentials *user);
+/* By the site's lists. An empty `partition` is one that is not known, which is taken. */
+bool config_site_takes(uid_t uid, const char *partition);

@@ -257,6 +257,7 @@ static bool scan_for_descendants(struct scan *scan)
 
 static void end_scan(struct scan *scan)
 {
+    scan->session->left_out += scan->denied + scan->busy;
     if (scan->denied)
         dft_message_addf(scan->reply, "warning", "left out %u processes that you may not trace",
                          scan->denied);

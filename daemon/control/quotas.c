@@ -45,19 +45,19 @@ void quotas_share_processes(struct session *sessions, struct session *session)
 int quotas_check_room(struct session *sessions, const struct caller *caller,
                       struct failure *failure)
 {
+    bool is_roots = caller->user.privileged || caller->is_site;
     unsigned total = 0, own = 0;
 
     for (struct session *session = sessions; session; session = session->next) {
         total++;
         own += session->uid == caller->user.uid;
     }
-    if (!caller->user.privileged && own >= config.limits.recordings)
+    if (!is_roots && own >= config.limits.recordings)
         return fail(failure, EUSERS,
                     "you have reached the limit of %lu recordings; stop one, or have "
                     "limits.recordings raised",
                     config.limits.recordings);
-    if (total >=
-        (caller->user.privileged || own < RECORDINGS_FEW ? RECORDING_SLOTS : RECORDINGS_CROWDED))
+    if (total >= (is_roots || own < RECORDINGS_FEW ? RECORDING_SLOTS : RECORDINGS_CROWDED))
         return fail(failure, EUSERS, "the node is at its limit, with %u recordings; stop one",
                     total);
     return 0;

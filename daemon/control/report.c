@@ -4,6 +4,7 @@
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/layers/async.h"
+#include "daemon/meters/meters.h"
 #include "daemon/recording/summarising.h"
 #include "daemon/shards/shares.h"
 #include "daemon/summary/summary.h"
@@ -42,6 +43,8 @@ static json_t *describe(struct session *session, bool live)
                         json_integer(hooks_skipped() - recording->skipped_before));
     set_count(json, "processes_left_out", LOAD(session_entry(session)->refused));
     set_count(json, "privileged_execs", LOAD(session_entry(session)->privileged_execs));
+    if (session->of_site)
+        set_count(json, "site_job_uid", session_entry(session)->owner_uid);
     if (session->spool)
         json_object_set_new(json, "spool", json_name(session->spool));
     flight_describe(session, json);
@@ -136,9 +139,44 @@ json_t *report_live(struct session *session, bool is_stopping)
     return json;
 }
 
-char *report_status(json_t *recordings)
+static json_t *describe_load(const struct meter_reading *reading)
 {
-    return into_text(json_pack("{ss si ss sb so}", "version", DFTRACERD_VERSION, "protocol",
+    json_t *json = json_pack("{so so so}", "job_id", json_name(reading->job_id), "mount",
+                             json_name(reading->mount), "fstype", json_name(reading->fstype));
+    uint64_t calls = 0, ns = 0;
+
+    for (int class = 0; class < CALL_CLASSES; class ++) {
+        calls += reading->of[class].calls;
+        ns += reading->of[class].ns;
+    }
+    set_count(json, "uid", reading->uid);
+    set_count(json, "metadata_calls", reading->of[CLASS_METADATA].calls);
+    set_count(json, "io_calls", calls);
+    set_count(json, "bytes_read", reading->of[CLASS_READ].bytes);
+    set_count(json, "bytes_written", reading->of[CLASS_WRITE].bytes);
+    set_count(json, "io_ns", ns);
+    return json;
+}
+
+static void add_job_load(json_t *status)
+{
+    size_t count = 0;
+    AUTO_FREE struct meter_reading *readings = meters_read(&count);
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, describe_load(&readings[i]));
+    json_object_set_new(status, "job_load", list);
+    json_object_set_new(status, "job_load_seconds", json_real(seconds_since(0)));
+}
+
+char *report_status(json_t *recordings, bool for_root)
+{
+    json_t *status = json_pack("{ss si ss sb so}", "version", DFTRACERD_VERSION, "protocol",
                                DFT_PROTOCOL_VERSION, "variant", programs_variant(),
-                               "hooks_attached", hooks_attached(), "recordings", recordings));
+                               "hooks_attached", hooks_attached(), "recordings", recordings);
+
+    if (for_root)
+        add_job_load(status);
+    return into_text(status);
 }

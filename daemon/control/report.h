@@ -12,4 +12,4 @@ char *report_summary(struct session *session, const char *reason, unsigned still
 /* Of a recording that is still going. */
 json_t *report_live(struct session *session, bool is_stopping);
 /* Takes over the list of those. */
-char *report_status(json_t *recordings);
+char *report_status(json_t *recordings, bool for_root);

@@ -12,6 +12,7 @@
 #include "peers.h"
 #include "report.h"
 #include "resolve.h"
+#include "site.h"
 
 #include <poll.h>
 
@@ -182,7 +183,8 @@ static int select_sessions(struct request *request, struct session ***selected)
         struct session *session = list[i];
 
         list[i] = NULL;
-        if ((!id || has_id(session, id)) && (!job || job_has_session(job, session)))
+        if ((id ? has_id(session, id) : !session->of_site) &&
+            (!job || job_has_session(job, session)))
             list[count++] = session;
         else
             session_drop(&session);
@@ -225,7 +227,7 @@ static int handle_stop(struct request *request)
     int result = select_sessions(request, &sessions);
     uint64_t deadline_ns = now_ns() + grace_ns;
 
-    if (result)
+    if (result || !sessions)
         return result;
     for (size_t i = 0; sessions[i]; i++) {
         while (now_ns() < deadline_ns && has_running_process(sessions[i]))
@@ -274,7 +276,7 @@ static int handle_status(struct request *request)
     for (size_t i = 0; sessions[i]; i++)
         json_array_append_new(recordings,
                               report_live(sessions[i], session_is_stopping(sessions[i])));
-    AUTO_FREE char *status = report_status(recordings);
+    AUTO_FREE char *status = report_status(recordings, request->caller->user.privileged);
 
     dft_message_add(request->reply, "status", status);
     return 0;
@@ -301,6 +303,7 @@ static const struct {
     {"find", handle_find, true},          {"hello", library_hello, true},
     {"init", library_init, true},         {"finalize", library_finalize, true},
     {"stacks", job_stacks_answer, false}, {"dump", handle_dump, false},
+    {"job", site_answer, false},
 };
 
 int request_handle(struct request *request)

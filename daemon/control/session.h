@@ -17,12 +17,14 @@ struct session {
     unsigned id;
     uid_t uid;
     bool privileged;
+    bool of_site;         /* root's, and hidden from the job's programs */
     unsigned share;       /* of the user whose job it records */
     uint16_t layers;      /* all that it holds */
     unsigned sample_rate; /* that it holds, or 0 */
     char *target, *output;
     char *spool; /* its private folder there, or NULL */
     uint64_t duration_ns;
+    unsigned left_out; /* processes that were there at its start, and that it could not take */
     int cgroup_fd;
     uint32_t starter; /* the process that asked to be traced, if one did */
     struct recording *recording;

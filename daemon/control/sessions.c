@@ -63,6 +63,15 @@ int sessions_check_room(const struct caller *caller, struct failure *failure)
     return check_room(caller, failure);
 }
 
+/* A program has nothing to ask about the site's recordings, and so need never wait for us. */
+static bool has_any_for_programs(void)
+{
+    for (struct session *session = sessions; session; session = session->next)
+        if (!session->of_site)
+            return true;
+    return false;
+}
+
 static int add_session(struct session *session, const struct caller *caller,
                        const struct dft_message *settings, struct failure *failure)
 {
@@ -84,7 +93,9 @@ static int add_session(struct session *session, const struct caller *caller,
         .serial = last_serial,
         .owner_uid = caller->user.uid,
         .owner_gid = caller->user.gid,
-        .privileged = caller->user.privileged,
+        .privileged = caller->user.privileged ? PRIVILEGE_ROOT
+                      : caller->is_site       ? PRIVILEGE_SITE
+                                              : PRIVILEGE_NONE,
         .pid_depth = caller->status.depth,
         .share = session->share,
         .layers = session->layers,
@@ -94,7 +105,7 @@ static int add_session(struct session *session, const struct caller *caller,
         .summing = summing_for_kernel(&recording->summing, &recording->style),
     });
     quotas_share_processes(sessions, session);
-    if (!sessions)
+    if (!session->of_site && !has_any_for_programs())
         idle_mark_set(false);
     DL_APPEND(sessions, session);
     quotas_limit_keeper(sessions, session);
@@ -134,8 +145,9 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
     AUTO_SESSION struct session *session = NEW(struct session);
 
     *session = (struct session){
-        .uid = caller->user.uid,
-        .privileged = caller->user.privileged,
+        .uid = caller->is_site ? 0 : caller->user.uid,
+        .privileged = caller->user.privileged || caller->is_site,
+        .of_site = caller->is_site,
         .io = equals(dft_message_get(settings, "io"), "1"),
         .target = copy_string(target),
         .output = settings_prefix(settings),
@@ -315,14 +327,14 @@ static void publish_summary(struct session *session, char *summary)
     for (size_t i = 0; logging && i < json_array_size(ledger->problems); i++)
         say("recording %u: %s", session->id,
             json_string_value(json_array_get(ledger->problems, i)));
-    if (logging && !equals(session->stop_reason, "failed") &&
+    if (logging && !session->of_site && !equals(session->stop_reason, "failed") &&
         !equals(session->stop_reason, "stopped"))
         history_add(session, summary);
     session->summary = summary;
     lost_by_ended += ledger->lost + ledger->unwritten;
     slot_taken[RECORDING_SLOT(session->recording->serial)] = false;
     DL_DELETE(sessions, session);
-    if (!sessions && !shutting_down)
+    if (!has_any_for_programs() && !shutting_down)
         idle_mark_set(true);
     pthread_cond_broadcast(&session->changed);
     pthread_cond_broadcast(&list_changed);
@@ -452,7 +464,8 @@ struct session **sessions_of_process(int proc, uint32_t *serial)
 
     *serial = found;
     for (struct session *session = sessions; session && entry; session = session->next)
-        if (count < PLACES && kernel_runs_in(entry, session->recording->serial))
+        if (count < PLACES && !session->of_site &&
+            kernel_runs_in(entry, session->recording->serial))
             list[count++] = session_hold(session);
     return list;
 }

@@ -33,7 +33,8 @@ bool session_pin(struct session *session);
 void session_unpin(struct session *session);
 
 /* These lists hold references, and end in NULL. A caller sees their own, and root or NULL all. */
-struct session **sessions_of_process(int proc, uint32_t *serial); /* the newest last */
+/* The newest last, and never the site's. */
+struct session **sessions_of_process(int proc, uint32_t *serial);
 struct session **sessions_visible_to(const struct caller *caller);
 void sessions_drop_list(struct session ***list);
 

@@ -45,9 +45,10 @@ void summary_writer_measure_threads(const struct session *session)
 static void write_summary(struct session *session, struct output *output, const char *reason)
 {
     struct recording *recording = session->recording;
-    const struct omissions omissions = {LOAD(session_entry(session)->refused),
-                                        LOAD(recording->ledger.unsupported),
-                                        hooks_skipped() - recording->skipped_before};
+    const struct recording_entry *entry = session_entry(session);
+    const struct omissions omissions = {
+        LOAD(entry->refused) + LOAD(entry->privileged_execs) + session->left_out,
+        LOAD(recording->ledger.unsupported), hooks_skipped() - recording->skipped_before};
     /* The job goes on after a shutdown, and so may its summary. */
     struct summary_text written = summary_write(recording->summary, &omissions, reason,
                                                 reason && !equals(reason, "shutdown"));

@@ -298,11 +298,11 @@ void gap_add(struct summary *summary, uint64_t start_ns, uint64_t end_ns)
 void summary_mark_gap(struct summary *summary, uint64_t since_wall_ns)
 {
     LOCKED(&summary->mutex);
+    const struct spans *gaps = &summary->gaps;
+    uint64_t start_ns = gaps->count ? gaps->list[gaps->count - 1].end_ns : since_wall_ns;
 
-    if (summary->gaps.count)
-        return;
-    gap_add(summary, since_wall_ns, now_ns() + summary->style->wall_offset_ns);
-    summary->start_ns = MIN(summary->start_ns, since_wall_ns);
+    gap_add(summary, start_ns, now_ns() + summary->style->wall_offset_ns);
+    summary->start_ns = MIN(summary->start_ns, start_ns);
 }
 
 void summary_add_loss(struct summary *summary, uint64_t start_ns, uint64_t end_ns, uint64_t events)

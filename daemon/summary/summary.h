@@ -45,7 +45,7 @@ void summary_add_program(struct summary *summary, const char *program, const str
 void summary_add_threads(struct summary *summary, const char *program, const char *name,
                          const struct usage *usage, bool knows_runnable);
 void summary_add_loss(struct summary *summary, uint64_t start_ns, uint64_t end_ns, uint64_t events);
-/* The job has run unrecorded from then until now. A summary that continues another knows that. */
+/* The job has run unrecorded until now: from then, or from the summary that this continues. */
 void summary_mark_gap(struct summary *summary, uint64_t since_wall_ns);
 /* The first that is not empty stands. */
 void summary_name_job(struct summary *summary, const char *job_id);

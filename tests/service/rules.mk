@@ -21,4 +21,9 @@ $(BUILD)/tests/service/cgroup_walk: $(call program_objects,tests/service/program
 SUITES += test-service
 .PHONY: test-service
 test-service: all $(WORKLOADS) $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
-	$(Q)$(call pytest,core,service,tests/service)
+	$(Q)$(call pytest,core,service,tests/service -m 'not soak')
+
+SOAKS += soak-site
+.PHONY: soak-site
+soak-site: all $(USER_PROGRAMS) $(VENVS)/core/.ready
+	$(Q)$(call pytest,core,soak-site,tests/service/test_site.py -m soak -rP)
