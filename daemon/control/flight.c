@@ -2,13 +2,13 @@
 
 #include "daemon/pfw/keeper.h"
 #include "dumps.h"
-#include "lib/client/fields.h"
 #include "lookout.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define LATE_NS \
     (KEEPER_SLACK_NS / 2) /* past the window, for a trigger that has waited out a pause */
 #define DUMPS_LISTED 100
+#define MIB (1024.0 * 1024)
 
 static json_t *dump(struct session *session, struct dump_order order)
 {
@@ -103,10 +103,11 @@ void flight_introduce(struct session *session, struct dft_message *reply)
         return;
     dft_message_addf(reply, "keep_last", "%g", (double)keeper->keep_ns / NS_PER_SECOND);
     if (LOAD(keeper->limit) < keeper->asked_bytes)
-        dft_message_addf(reply, "warning",
-                         "the service's memory limit leaves this recording %s of the %s of "
-                         "--keep-memory",
-                         BYTES(LOAD(keeper->limit)), BYTES(keeper->asked_bytes));
+        dft_message_addf(
+            reply, "warning",
+            "the service's memory limit leaves this recording %.1f MiB of the %.1f MiB of "
+            "--keep-memory",
+            LOAD(keeper->limit) / MIB, keeper->asked_bytes / MIB);
 }
 
 void flight_close(struct session *session)

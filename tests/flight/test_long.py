@@ -6,7 +6,7 @@ import time
 import pytest
 from support.analyzer import analyze
 from support.holdings import holdings, memory, wait_for_holdings
-from support.tracer import CTL, wait_until
+from support.tracer import CTL
 from support.traces import writes
 
 from .recorders import FLAGS, KEEP_ALL, dump, flags, state, wait_for_dumps
@@ -17,9 +17,10 @@ pytestmark = pytest.mark.soak
 def test_memory_stays_bounded_under_a_flood_and_dumps_cost_no_event(serve, user):
     service = serve()
     alice = user(service)
-    puppet, recording = alice.recorded_puppet(*KEEP_ALL, "--keep-memory", "8M")
+    puppet, recording = alice.recorded_puppet(*KEEP_ALL, "--keep-memory", "4M")
+    while not state(alice)["short_of_memory"]:
+        puppet.do("write", 100_000, "data/f")
     puppet.keep_writing("data/f", 1)
-    wait_until(lambda: state(alice)["short_of_memory"], 300)
     before = memory(service)
     for _ in range(5):
         alice.ctl("dump", recording)
