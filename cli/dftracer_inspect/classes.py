@@ -20,6 +20,9 @@ _SHOWN_AS = {
 }
 # Their events are no calls; waits.sql reads them.
 _WITHOUT_CALLS = ("waits", "stacks")
+# Their events have several categories, and the layer `mpi` is two here: files, and messages.
+LIBRARY_LAYERS = ("hdf5", "mpiio", "mpi")
+_MPI_CATS = "MPI|env|p2p|collective|rma|datatype|comm|topology|spawn|metadata"
 
 
 def _rows(table: str, pattern: str) -> list[tuple[str, ...]]:
@@ -52,11 +55,11 @@ OP_OF_CALL = {**_syscall_ops(), **_stdio_ops()}
 _CAT_OF_LAYER = {
     _SHOWN_AS.get(name, name): cat
     for name, cat in _rows("bpf/layer_table.h", r'^LAYER\(\w+,\s*(\w+),\s*"([^"]+)"')
-    if name not in _WITHOUT_CALLS
+    if name not in (*_WITHOUT_CALLS, *LIBRARY_LAYERS)
 }
-LAYERS = tuple(dict.fromkeys([*_SHOWN_AS.values(), *_CAT_OF_LAYER]))
+LAYERS = tuple(dict.fromkeys([*_SHOWN_AS.values(), *LIBRARY_LAYERS, *_CAT_OF_LAYER]))
 # They share the syscalls' category, and `via` names them.
-ASYNC_LAYERS = tuple(name for name in LAYERS[1:] if _CAT_OF_LAYER[name] == "POSIX")
+ASYNC_LAYERS = tuple(name for name in LAYERS[1:] if _CAT_OF_LAYER.get(name) == "POSIX")
 # Their calls may enclose syscalls, as stdio's do, so they count in their own row and in no total.
 OUTER_LAYERS = tuple(name for name in LAYERS[len(_SHOWN_AS) :] if name not in ASYNC_LAYERS)
 
@@ -72,8 +75,11 @@ def _listed(texts: Iterable[str]) -> str:
 def definitions() -> str:
     """The SQL that schema.sql builds on."""
     ops = " ".join(f"WHEN '{name}' THEN {_literal(op)}" for name, op in OP_OF_CALL.items())
-    outer = "NULL::layer"
-    for name in OUTER_LAYERS:
+    outer = f"""CASE WHEN starts_with(name, 'MPI_') THEN CASE WHEN cat = 'MPIIO' THEN 'mpiio'::layer
+            WHEN regexp_full_match(cat, '{_MPI_CATS}') THEN 'mpi'::layer END
+        WHEN starts_with(name, 'H5') AND (starts_with(cat, 'h5') OR cat = 'HDF5')
+            THEN 'hdf5'::layer END"""
+    for name in OUTER_LAYERS[len(LIBRARY_LAYERS) :]:
         cat = _literal(_CAT_OF_LAYER[name])
         outer = f"CASE WHEN cat = {cat} THEN '{name}'::layer ELSE {outer} END"
     calls = ("io", "stdio", *OUTER_LAYERS)
@@ -83,6 +89,7 @@ def definitions() -> str:
             'region', 'process', 'wait', 'sample', 'tally', 'counter', 'tracer', 'metadata');
         CREATE MACRO is_call(kind) AS kind IN ({_listed(calls)});
         CREATE MACRO is_async(layer) AS layer IN ({_listed(ASYNC_LAYERS)});
-        CREATE MACRO outer_layer_of(cat) AS {outer};
+        CREATE MACRO is_library(layer) AS layer IN ({_listed(LIBRARY_LAYERS)});
+        CREATE MACRO outer_layer_of(cat, name) AS {outer};
         CREATE MACRO listed_op_of(name, otherwise) AS CASE name {ops} ELSE otherwise END;
     """

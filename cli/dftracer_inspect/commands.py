@@ -13,10 +13,11 @@ from pathlib import Path
 
 import duckdb
 
-from . import InspectError, folded, health, limits, spreadsheet, terminal, why
+from . import InspectError, folded, health, levels, limits, spreadsheet, terminal, why
 from .inputs import SUFFIXES, find_inputs
 from .progress import Progress
-from .tables import Table
+from .summaries import commands as of_summaries
+from .tables import Table, headline, tables
 from .trace import Trace, open_trace
 from .units import plural, printable
 
@@ -27,19 +28,30 @@ ROWS_PER_FETCH = 10_000
 def run(options: Namespace) -> int:
     if options.command == "import-etdump":
         return _import_etdump(options)
+    if options.command == "jobs":
+        return of_summaries.rank_jobs(options)
+    if options.command in WRITERS and options.output.name.lower().endswith(SUFFIXES):
+        raise InspectError(f"{options.output}: that name is for traces; choose another")
+    if options.command == "why" and options.paths:
+        options.paths, options.stack_files = why.split_inputs(options.paths)
+    if options.command in ("why", "summary", "report") and (
+        job := of_summaries.chosen_job(options)
+    ):
+        if options.command != "report":
+            return of_summaries.print_answer(job, options)
+        with _replacing(options.output, [Path(part.path) for part in job.parts]) as scratch:
+            scratch.write_text(of_summaries.render_report(job, options), encoding="utf-8")
+        _say(f"Wrote the report to {options.output}.")
+        return 0
     try:
         if options.command in WRITERS:
             inputs = [source.path for source in find_inputs(options.paths).sources]
-            if options.output.name.lower().endswith(SUFFIXES):
-                raise InspectError(f"{options.output}: that name is for traces; choose another")
             with _replacing(options.output, inputs) as scratch, _open(options) as trace:
                 what = WRITERS[options.command](trace, options, scratch)
             _say(f"Wrote {what} to {options.output}.")
             return 0
         if options.command == "diff":
             return _diff(options)
-        if options.command == "why":
-            options.paths, options.stack_files = why.split_inputs(options.paths)
         if options.command == "sql":
             _check_syntax(options.query)
         with _open(options) as trace:
@@ -111,15 +123,18 @@ def _why(trace: Trace, options: Namespace) -> int:
 
 def _diff(options: Namespace) -> int:
     from . import diff, measures
+    from .summaries.diff import compare
 
-    # Fails before a long load, not after it.
-    find_inputs([options.after])
-    runs = []
-    for path in (options.before, options.after):
-        options.paths = [path]
-        with _open(options) as trace:
-            runs.append(measures.measure(trace))
-    found = diff.compare(*runs)
+    # This also fails before a long load, and not after it.
+    if jobs := of_summaries.compared_jobs(options):
+        found = compare(*jobs)
+    else:
+        runs = []
+        for path in (options.before, options.after):
+            options.paths = [path]
+            with _open(options) as trace:
+                runs.append(measures.measure(trace))
+        found = diff.compare(*runs)
     print(json.dumps(found, indent=2) if options.json else diff.format_text(found))
     return 0
 
@@ -131,7 +146,10 @@ def _summary(trace: Trace, options: Namespace) -> int:
     top = options.top or (1000 if options.json else 10)
     summary, *_ = summarize(trace, top, options.compute, all_findings=options.all_findings)
     trace.progress.clear()
-    print(json.dumps(summary, indent=2) if options.json else terminal.format_summary(summary))
+    if options.json:
+        print(json.dumps(summary, indent=2))
+    else:
+        print(terminal.format_summary(summary, headline(summary), tables(summary)))
     return 0
 
 
@@ -169,6 +187,8 @@ def _sql(trace: Trace, options: Namespace) -> int:
 
 
 def _print_answer(trace: Trace, options: Namespace) -> int:
+    if "library_calls" in options.query.lower():
+        levels.prepare(trace)
     trace.progress.stage("running the query")
     result = trace.db.sql(options.query)
     if result is None:

@@ -8,6 +8,13 @@ from .units import plural, seconds, some
 LARGE_CLOCK_ERROR_US = 100_000
 # How the one note begins that is shown as a warning. It makes no trace invalid.
 SEVERAL_RUNS = "These traces seem to hold"
+_GAPS = """SELECT sum(duration) / 1e9 FROM whole_records JOIN names USING (name_id)
+    WHERE raw_kind = 'tracer' AND name = 'gap'"""
+UNWRAPPED = {
+    "static": "the library is linked statically",
+    "unknown_abi": "the library has an interface that the wrapper does not know",
+    "not_loaded": "the program is static, or LD_PRELOAD was dropped",
+}
 
 
 def assess(trace: Trace) -> Row:
@@ -16,6 +23,7 @@ def assess(trace: Trace) -> Row:
         """WITH counted AS (
             SELECT process, sum(calls) AS events,
                 sum(CASE WHEN aggregated THEN calls END) AS summed,
+                sum(calls) FILTER (aggregated AND layer = 'mpi') AS summed_mpi,
                 sum(calls) FILTER (kind = 'io' AND file IS NULL AND ret IS NULL) AS bare,
                 sum(calls) FILTER (kind = 'io') AS io
             FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid)
@@ -30,7 +38,7 @@ def assess(trace: Trace) -> Row:
             coalesce(list(label ORDER BY lost DESC, process) FILTER (lost > 0), []) AS losers,
             coalesce(list(label ORDER BY process) FILTER (bare = io AND NOT from_daemon), [])
                 AS bare,
-            coalesce(sum(summed), 0) AS summed
+            coalesce(sum(summed), 0) AS summed, coalesce(sum(summed_mpi), 0) AS summed_mpi
         FROM processes LEFT JOIN counted USING (process)"""
     )
     problems, notes = [], []
@@ -64,6 +72,8 @@ def assess(trace: Trace) -> Row:
         problems.append(
             f"No end record, so cut short or still running: {some(counts['unfinished'])}."
         )
+    if trace.inputs.are_summaries and (gap := trace.value(_GAPS)):
+        problems.append(f"Nothing was recorded for {seconds(gap)} in all. The figures are too low.")
     for source in trace.sources:
         faults = []
         if source.cut_members:
@@ -98,6 +108,10 @@ def assess(trace: Trace) -> Row:
     )
     notes += trace.dumps.warnings() + trace.dumps.notes()
     notes += _several(runs) + trace.inputs.describe_skipped() + _unseen(trace) + _doubtful(trace)
+    if trace.inputs.are_summaries:
+        notes.append(
+            "These are summaries. Each event is a sum for a whole node, and its file is a mount."
+        )
     if counts["bare"]:
         notes.append(
             f"No files or sizes were recorded for {some(counts['bare'])}: "
@@ -105,16 +119,18 @@ def assess(trace: Trace) -> Row:
         )
     if trace.duplicate_events:
         notes.append(f"Left out {plural(trace.duplicate_events, 'event')} found twice.")
-    if counts["summed"]:
+    # Fast MPI calls are always summed, and bear on no figure of I/O.
+    if counts["summed"] > counts["summed_mpi"]:
         notes.append(
             f"{counts['summed']:,} of {counts['events']:,} events were recorded as sums, which "
             "give counts, bytes and time in calls. They hold no order, overlap or offset, so they "
             "count toward no region or step, and show no random reads or re-reads."
         )
-    notes += _clocks(trace) + _stack_notes(trace)
+    notes += _clocks(trace) + _stack_notes(trace) + _libraries(trace)
     return {
         "events": counts["events"],
         "summed_events": counts["summed"],
+        "summed_mpi_calls": counts["summed_mpi"],
         "lost_events": counts["lost_events"],
         "unsupported_events": counts["unsupported_events"],
         "left_out_processes": left_out,
@@ -170,6 +186,29 @@ def _stack_notes(trace: Trace) -> list[str]:
             GROUP BY value ORDER BY value"""
         )
     ]
+
+
+def _libraries(trace: Trace) -> list[str]:
+    notes = [
+        f"The layer {row['layer']} misses the calls of {some(row['labels'])}: "
+        f"{UNWRAPPED.get(row['reason'], 'the library could not be wrapped')}."
+        for row in trace.rows(
+            """SELECT args ->> 'layer' AS layer, args ->> 'reason' AS reason,
+                list(DISTINCT label ORDER BY label) AS labels
+            FROM lifecycle JOIN processes USING (process) WHERE name = 'unwrapped'
+            GROUP BY ALL ORDER BY ALL"""
+        )
+    ]
+    if trace.has_libraries and (
+        unsized := trace.value(
+            "SELECT sum(calls) FROM library_records WHERE is_transfer AND bytes IS NULL"
+        )
+    ):
+        notes.append(
+            f"The trace does not say how many bytes {plural(unsized, 'call')} of MPI-IO or HDF5 "
+            "moved, so those levels have no bytes and no amplification. The totals are whole."
+        )
+    return notes
 
 
 def _doubtful(trace: Trace) -> list[str]:

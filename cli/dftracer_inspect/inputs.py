@@ -9,6 +9,7 @@ from pathlib import Path
 
 from . import InspectError
 from .sources import Source
+from .summaries.parts import is_summary, is_trace
 from .units import some
 
 SUFFIXES = (".pfw", ".pfw.gz")
@@ -21,6 +22,7 @@ class Inputs:
     sources: list[Source] = field(default_factory=list)
     # The entries of folders that were not read, by the reason.
     skipped: dict[str, list[Path]] = field(default_factory=dict)
+    are_summaries: bool = False
 
     def describe_skipped(self) -> list[str]:
         return [
@@ -55,7 +57,21 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]]) -> Inputs:
             ]
         )
     }
+    _keep_one_kind(inputs)
     return inputs
+
+
+def _keep_one_kind(inputs: Inputs) -> None:
+    """A job's summary holds the calls that its traces do, so together they would count twice."""
+    kinds = [is_summary(source.path) for source in inputs.sources]
+    if not any(kinds):
+        return
+    others = [source for source, kind in zip(inputs.sources, kinds) if not kind]
+    inputs.are_summaries = not any(is_trace(source.path) for source in others)
+    if not inputs.are_summaries:
+        reason = "a summary is not read together with traces, which hold the same calls"
+        inputs.skipped[reason] = [s.path for s, kind in zip(inputs.sources, kinds) if kind]
+        inputs.sources = others
 
 
 def _walk(folder: Path, seen: set[Path], skipped: dict[str, list[Path]]) -> Iterator[Path]:

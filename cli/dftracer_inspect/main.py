@@ -6,6 +6,7 @@ import argparse
 import io
 import math
 import os
+import pwd
 import re
 import signal
 import sys
@@ -63,6 +64,19 @@ def _text(text: str) -> str:
     return text
 
 
+def _job(text: str) -> str:
+    if not re.fullmatch(r"[^/\0]{1,63}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a job id")
+    return text
+
+
+def _user(text: str) -> int:
+    try:
+        return int(text) if re.fullmatch(r"[0-9]{1,10}", text) else pwd.getpwnam(text).pw_uid
+    except (KeyError, ValueError):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a user here nor a uid") from None
+
+
 def _listed(convert: Callable[[str], object]) -> Callable[[str], list[object]]:
     return lambda text: [convert(word.strip()) for word in text.split(",")]
 
@@ -91,6 +105,17 @@ def build_parser() -> argparse.ArgumentParser:
         if name == "diff":
             sub.add_argument("before", metavar="BEFORE", help=traces)
             sub.add_argument("after", metavar="AFTER", help="the same, of another run")
+            sub.add_argument(
+                "--jobs", action="store_true", help="BEFORE and AFTER are ids of the site's jobs"
+            )
+        elif name in ("why", "summary", "report"):
+            sub.add_argument("paths", nargs="*", metavar="TRACE", help=traces)
+            sub.add_argument(
+                "--job",
+                type=_job,
+                metavar="ID",
+                help="read this job's summaries, from the site's folder or from the one given",
+            )
         else:
             sub.add_argument("paths", nargs="+", metavar="TRACE", help=traces)
         if name != "diff":
@@ -131,6 +156,18 @@ def build_parser() -> argparse.ArgumentParser:
             "--all-findings", action="store_true", help="also those that cost under 2%% of the run"
         )
 
+    purpose = "rank many jobs by time lost to I/O, by metadata load and by user"
+    jobs = commands.add_parser("jobs", help=purpose, description=purpose)
+    jobs.add_argument(
+        "folder", nargs="?", metavar="FOLDER", help="a folder of summaries (default: the site's)"
+    )
+    jobs.add_argument(
+        "--top", type=_count, metavar="N", help="rows a table (default 10, or 1000 with --json)"
+    )
+    jobs.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    for sub in (why, summary, diff, report, jobs):
+        sub.add_argument("--user", type=_user, help="only this user's jobs; a name or a uid")
+
     timeline = command("timeline", "one Chrome JSON trace, for Perfetto", "FILE.json")
     for sub, (flag, name) in product(
         (why, summary, report, timeline), (("--from", "since"), ("--to", "until"))
@@ -169,7 +206,7 @@ def build_parser() -> argparse.ArgumentParser:
     sql = command("sql", "run a query over the events table")
     formats = sql.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV")
-    for place in (why, diff, summary, validate, formats):
+    for place in (why, diff, summary, jobs, validate, formats):
         place.add_argument("--json", action="store_true", help="print JSON")
 
     purpose = "turn an ExecuTorch ETDump into a trace"
@@ -200,6 +237,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     since, until = getattr(options, "since", None), getattr(options, "until", None)
     if since is not None and until is not None and since > until:
         parser.error("--from is after --to")
+    by_id = getattr(options, "job", None) or getattr(options, "jobs", False)
+    if getattr(options, "paths", None) == [] and not by_id:
+        parser.error("give a TRACE, or --job ID")
+    if getattr(options, "user", None) is not None and not by_id and options.command != "jobs":
+        parser.error("--user goes with a job id")
+    if getattr(options, "jobs", False) and "/" in options.before + options.after:
+        parser.error("with --jobs, BEFORE and AFTER are job ids")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A trace may name files in letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -14,7 +14,7 @@ from . import flame, units
 from .stretches import Floats, kind_name, time_between
 from .summary import summarize
 from .sweep import OPS, READ, TIME_BINS, WRITE, Sweep
-from .tables import headline, tables
+from .tables import Table, headline, tables
 from .terminal import warnings
 from .trace import Row, Trace, resource
 from .training import STEP_PARTS
@@ -88,29 +88,43 @@ def render(trace: Trace, title: str, top: int, compute: Sequence[str], all_findi
     if summary["io_calls"]:
         charts += [_bandwidth(sweep), _heat_map(trace, sweep)]
         charts += [_histogram(trace, latency=False), _histogram(trace, latency=True)]
+    path = {}
+    if why:
+        boxes = flame.boxes(why.path, why.judged)
+        path = {"path": _critical_path(why, sweep), "flame": boxes, "views": _views(why, sweep)}
+    return page(title, summary, why, headline(summary), tables(summary), charts, **path)
+
+
+def page(
+    title: str,
+    summary: Row,
+    why: Explanation | None,
+    facts: list[str],
+    shown: list[Table],
+    charts: list[Row],
+    **of_path: object,
+) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters.update(printable=units.printable, seconds=units.seconds, share=units.share)
     return environment.from_string(resource("report.html")).render(
+        {"path": {"data": []}, "flame": [], "views": [], **of_path},
         title=title,
         why=why,
-        path=_critical_path(why, sweep) if why else {"data": []},
-        flame=flame.boxes(why.path, why.judged) if why else [],
         colors=KIND_COLORS,
-        views=_views(why, sweep) if why else [],
         summary=summary,
         warnings=warnings(summary),
-        headline=headline(summary),
-        tables=tables(summary),
-        charts=[chart for chart in charts if chart["data"]],
+        headline=facts,
+        tables=shown,
+        charts=[drawn for drawn in charts if drawn["data"]],
         plotly=get_plotlyjs(),
     )
 
 
-def _chart(name: str, title: str, data: list[Row], wide: bool = True, **layout: Any) -> Row:
+def chart(name: str, title: str, data: list[Row], wide: bool = True, **layout: Any) -> Row:
     return {"id": name, "title": title, "data": data, "wide": wide, "layout": layout}
 
 
-def _axis(title: str, **more: object) -> Row:
+def axis(title: str, **more: object) -> Row:
     return {"title": {"text": title}, "automargin": True, **more}
 
 
@@ -126,7 +140,7 @@ def _bin_middles(sweep: Sweep) -> list[float]:
 def _over_time(sweep: Sweep) -> Row:
     """The same for every chart over time, so that they line up."""
     return {
-        "xaxis": _axis("seconds", range=[0, sweep.span / 1e9]),
+        "xaxis": axis("seconds", range=[0, sweep.span / 1e9]),
         "margin": {"l": 180, "r": 80, "t": 26, "b": 40},
         "meta": "over time",
     }
@@ -175,11 +189,11 @@ def _critical_path(explanation: Explanation, sweep: Sweep) -> Row:
         width=widths.tolist(),
         hovertemplate="%{x:.3f} s: %{y:.0f}%",
     )
-    return _chart(
+    return chart(
         "path",
         "The critical path over time",
         bars,
-        yaxis=_axis("share of the time", range=[0, 100], ticksuffix="%", fixedrange=True),
+        yaxis=axis("share of the time", range=[0, 100], ticksuffix="%", fixedrange=True),
         barmode="stack",
         **_over_time(sweep),
     )
@@ -190,12 +204,12 @@ def _steps_on_path(explanation: Explanation, steps: Steps) -> Row:
     firsts = np.arange(0, steps.count, width)
     edges = np.append(steps.starts_s[::width], steps.starts_s[-1] + steps.durations_s[-1])
     counts = np.diff(np.append(firsts, steps.count))
-    return _chart(
+    return chart(
         "steps",
         "Where each step went" + (f" (mean of {width} steps)" if width > 1 else ""),
         _kind_bars(explanation, edges, 1000 / counts, x=(firsts + 1).tolist()),
-        xaxis=_axis("steps, in order"),
-        yaxis=_axis("ms"),
+        xaxis=axis("steps, in order"),
+        yaxis=axis("ms"),
         barmode="stack",
         bargap=0.1,
     )
@@ -221,7 +235,7 @@ def _bandwidth(sweep: Sweep) -> Row:
         if mebibytes[op].any()
     ]
     title = "Bandwidth over time" + _averaged(sweep)
-    return _chart("bandwidth", title, lines, yaxis=_axis("MiB/s"), **_over_time(sweep))
+    return chart("bandwidth", title, lines, yaxis=axis("MiB/s"), **_over_time(sweep))
 
 
 def _heat_map(trace: Trace, sweep: Sweep) -> Row:
@@ -241,12 +255,12 @@ def _heat_map(trace: Trace, sweep: Sweep) -> Row:
         "hovertemplate": "%{y}<br>%{x:.3f} s: %{z}% in I/O<extra></extra>",
     }
     busiest = f" (busiest {len(shown)} of {len(labels):,})" if len(labels) > len(shown) else ""
-    return _chart(
+    return chart(
         "heat-map",
         f"Share of time in I/O, by process{busiest}{_averaged(sweep)}",
         [cells],
         **_over_time(sweep),
-        yaxis=_axis("", type="category", autorange="reversed", dtick=1),
+        yaxis=axis("", type="category", autorange="reversed", dtick=1),
         height=max(200, 90 + 16 * len(shown)),
     )
 
@@ -284,15 +298,15 @@ def _histogram(trace: Trace, latency: bool) -> Row:
             heights = [calls.get(power, 0) for power in powers]
             marker = {"color": COLORS[op]}
             bars.append({"type": "bar", "name": op, "x": labels, "y": heights, "marker": marker})
-    return _chart(
+    return chart(
         "latency" if latency else "sizes",
         title + (f", without {units.plural(unplaced, 'summed call')}" if unplaced else ""),
         bars,
         wide=False,
-        xaxis=_axis(
+        xaxis=axis(
             "at least", type="category", tickangle=0, dtick=-(-len(labels) // HISTOGRAM_LABELS)
         ),
-        yaxis=_axis("calls"),
+        yaxis=axis("calls"),
         barmode="stack",
     )
 
@@ -321,12 +335,12 @@ def _steps(trace: Trace) -> Row:
     averaged = [f"{width} steps"] if width > 1 else []
     if (ranks := trace.value("SELECT count(DISTINCT process) FROM steps")) > 1:
         averaged.append(f"{ranks} ranks")
-    return _chart(
+    return chart(
         "steps",
         "Where each step went" + (f" (mean of {' and '.join(averaged)})" if averaged else ""),
         bars,
-        xaxis=_axis("steps, in order"),
-        yaxis=_axis("ms"),
+        xaxis=axis("steps, in order"),
+        yaxis=axis("ms"),
         barmode="stack",
         bargap=0.1,
     )

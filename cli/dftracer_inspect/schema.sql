@@ -55,6 +55,19 @@ CREATE MACRO stdio_bytes_of(name, args, ret, calls) AS coalesce(total_arg(args, 
     WHEN contains(name, 'puts') THEN try(total_arg(args, 'str_len', calls) + calls * (name = 'puts')::INTEGER)
     WHEN NOT contains(name, 'scanf') THEN total_arg(args, 'ret', calls) END);
 
+-- DFTracer gives a count and a raw datatype. One that is built into MPICH holds its size.
+CREATE MACRO mpiio_bytes_of(args, ret, calls) AS coalesce(total_arg(args, 'bytes', calls), CASE
+    WHEN ret = 0 AND integer_arg(args, 'datatype') >> 16 = 19456
+        THEN try(total_arg(args, 'count', calls) * (integer_arg(args, 'datatype') >> 8 & 255)) END);
+
+-- A wait for nonblocking MPI-IO names its file, and is time in MPI-IO.
+CREATE MACRO level_of(layer, file) AS CASE WHEN is_async(layer) OR layer = 'syscall' THEN 'posix'
+    WHEN layer = 'mpi' AND file IS NOT NULL THEN 'mpiio' ELSE layer::VARCHAR END;
+CREATE MACRO direction_of(name) AS
+    nullif(regexp_extract(name, '^(?:MPI_File_i?|H5[AD])(read|write)', 1), '');
+CREATE MACRO is_collective(name, args) AS coalesce((args ->> 'mode') = 'collective',
+    regexp_matches(name, '^MPI_File_(.*_(all|ordered)|(open|close|sync|preallocate|seek_shared)$|set_[vsia])'));
+
 -- DFTracer up to 1.0.5 names the host and the file in each event; its first release says `filename`.
 -- Such a name gets a hash here, and inline.sql makes the record that later releases write for it.
 CREATE MACRO inline_file(args, interface) AS
@@ -99,7 +112,10 @@ WITH lines AS (
             WHEN cat IN ('STDIO', 'stdio') THEN 'stdio'::layer
             WHEN cat = 'MMAP' AND name IN ('major_fault', 'minor_fault') THEN 'mmap'::layer
             -- A program may choose a layer's category for its regions, too.
-            WHEN outer_layer_of(cat) IS NOT NULL AND (args ->> 'level') IS NULL THEN outer_layer_of(cat)
+            -- Up to 2.0, DFTracer gives every event a level and a parent, and only calls a result.
+            WHEN outer_layer_of(cat, name) IS NOT NULL AND ((args ->> 'level') IS NULL
+                OR (args ->> 'p_idx') IS NOT NULL AND (args ->> 'ret') IS NOT NULL)
+                THEN outer_layer_of(cat, name)
             END AS interface
     FROM read_json(paths, format = 'newline_delimited', ignore_errors = true, records = true,
         hive_partitioning = false,
@@ -156,12 +172,13 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
         ELSE common.ret END AS ret,
     CASE WHEN interface = 'stdio'::layer
         THEN stdio_bytes_of(name, args, common.ret, coalesce(summed, 1))
-        WHEN interface = outer_layer_of(cat)
+        WHEN interface = 'mpiio'::layer THEN mpiio_bytes_of(args, common.ret, coalesce(summed, 1))
+        WHEN interface = outer_layer_of(cat, name)
         THEN total_arg(args, 'bytes', coalesce(summed, 1)) END AS stdio_bytes,
     CASE WHEN interface = 'stdio'::layer THEN contains(args, '"bytes') END AS our_stdio,
     CASE WHEN keep_args OR aggregated OR kind <> 'io'::kind OR common.filter_uncertain
         OR common.unfinished OR common.via IS NOT NULL AND contains(args, '"result_uncertain"')
-        OR name IN ('rename', 'flock', 'fcntl', 'lockf', 'exit')
+        OR is_library(interface) OR name IN ('rename', 'flock', 'fcntl', 'lockf', 'exit')
         THEN args END AS args
 FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
       FROM (SELECT *, name_key_of(kind, coalesce(cat, ''), name) AS name_key FROM typed));

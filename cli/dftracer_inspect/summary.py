@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import findings, health, patterns, training, verdict
+from . import findings, health, levels, patterns, training, verdict
 from .classes import LAYERS
 from .intervals import Flags, Ints
 from .sweep import OPS, READ, WRITE, Sweep, Tally
@@ -37,6 +37,8 @@ def summarize(
     training.prepare(trace, compute)
     patterns.group_files(trace)
     sweep = Sweep(trace, series)
+    if trace.has_libraries:
+        levels.prepare(trace)
     tables = _breakdowns(trace, sweep, top)
     ranks = _ranks(trace, sweep)
     moved = sweep.by["op"].bytes.sum(axis=0)
@@ -66,7 +68,8 @@ def summarize(
         "bytes_read": int(moved[READ]),
         "bytes_written": int(moved[WRITE]),
         **_sources(sweep, slice(None)),
-        "layers": _layers(sweep),
+        "layers": _layers(sweep, levels.unsized(trace)),
+        **levels.describe(trace, top),
         "operations": tables["op"],
         "files": tables["file"],
         "file_groups": [row for row in tables["group_id"] if not row["apart"]],
@@ -94,7 +97,8 @@ def _window(trace: Trace) -> Row:
         return edges
     return edges | trace.row(
         """SELECT coalesce(sum(calls), 0) AS events,
-            coalesce(sum(calls) FILTER (aggregated), 0) AS summed_events
+            coalesce(sum(calls) FILTER (aggregated), 0) AS summed_events,
+            coalesce(sum(calls) FILTER (aggregated AND layer = 'mpi'), 0) AS summed_mpi_calls
         FROM records WHERE raw_kind IN ('io', 'region', 'wait', 'sample')"""
     )
 
@@ -169,7 +173,7 @@ def _sources(sweep: Sweep, files: Flags | slice) -> Row:
     }
 
 
-def _layers(sweep: Sweep) -> list[Row]:
+def _layers(sweep: Sweep, unsized: list[str]) -> list[Row]:
     layers = sweep.layers
     return [
         {
@@ -177,7 +181,7 @@ def _layers(sweep: Sweep) -> list[Row]:
             "time_s": layers.times.wall_s(key),
             "call_time_s": int(layers.times.total_ns[key]) / 1e9,
             "calls": int(layers.times.count[key]),
-            "bytes": None if name == "mmap" else int(layers.bytes[key]),
+            "bytes": None if name in ("mmap", "mpi", *unsized) else int(layers.bytes[key]),
         }
         for key, name in enumerate(LAYERS)
         if layers.times.count[key]

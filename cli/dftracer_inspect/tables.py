@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .levels import NAMES as LEVEL_NAMES
 from .trace import Row
 from .training import STEP_PARTS
-from .units import plural, printable, rate, seconds, share, size
+from .units import plural, printable, rate, seconds, share, size, times
 
 Column = tuple[str, Callable[[Row], object]]
 
@@ -74,11 +75,49 @@ def _unhidden(row: Row) -> str:
     return bound + seconds(row["unhidden_at_most_s"])
 
 
+def _time_of_layer(row: Row) -> str:
+    summed = row["time_s"] is None
+    return f"{seconds(row['call_time_s'])} on all ranks" if summed else seconds(row["time_s"])
+
+
+def _times(field: str) -> Callable[[Row], str]:
+    return lambda row: "-" if row[field] is None else times(row[field])
+
+
 LAYERS: list[Column] = [
     ("layer", lambda row: row["layer"]),
-    ("time", _time("time_s")),
+    ("time", _time_of_layer),
     ("calls", lambda row: f"{row['calls']:,}"),
     ("bytes", lambda row: size(row["bytes"])),
+]
+LEVELS: list[Column] = [
+    ("level", lambda row: LEVEL_NAMES[row["level"]]),
+    ("time", _time("time_s")),
+    ("on all ranks", _time("call_time_s")),
+    ("in itself", lambda row: _known(row["own_time_s"])),
+    ("calls", lambda row: f"{row['calls']:,}"),
+    ("reads", lambda row: f"{row['read_calls']:,}"),
+    ("read", lambda row: _known(row["bytes_read"], size)),
+    ("writes", lambda row: f"{row['write_calls']:,}"),
+    ("written", lambda row: _known(row["bytes_written"], size)),
+]
+AMPLIFICATION: list[Column] = [
+    ("between", lambda row: f"{LEVEL_NAMES[row['upper']]} and {LEVEL_NAMES[row['lower']]}"),
+    ("asked", lambda row: _known(row["upper_bytes"], size)),
+    ("moved", lambda row: _known(row["lower_bytes"], size)),
+    ("bytes", _times("ratio")),
+    ("read", _times("read_ratio")),
+    ("written", _times("write_ratio")),
+    ("reads and writes", _times("call_ratio")),
+]
+DATASETS: list[Column] = [
+    ("dataset", lambda row: f"{row['path']}:{row['dataset']}"),
+    ("layout", lambda row: f"chunks of {row['chunk']}" if row["chunk"] else row["layout"] or "-"),
+    ("in calls", _time("call_time_s")),
+    ("calls", lambda row: f"{row['calls']:,}"),
+    ("read", lambda row: size(row["bytes_read"])),
+    ("written", lambda row: size(row["bytes_written"])),
+    ("POSIX inside", lambda row: _known(row["posix_bytes"], size)),
 ]
 FIGURES: list[Column] = [
     ("in I/O", _time("io_time_s")),
@@ -166,6 +205,8 @@ def headline(summary: Row) -> list[str]:
         f"in {plural(summary['file_count'], 'file')}{mapped}.{cache}",
         _time_in_io(summary),
     ]
+    if summary["levels"]:
+        lines.append("The totals are of POSIX calls. Each level above holds the same data again.")
     if summary["has_compute"] and len(summary["ranks"]) > 1:
         worst = summary["ranks"][0]
         lines.append(
@@ -185,7 +226,7 @@ def tables(summary: Row) -> list[Table]:
     def table(title: str, key: str, columns: list[Column], total: int = 0) -> Table:
         rows = (summary | shown)[key]
         title += f" (top {len(rows)} of {total:,})" if total > len(rows) else ""
-        if summary["summed_events"] and key != "ranks":
+        if summary["summed_events"] > summary["summed_mpi_calls"] and key != "ranks":
             columns = [OF_SUMS.get(name, (name, cell)) for name, cell in columns]
         cells = [[printable(cell(row)) for _, cell in columns] for row in rows]
         headers = [name for name, _ in columns]
@@ -213,6 +254,9 @@ def tables(summary: Row) -> list[Table]:
         table("Slowest steps", "stalls", steps, summary["step_count"]),
         table("By operation", "operations", first("operation", "op")),
         table("By layer", "layers", LAYERS),
+        table("By level, on the libraries' files", "levels", LEVELS),
+        table("Amplification", "amplification", AMPLIFICATION),
+        table("By dataset", "datasets", DATASETS),
         table("By folder and pattern", "file_groups", GROUPS + FIGURES + cache),
         table("By file", "files", first("file", "path") + cache, data_files),
         table("Set apart, but in the totals", "set_apart", GROUPS + FIGURES[:4]),

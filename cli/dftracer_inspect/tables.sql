@@ -126,7 +126,7 @@ FROM parts JOIN processes USING (process);
 
 CREATE TABLE names AS
 SELECT row_number() OVER (ORDER BY cat, name, kind)::INTEGER - 1 AS name_id, *,
-    CASE WHEN kind = 'io' THEN outer_layer_of(cat) END AS outer_layer,
+    CASE WHEN kind = 'io' THEN outer_layer_of(cat, name) END AS outer_layer,
     CASE WHEN kind <> 'io' OR outer_layer IS NOT NULL THEN NULL
         WHEN cat = 'MMAP' THEN 'fault'::op ELSE op_of(name) END AS op,
     coalesce(op IN ('read', 'write'), false) AS moves_data, cat IN ('STDIO', 'stdio') AS stdio,
@@ -148,7 +148,7 @@ SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS
         THEN CASE WHEN ret < 0 THEN 0 WHEN stdio THEN stdio_bytes ELSE ret END END AS size,
     tid, id, "offset", ret, calls, aggregated, args, layer, storage_bytes,
     coalesce(is_async(layer), false) AS async,
-    CASE WHEN stdio AND moves_data OR outer_layer IS NOT NULL
+    CASE WHEN stdio AND moves_data OR outer_layer IS NOT NULL AND stdio_bytes IS NOT NULL
         THEN greatest(stdio_bytes, 0) END AS stdio_bytes
 FROM (SELECT *, rowid AS place, file_key_of(file, segment) AS file_key FROM raw) raw
 JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
@@ -174,12 +174,13 @@ WITH gaps AS (
     SELECT process, min(born * scale) AS born, max(died * scale)::BIGINT AS died, max(scale) AS scale
     FROM parts GROUP BY process
 ), summed AS (
-    SELECT *, json_transform(args, '{"dur":"BIGINT","dur_min":"BIGINT","dur_max":"BIGINT",
+    SELECT *, json_transform(args, '{"dur":"BIGINT","dur_min":"BIGINT","dur_max":"BIGINT","span":"BIGINT",
                                      "ret":"BIGINT","ret_min":"BIGINT","ret_max":"BIGINT"}') AS given
     FROM records WHERE aggregated
 )
 SELECT summed.* EXCLUDE (given), greatest(start, born, origin) AS since,
-    greatest(since, start + least(coalesce(period, gap), died - start)) AS until,
+    -- A sum of fast MPI calls states its own span.
+    greatest(since, start + least(coalesce(try(given.span * scale), period, gap), died - start)) AS until,
     CASE WHEN calls = 1 THEN duration
         ELSE greatest(0, try(coalesce(given.dur_min, given.dur) * scale)) END AS shortest,
     CASE WHEN calls = 1 THEN duration
@@ -191,6 +192,17 @@ SELECT summed.* EXCLUDE (given), greatest(start, born, origin) AS since,
         THEN coalesce(given.ret_max, given.ret) END AS largest
 FROM summed JOIN gaps USING (process) JOIN lives USING (process)
 JOIN (SELECT process, period FROM processes) USING (process), span;
+
+CREATE VIEW library_records AS
+SELECT place, process, thread, tid, name, file, start, finish, duration, calls, aggregated, args,
+    level_of(layer, file) AS level, direction_of(name) AS direction,
+    direction IS NOT NULL AND NOT ends_with(name, '_end') AS is_transfer,
+    coalesce((args ->> 'unfinished') IN ('1', 'true'), false) AS unfinished,
+    CASE WHEN NOT is_transfer THEN NULL WHEN unfinished OR (args ->> 'failed') IS NOT NULL THEN 0
+        ELSE stdio_bytes END AS bytes,
+    is_collective(name, args) AS collective, args ->> 'dataset' AS dataset,
+    regexp_matches(name, '^MPI_File_(i(read|write)|.*_begin)|^H5.*_async') AS nonblocking
+FROM records JOIN (SELECT name_id, name FROM names) USING (name_id) WHERE is_library(layer);
 
 -- runs.py fills it.
 CREATE TABLE runs (run INTEGER, since BIGINT, until BIGINT);
@@ -205,7 +217,12 @@ SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
     final.path AS final_file,
     CASE WHEN (SELECT count(*) FROM runs) = 1 THEN 1
         ELSE (SELECT list(since ORDER BY since) FROM runs)[2:].list_filter(lambda since: since <= start).len() + 1
-        END::INTEGER AS run
+        END::INTEGER AS run,
+    CASE WHEN is_call(records.kind) THEN level_of(layer, records.file) END AS level,
+    CASE WHEN outer_layer IS NOT NULL THEN direction_of(name) WHEN moves_data THEN names.op::VARCHAR
+        END AS direction,
+    CASE WHEN layer <> 'mpi' THEN coalesce(size, stdio_bytes) END AS bytes,
+    CASE WHEN layer = 'hdf5' THEN args ->> 'dataset' END AS dataset
 FROM records JOIN processes USING (process) JOIN names USING (name_id)
 LEFT JOIN files ON files.file = opened_as LEFT JOIN files final ON final.file = records.file
 LEFT JOIN stacks USING (stack_key), span

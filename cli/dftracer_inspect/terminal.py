@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from . import dumps
 from .health import SEVERAL_RUNS
-from .tables import Table, headline, tables
+from .tables import Table
 from .trace import Row
 from .units import plural, printable, seconds, share
 
@@ -24,6 +24,7 @@ FAIR_NAME, LEAST_NAME = 40, 12
 # In the order in which a narrow terminal loses them.
 DISPENSABLE = (
     *("p99", "size p50", "queue depth", "from cache", "bandwidth", "rate in calls", "workers"),
+    *("began", "program", "longest", "failed", "in itself", "reads", "writes", "ran"),
     *("comm", "at", "its I/O", "latency p50", "in steps", "for worker", "count", "calls"),
 )
 
@@ -70,13 +71,13 @@ def fit(table: Table, width: int) -> Table:
         return replace(table, rows=rows)
 
     for header in DISPENSABLE:
-        if header in table.headers and needed(table, min(FAIR_NAME, width // 3)) > width:
+        if header in table.headers[1:] and needed(table, min(FAIR_NAME, width // 3)) > width:
             kept = [n for n, name in enumerate(table.headers) if name != header]
             table = Table(
                 table.title,
                 [table.headers[n] for n in kept],
                 [[row[n] for n in kept] for row in table.rows],
-                tuple(kept.index(n) for n in table.names),
+                tuple(kept.index(n) for n in table.names if n in kept),
             )
     longest = width
     while longest > LEAST_NAME and (excess := needed(table, longest) - width) > 0:
@@ -84,20 +85,28 @@ def fit(table: Table, width: int) -> Table:
     return shortened(table, longest)
 
 
-def format_summary(summary: Row) -> str:
-    width = shutil.get_terminal_size((PIPE_WIDTH, 0)).columns
-    prose = min(width, PROSE_WIDTH)
+def _width() -> int:
+    return shutil.get_terminal_size((PIPE_WIDTH, 0)).columns
 
-    def wrap(text: str, first: str = "", rest: str = "  ", width: int = width) -> str:
-        return textwrap.fill(
-            printable(text),
-            max(width, 20),
-            initial_indent=first,
-            subsequent_indent=rest,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
 
+def wrap(text: str, first: str = "", rest: str = "  ", width: int = 0) -> str:
+    return textwrap.fill(
+        printable(text),
+        max(width or _width(), 20),
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def format_page(facts: list[str], tables: list[Table]) -> str:
+    blocks = [f"{table.title}\n{format_table(fit(table, _width()))}" for table in tables]
+    return "\n\n".join(["\n".join(map(wrap, facts)), *blocks])
+
+
+def format_summary(summary: Row, headline: list[str], tables: list[Table]) -> str:
+    prose = min(_width(), PROSE_WIDTH)
     notices = warnings(summary)
     verdict = [wrap(summary["headline"], width=prose)]
     for cause in summary["why"]["causes"][:CAUSES_SHOWN] if summary["why"] else []:
@@ -124,7 +133,6 @@ def format_summary(summary: Row) -> str:
     minor = summary["minor_findings"]
     hidden = f"--all-findings shows {plural(minor, 'minor one')}, under 2% of the run."
     blocks.append(wrap(none + hidden if minor else none))
-    facts = headline(summary) + [line for line in notices if line.startswith("Note")]
-    blocks.append("\n".join(map(wrap, facts)))
-    blocks += [f"{table.title}\n{format_table(fit(table, width))}" for table in tables(summary)]
+    facts = headline + [line for line in notices if line.startswith("Note")]
+    blocks.append(format_page(facts, tables))
     return "\n\n".join(filter(None, blocks))

@@ -71,6 +71,7 @@ class Trace:
         self.duplicate_events = 0
         self.dumps = Dumps()
         self.has_sums = self.has_waits = self.has_stacks = self.is_narrowed = False
+        self.has_libraries = False
         self._folder = folder
         self._segment_sources: list[Source] = []
         _keep_freed_memory()
@@ -134,6 +135,7 @@ class Trace:
         self.db.execute(resource("apart.sql"))
         find_runs(self.db)
         self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")
+        self.has_libraries = self.value("SELECT EXISTS (FROM names WHERE is_library(outer_layer))")
         self.has_stacks = self.value("SELECT EXISTS (FROM stacks)")
         self.has_sums = self.value("SELECT EXISTS (FROM raw WHERE aggregated)")
 

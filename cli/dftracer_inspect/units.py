@@ -50,5 +50,9 @@ def share(part: float, whole: float) -> str:
     return "under 1%" if 0 < ratio < 0.01 else f"{ratio:.0%}"
 
 
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

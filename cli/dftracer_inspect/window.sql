@@ -7,7 +7,7 @@ SELECT whole_records.* REPLACE (
     CASE WHEN aggregated THEN finish ELSE least(finish, until) END AS finish,
     CASE WHEN aggregated THEN duration ELSE least(finish, until) - greatest(start, since) END AS duration,
     CASE WHEN aggregated OR start >= since THEN size ELSE 0 * size END AS size,
-    CASE WHEN aggregated OR start >= since THEN stdio_bytes END AS stdio_bytes,
+    CASE WHEN aggregated OR start >= since THEN stdio_bytes ELSE 0 * stdio_bytes END AS stdio_bytes,
     CASE WHEN aggregated OR start >= since THEN storage_bytes END AS storage_bytes)
 FROM whole_records, cut, span
 WHERE start < until AND (greatest(start, zero) >= since OR finish > since AND NOT aggregated);

@@ -1,7 +1,7 @@
 SUITES += test-inspect-recorded
 SIDE_SUITES += test-inspect-offline
 SOAKS += soak-inspect
-BENCHES += bench-inspect
+BENCHES += bench-inspect bench-jobs
 LINTS += lint-inspect
 
 # The wheel holds copies of them.
@@ -18,7 +18,7 @@ INSPECT_TEST_NEEDS = wheel $(addprefix $(VENVS)/,inspect/.executorch core/.ready
 test_inspect = PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(abspath $(BUILD))/python/site \
 	$(call pytest,inspect,$@,tests/inspect -m '$(1)')
 
-.PHONY: test-inspect test-inspect-offline test-inspect-recorded soak-inspect bench-inspect lint-inspect
+.PHONY: test-inspect test-inspect-offline test-inspect-recorded soak-inspect bench-inspect bench-jobs lint-inspect
 test-inspect-offline test-inspect-recorded soak-inspect: all $(INSPECT_TEST_NEEDS)
 test-inspect: test-inspect-offline test-inspect-recorded
 
@@ -28,14 +28,20 @@ test-inspect-offline:
 test-inspect-recorded:
 	$(Q)$(call test_inspect,not soak and records)
 
-soak-inspect:
+soak-inspect: $(BUILD)/tests/planted/slowfs
 	$(Q)$(call test_inspect,soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \
 		$(BUILD)/bin/dftracer-inspect $(VENVS)/core/bin/dfanalyzer $(INSPECT_BENCH_FLAGS)
 
+bench-jobs: all $(VENVS)/inspect/.ready
+	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,many_jobs.py) \
+		$(BUILD)/bin/dftracer-inspect $(JOBS_BENCH_FLAGS)
+
 lint-inspect: $(VENVS)/inspect/.ready
 	$(Q)$(VENVS)/inspect/bin/mypy --config-file tests/inspect/mypy.ini --cache-dir $(BUILD)/mypy-inspect
 
 tidy/tests/inspect/programs/interleave.c: TIDY_FLAGS += $(MPI_HEADERS)
+tidy/tests/inspect/programs/parallel_io.c: TIDY_FLAGS += \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I hdf5-mpich))

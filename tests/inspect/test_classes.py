@@ -49,7 +49,7 @@ def test_a_new_syscall_or_layer_needs_only_its_row(tmp_path):
     shutil.copytree(package, tmp_path / "cli" / package.name, ignore=lambda *_: ["writer"])
     added = (
         "SYSCALL(slurp, 900, 900, slurp, READ, READ, FD, SKIP, COUNT)",
-        'LAYER(HDF5, hdf5, "HDF5", BY_PRELOAD, "")\nLAYER(RING, ring, "POSIX", WITH_IO, "")',
+        'LAYER(ZARR, zarr, "ZARR", BY_PRELOAD, "")\nLAYER(RING, ring, "POSIX", WITH_IO, "")',
         "",
     )
     for table, rows in zip(TABLES, added):
@@ -57,8 +57,8 @@ def test_a_new_syscall_or_layer_needs_only_its_row(tmp_path):
         (tmp_path / table).write_text((ROOT / table).read_text() + rows)
     process = Process()
     process.io("slurp", "/data/a", 10, 10, ret=4096)
-    process.add("H5Dread", "HDF5", 5, 20, fhash=digest("/data/a"), ret=0, bytes=4000)
-    process.add("load", "HDF5", 0, 30, level=1)
+    process.add("get", "ZARR", 5, 20, fhash=digest("/data/a"), ret=0, bytes=4000)
+    process.add("load", "ZARR", 0, 30, level=1)
     for start in (100, 110):
         process.io("pread", "/data/a", start, 30, ret=100, via="ring")
     process.save(tmp_path)
@@ -70,11 +70,11 @@ def test_a_new_syscall_or_layer_needs_only_its_row(tmp_path):
     found = json.loads(inspect("summary", "--json"))
     assert [(row["layer"], row["calls"], row["bytes"]) for row in found["layers"]] == [
         ("syscall", 1, 4096),
-        ("hdf5", 1, 4000),
+        ("zarr", 1, 4000),
         ("ring", 2, 200),
     ]
     assert (found["bytes_read"], found["io_time_s"], found["problems"]) == (4296, 50e-6, [])
     assert found["processes"][0]["queue_depth"]["max"] == 2
     assert {row["name"]: row["bytes_read"] for row in found["regions"]}["load"] == 4096
-    kinds = inspect("sql", "--csv", "SELECT kind FROM events WHERE cat = 'HDF5' ORDER BY ts")
-    assert kinds.split() == ["kind", "region", "hdf5"]
+    kinds = inspect("sql", "--csv", "SELECT kind FROM events WHERE cat = 'ZARR' ORDER BY ts")
+    assert kinds.split() == ["kind", "region", "zarr"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..sweep import Sweep
 from ..trace import Row, Trace
 from ..why import Explanation
-from . import blocking, lookups, sizes
+from . import balance, blocking, chunks, lookups, shared_files, sizes
 from .case import Case
 from .ranks import starved_loader, straggler
 
@@ -13,9 +13,13 @@ LEAST_SHARE = 0.02
 # What `why` calls the time that a finding about calls could explain.
 WAITS_FOR_CALLS = {"read", "metadata", "write", "checkpoint", "lock", "imports", "unknown"}
 
-# Sieving comes first: it sets aside the files whose re-reads and locks it explains.
+# The first three set aside the files whose small pieces, re-reads and locks they explain.
 OF_CALLS = (
-    sizes.data_sieving,
+    chunks.chunk_shapes,
+    shared_files.data_sieving,
+    shared_files.independent_writes,
+    shared_files.misaligned_writes,
+    balance.between_ranks,
     blocking.slow_mounts,
     blocking.sync_storm,
     blocking.lock_waits,
@@ -26,6 +30,7 @@ OF_CALLS = (
     lookups.metadata_storm,
     lookups.imports,
 )
+OF_BALANCE = ("rank_imbalance", "one_rank", "one_aggregator")
 OF_THE_JOB = (blocking.unfinished_calls, blocking.checkpoints, starved_loader, straggler)
 
 
@@ -40,6 +45,9 @@ def diagnose(
     for found in of_calls:
         found["cost_s"] = min(found["cost_s"], waited)
     findings = [found for rule in OF_THE_JOB for found in rule(case)] + of_calls
+    # Where a rank is slow for moving more, the finding that says so has the better advice.
+    told = {found["data"]["process"] for found in of_calls if found["kind"] in OF_BALANCE}
+    findings = [f for f in findings if f["kind"] != "straggler" or f["data"]["process"] not in told]
     for found in findings:
         found["share"] = min(found["cost_s"] / case.run_s, 1) if case.run_s else 0
     return sorted(findings, key=lambda found: -found["cost_s"])
@@ -49,6 +57,9 @@ def _waited_for_calls(case: Case, explanation: Explanation | None) -> float:
     """Calls that nobody waited for cost nothing, as far as the trace shows which those are."""
     if explanation and explanation.conclusive:
         return sum(s.end_s - s.start_s for s in explanation.path if s.kind in WAITS_FOR_CALLS)
+    # Time in a library is more than that of its system calls.
+    if case.trace.has_libraries:
+        return case.sweep.span / 1e9
     unhidden = case.sweep.io_time_s()["unhidden_io_time_s"]
     if unhidden is None:
         return case.sweep.span / 1e9

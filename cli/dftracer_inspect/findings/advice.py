@@ -18,10 +18,15 @@ _COLLECTIVE = (
     "Write collectively (MPI_File_write_all, or H5FD_MPIO_COLLECTIVE), so that the pieces are "
     "gathered into large writes; or give each process one block, or a file of its own."
 )
+_GATHERED = (
+    "Put more data in each collective call, with a file view or a selection that covers many "
+    "pieces. With ROMIO, the hints romio_cb_read=enable and romio_cb_write=enable force gathering."
+)
 _WHOLE_CHUNKS = "Write whole chunks at a time, and enlarge the chunk cache (rdcc_nbytes)."
 
 _REMEDIES: dict[str, dict[str | None, str]] = {
     "small_reads": {
+        "collective": _GATHERED,
         None: "Read 1 MiB or more at a time: enlarge the buffer, or read whole records. If the "
         "files themselves are small, pack them into shards.",
         "hdf5": "Read larger slices at a time, and rechunk the dataset into chunks of about 1 MiB "
@@ -31,6 +36,7 @@ _REMEDIES: dict[str, dict[str | None, str]] = {
         "open(path, 'rb', buffering=1 << 20), or tarfile's bufsize.",
     },
     "random_reads": {
+        "collective": _GATHERED,
         None: "Read-ahead cannot help these. Shuffle shards, or within a buffer, and read each "
         "shard in order; or copy the file to a local SSD or to memory first.",
         "hdf5": _RECHUNK,
@@ -43,6 +49,7 @@ _REMEDIES: dict[str, dict[str | None, str]] = {
         "database": _PAGES,
     },
     "small_writes": {
+        "collective": _GATHERED,
         None: "Gather the data, and write 1 MiB or more at a time.",
         "shared": _COLLECTIVE,
         "hdf5": _WHOLE_CHUNKS,
@@ -51,13 +58,20 @@ _REMEDIES: dict[str, dict[str | None, str]] = {
         "with -u or PYTHONUNBUFFERED.",
     },
     "random_writes": {
+        "collective": _GATHERED,
         None: "Sort the pieces and write them in order, or build the file on a local disk and copy "
         "it when it is whole.",
         "shared": _COLLECTIVE,
         "hdf5": _WHOLE_CHUNKS,
         "database": _TRANSACTIONS,
     },
-    "data_sieving": {None: f"{_COLLECTIVE} The hint romio_ds_write=disable turns sieving off."},
+    "metadata_storm": {
+        None: "Pack small files into shards, keep files open between samples, and list folders "
+        "once, on one rank. On a parallel file system each lookup is a round trip to a shared "
+        "server.",
+        "database": "The database checks its files at every transaction. Put many statements in "
+        "one.",
+    },
     "sync_storm": {
         None: "Each sync waits for the device. Sync once for many writes, or only when the file "
         "is complete.",

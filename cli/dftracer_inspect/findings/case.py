@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,32 @@ FORMATS = {
     "archive": r"\.(tar|tgz|zip|tfrecords?|rec|gz)$",
     "text": r"\.(log|txt|out|err|csv|tsv|jsonl?)$",
 }
+# For each file of MPI-IO: the bytes asked for and moved, and whether most went independently.
+# Calls stand in for bytes that the trace does not give.
+_OF_OP = """coalesce(sum(bytes) FILTER (direction = '{op}' AND level = 'mpiio'), 0) AS {op},
+    coalesce(2 * sum(weight) FILTER (direction = '{op}' AND level = 'mpiio' AND NOT collective)
+        > sum(weight) FILTER (direction = '{op}' AND level = 'mpiio'), false) AS independent_{op},
+    coalesce(2 * sum(weight) FILTER (direction = '{op}' AND level = 'hdf5' AND collective)
+        > sum(weight) FILTER (direction = '{op}' AND level = 'hdf5'), false)
+        AS hdf5_collective_{op}"""
+_MPIIO_FILES = f"""
+WITH asked AS (
+    SELECT file, {_OF_OP.format(op="read")}, {_OF_OP.format(op="write")},
+        count(*) FILTER (level = 'mpiio' AND is_transfer AND bytes IS NULL) = 0 AS is_sized,
+        count(DISTINCT process) FILTER (level = 'mpiio' AND direction = 'write') AS writers,
+        coalesce(sum(calls) FILTER (level = 'mpiio' AND direction = 'write' AND is_transfer
+            AND NOT collective), 0) AS independent_writes,
+        bool_or(contains(args ->> 'hints_used', 'romio_')) AS is_romio
+    FROM (SELECT *, CASE WHEN is_transfer THEN coalesce(bytes, calls) END AS weight
+          FROM level_calls)
+    GROUP BY file HAVING bool_or(level = 'mpiio')
+), moved AS (
+    SELECT file, coalesce(sum(size) FILTER (op = 'read'), 0) AS posix_read,
+        coalesce(sum(size) FILTER (op = 'write'), 0) AS posix_write,
+        coalesce(sum(calls) FILTER (op = 'write'), 0) AS posix_writes
+    FROM posix_beneath GROUP BY file)
+FROM asked JOIN moved USING (file) ORDER BY file
+"""
 
 
 def finding(kind: str, title: str, cost: float, evidence: str, remedy: str, **data: object) -> Row:
@@ -45,6 +72,11 @@ class Case:
         # The files that a finding has explained in full.
         self.explained = np.zeros(len(sweep.is_data), bool)
 
+    @cached_property
+    def mpiio_files(self) -> dict[int, Row]:
+        rows = self.trace.rows(_MPIIO_FILES) if self.trace.has_libraries else []
+        return {row["file"]: row for row in rows}
+
     def names(self, condition: str) -> dict[str, int]:
         """How many calls each name has that meets the condition."""
         counts: dict[str, int] = {}
@@ -62,6 +94,12 @@ class Case:
                 AND op IS NOT NULL AND {condition}"""
         )
         return int(self.trace.value("SELECT coalesce(sum(calls), 0) FROM calls"))
+
+    def choose_of_library(self, condition: str, *parameters: object) -> None:
+        """Puts the calls of MPI-IO and HDF5 that meet the condition into `calls`."""
+        self.trace.db.execute(
+            f"CREATE OR REPLACE TABLE calls AS FROM level_calls WHERE {condition}", parameters
+        )
 
     def cost(self) -> float:
         """The wall time that `calls` cover. Sums have no place in time, and add theirs."""
@@ -117,5 +155,9 @@ class Case:
         for name, pattern in FORMATS.items():
             if re.search(pattern, path or "", re.IGNORECASE):
                 return name
+        of_hdf5 = """SELECT EXISTS (FROM library_files JOIN files USING (file)
+            WHERE has_hdf5 AND path = ?)"""
+        if path and self.trace.has_libraries and self.trace.value(of_hdf5, path):
+            return "hdf5"
         journals = "SELECT EXISTS (FROM files WHERE path IN ($1 || '-journal', $1 || '-wal'))"
         return "database" if path and self.trace.value(journals, path) else None

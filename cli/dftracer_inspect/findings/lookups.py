@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..trace import Row
 from ..units import plural, share
+from .advice import remedy
 from .case import ON_DATA, Case, finding
 
 MANY_LOOKUPS = 200
@@ -49,12 +50,6 @@ def metadata_storm(case: Case) -> Iterator[Row]:
     )
     commonest = ", ".join(f"{row['calls']:,} {row['name']}" for row in names)
     folder = _main_folder(case, lookups)
-    advice = (
-        "Pack small files into shards, keep files open between samples, and list folders once, on "
-        "one rank. On a parallel file system each lookup is a round trip to a shared server."
-    )
-    if case.format_of(case.costliest()["path"]) == "database":
-        advice = "The database checks its files at every transaction. Put many statements in one."
     yield finding(
         "metadata_storm",
         "Metadata storm",
@@ -63,7 +58,7 @@ def metadata_storm(case: Case) -> Iterator[Row]:
         f"took {share(time, io_time)} of the time in I/O"
         + (f", with up to {peak:,} in one second" if peak else "")
         + (f", most of them in {folder}." if folder else "."),
-        advice,
+        remedy("metadata_storm", case.format_of(case.costliest()["path"])),
         lookups=lookups,
         transfers=transfers,
         peak_per_second=peak,

@@ -91,7 +91,13 @@ def straggler(case: Case) -> Iterator[Row]:
             own = (rank["step_time_s"] - rank["comm_s"]) / rank["steps"]
             peers[rank["app"]].append((own, rank["steps"], rank["process"]))
     measure, ratio = "of its own work a step", STRAGGLER_STEP_RATIO
-    if not peers:
+    # Beneath a collective call, the rank that is busiest works for the others.
+    gathers = any(
+        use[op] and not use[f"independent_{op}"]
+        for use in case.mpiio_files.values()
+        for op in ("read", "write")
+    )
+    if not peers and not gathers:
         tally = sweep.by["process"]
         measure, ratio = "in calls" if tally.times.summed.any() else "in I/O", STRAGGLER_IO_RATIO
         times, moved = tally.times.weights, tally.bytes

@@ -19,7 +19,6 @@ MANY = 100
 LARGE = 1 << 20
 REREAD_BYTES = 64 << 10
 REREAD_SHARE = 0.3
-SIEVED_RATIO = 1.5
 
 
 def _spread(case: Case, counts: Ints) -> tuple[int, str, str]:
@@ -42,6 +41,9 @@ def _spread(case: Case, counts: Ints) -> tuple[int, str, str]:
 def _advise(case: Case, kind: str, moved: Transfers, file: int, path: str) -> tuple[str, str]:
     """A sentence on the file's writers if it has several, and the remedy."""
     file_format = case.format_of(path)
+    use = case.mpiio_files.get(file)
+    if use and use[OPS[moved.op]] and not use[f"independent_{OPS[moved.op]}"]:
+        return " They come from collective calls.", remedy(kind, "collective")
     writers = case.writers_of(file) if moved.op == WRITE and file_format != "database" else 1
     if writers < 2:
         return "", remedy(kind, file_format)
@@ -97,7 +99,7 @@ def random_transfers(case: Case) -> Iterator[Row]:
         )
 
 
-def _extent(moved: Transfers) -> Ints:
+def extent_of(moved: Transfers) -> Ints:
     """No more different bytes were moved than lie between the lowest and the highest."""
     return np.asarray(np.maximum(moved.highest - moved.lowest, 1), np.int64)
 
@@ -105,7 +107,7 @@ def _extent(moved: Transfers) -> Ints:
 def rereads(case: Case) -> Iterator[Row]:
     reads = case.sweep.reads
     # Each run has to read its data once.
-    extent = _extent(reads) * case.runs
+    extent = extent_of(reads) * case.runs
     again = np.maximum(reads.placed_bytes - extent, 0) * ~case.explained
     repeated, total = int(again.sum()), reads.total_bytes
     if repeated < REREAD_BYTES or repeated < REREAD_SHARE * total:
@@ -123,45 +125,4 @@ def rereads(case: Case) -> Iterator[Row]:
         bytes_reread=repeated,
         bytes_read=total,
         file=path,
-    )
-
-
-def data_sieving(case: Case) -> Iterator[Row]:
-    """To write scattered pieces, MPI-IO locks a block, reads it, and writes all of it back."""
-    writes = case.sweep.writes
-    extent = _extent(writes) * case.runs
-    suspects = np.flatnonzero((writes.placed_bytes >= SIEVED_RATIO * extent) & (extent > SMALL))
-    if not len(suspects) or not case.names("kind = 'io' AND name = 'fcntl'"):
-        return
-    sieved = [
-        row
-        for row in case.trace.rows(
-            """SELECT file, path, count(DISTINCT process) FILTER (op = 'write') AS writers,
-                count(*) FILTER (op = 'write') AS writes, count(*) FILTER (op = 'read') AS reads,
-                count(*) FILTER (op = 'metadata' AND integer_arg(args, 'cmd') = 7) AS locks
-            FROM records JOIN files USING (file) WHERE file IN (SELECT unnest(?::INTEGER[]))
-            GROUP BY ALL HAVING writers > 1 AND locks >= writers AND 2 * reads >= writes
-            ORDER BY writes DESC, file""",
-            suspects.tolist(),
-        )
-        if case.format_of(row["path"]) != "database"
-    ]
-    if not sieved:
-        return
-    files, worst = [row["file"] for row in sieved], sieved[0]
-    case.explained[files] = True
-    case.choose("op IN ('read', 'write') OR name = 'fcntl'", f"file IN {tuple(files) * 2}")
-    ratio = float(writes.placed_bytes[worst["file"]] / extent[worst["file"]])
-    yield finding(
-        "data_sieving",
-        "MPI-IO rewrites whole blocks (data sieving)",
-        case.cost(),
-        f"{worst['writers']:,} processes took turns to lock, read and rewrite blocks of "
-        f"{worst['path']}, in {worst['locks']:,} lock calls. They wrote "
-        f"{size(int(writes.placed_bytes[worst['file']]))}, {ratio:.1f} times what it holds.",
-        remedy("data_sieving"),
-        file=worst["path"],
-        writers=worst["writers"],
-        lock_calls=worst["locks"],
-        write_amplification=ratio,
     )

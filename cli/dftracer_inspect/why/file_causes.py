@@ -6,18 +6,47 @@ from .. import units
 from ..units import plural
 from . import waiting
 from .calls import KINDS, usual_name
-from .charges import RUNNING, commonest
+from .charges import RUNNING, Charge, commonest
 from .evidence import (
     Evidence,
     duration,
     either,
 )
+from .files import FileUse
 from .job import MS, SECOND
+from .libraries import LibraryCall
 from .periods import is_stuck
 
 _SMALL_CALL = 32 << 10
+_LARGE_CALL = 1 << 20
 _SLOW_CALL = MS
 _SYNCS = ("fsync", "fdatasync", "sync", "msync")
+
+
+def _library_call(charge: Charge) -> LibraryCall | None:
+    call = charge.thread.library.at((charge.start + charge.end) // 2)
+    return call and call.outermost
+
+
+def _through_library(seen: Evidence, doing: str, use: FileUse) -> tuple[str, str] | None:
+    """The program chooses what it asks of the library, and not the system calls beneath."""
+    if seen.part(_library_call) < 0.5:
+        return None
+    site = commonest(seen.charges, lambda charge: (call := _library_call(charge)) and call.site)
+    assert site
+    name, path, dataset = site
+    seen.cause.file = seen.cause.file or path
+    what = f"{doing} {f'{dataset} of ' if dataset else ''}{use.label or path or 'a file'} in {name}"
+    if use.calls:
+        what += f": {plural(use.calls, 'system call')} of {units.size(use.size / use.calls)}"
+        what += f" and {duration(use.ns / use.calls)} each"
+    if name.startswith("H5"):
+        advice = "Shape the dataset's chunks like the accesses, or take more in each call"
+    elif "_all" in name or use.size >= _LARGE_CALL * max(1, use.calls):
+        advice = "Move less data, or spread it over more ranks and stripes"
+    else:
+        advice = "Take more in each call, and make the calls collective"
+    return what, f"{advice}; `dftracer-inspect summary` compares the levels."
 
 
 def read(seen: Evidence) -> tuple[str, str]:
@@ -31,6 +60,8 @@ def read(seen: Evidence) -> tuple[str, str]:
             if is_remote
             else "Touch it in order, read it ahead, or give the job the memory to keep it cached.",
         )
+    if through := _through_library(seen, "reading", use):
+        return through
     if not use.calls:
         return f"reading {label}", "Record with -d all to see the sizes of these reads."
     each = use.size / use.calls
@@ -92,6 +123,8 @@ def write(seen: Evidence) -> tuple[str, str]:
     use = seen.files("write")
     label = use.label or "files that were not recorded"
     syncs, synced = (sum(use.by_name.get(name, (0, 0))[n] for name in _SYNCS) for n in (0, 1))
+    if 2 * synced <= use.ns and (through := _through_library(seen, "writing", use)):
+        return through
     if not use.calls:
         return f"writing {label}", "Record with -d all to see the sizes of these writes."
     if synced > use.ns / 2:

@@ -54,6 +54,9 @@ def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns))
 
 
+# The library in a frame that stands for a recorded MPI call, where no stack shows one.
+MPI_LIBRARY = "libmpi"
+
 # What a thread is at. An inner frame overrides an outer one, but see `Stack.activity`.
 IMPORT, LOAD, SAVE, START, EXIT = "import", "load", "save", "start", "exit"
 
@@ -117,6 +120,7 @@ _TRAITS = {
     "collective": _any(
         r"^!.*:P?MPI_(?!Wtime|Wtick|Comm_rank|Comm_size|Type_|Pack|Unpack|File_)[A-Z]",
         r"^!.*:P?MPI_File_(open|close|sync|set_view|\w+_all)$",
+        rf"^!{MPI_LIBRARY}:",
         r"^!.*:(\w+ )?(c10d::.*(Work|Store|ProcessGroup|finalize_backward)|gloo::|nccl[A-Z])",
         r"/torch/distributed/(distributed_c10d|rendezvous)\.py:(?!get_|_get_|is_)",
     ),
@@ -298,7 +302,7 @@ class Stack:
         """The library function that the user's code called."""
         frames = [known.frame for known in self._python or self._known]
         if self.code not in frames:
-            return None
+            return frames[-1] if frames and frames[-1].place == MPI_LIBRARY else None
         inner = frames[len(frames) - frames[::-1].index(self.code) :]
         return next((frame for frame in inner if not _NAMELESS.fullmatch(frame.function)), None)
 

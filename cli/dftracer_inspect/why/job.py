@@ -15,6 +15,7 @@ import numpy as np
 
 from .calls import Calls, File, Sum
 from .frames import NO_STACK, Stack, Stacks
+from .libraries import LibraryCalls
 
 MS = 1_000_000
 SECOND = 1000 * MS
@@ -54,6 +55,9 @@ class Process:
     quota: float | None = None
     throttled: int = 0
     sums: list[Sum] = field(default_factory=list)
+    # Whether its MPI calls were recorded, and the time in those that were summed.
+    has_mpi: bool = False
+    summed_mpi_ns: int = 0
 
     @cached_property
     def main(self) -> Thread:
@@ -228,6 +232,7 @@ class Thread:
     waits: list[Wait] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
+    library: LibraryCalls = field(default_factory=LibraryCalls)
 
     @property
     def is_watched(self) -> bool:
@@ -257,6 +262,8 @@ class Thread:
         return [int(t) for t in np.interp((awake[1:] + awake[:-1]) / 2, at_edges, edges)]
 
     def sample_at(self, time: int) -> Sample:
+        if meeting := self.library.meeting_at(time):
+            return Sample(time, meeting.stack, None)
         return self.samples[bisect_right(self._sample_ends, time)] if self.samples else NO_SAMPLE
 
     def waits_in(self, start: int, end: int) -> list[Wait]:
@@ -278,7 +285,7 @@ class Thread:
 
     def _awake(self, start: int, end: int) -> Iterator[Piece]:
         while start < end:
-            until, tally = end, None
+            until, tally = self.library.next_edge(start, end), None
             if (n := bisect_right(self._sample_ends, start)) < len(self._sample_ends):
                 until = min(until, self._sample_ends[n])
             if (n := bisect_right(self._tally_ends, start)) < len(self.tallies):
@@ -290,6 +297,7 @@ class Thread:
     def stacks(self) -> Iterator[Stack]:
         yield from (wait.stack for wait in self.waits if wait.stack)
         yield from (sample.stack for sample in self.samples)
+        yield from (call.stack for call in self.library.calls if call.stack)
 
 
 # The `call` of a wait for data that only a region shows.

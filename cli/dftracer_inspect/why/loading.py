@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from posixpath import dirname
 from typing import Any
 
 from ..trace import Trace
+from . import libraries
 from .calls import File, load_calls, load_sums
-from .frames import NO_STACK, Stacks
+from .frames import MPI_LIBRARY, NO_STACK, Stack, Stacks
 from .job import MS, RAGGED_END, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
+from .libraries import MEETING, LibraryCall, LibraryCalls
 
 
 def load_job(trace: Trace) -> Job:
@@ -29,6 +32,8 @@ class _Loader:
         self._load_waits()
         self._load_tallies()
         self._load_samples()
+        if self.trace.has_libraries:
+            self._load_library_calls()
         processes = list(self.processes.values())
         for process in processes:
             _find_lives(process)
@@ -70,7 +75,8 @@ class _Loader:
                 self.processes[number].sums.append(summed)
         calls = load_calls(self.trace, self.origin, self.files, self.stack_of)
         for number, owner, tid, start, end in self._rows(
-            """SELECT thread, process, tid, greatest(min(born * scale), $origin) - $origin,
+            """SELECT thread, process, tid,
+                greatest(coalesce(min(born * scale), min(first * scale)), $origin) - $origin,
                 greatest(least(max(died * scale), min(span.latest)), $origin)::BIGINT - $origin
             FROM parts, span GROUP BY thread, process, tid ORDER BY thread"""
         ):
@@ -153,6 +159,53 @@ class _Loader:
         ):
             sample = Sample(time, self.stack_of.get(stack, NO_STACK), call)
             self.threads[number].samples.append(sample)
+
+    def _load_library_calls(self) -> None:
+        for owner, summed in self._rows(
+            """SELECT process, coalesce(sum(duration) FILTER (aggregated AND level = 'mpi'), 0)
+            FROM library_records WHERE level <> 'hdf5' GROUP BY process"""
+        ):
+            process = self.processes[owner]
+            process.has_mpi, process.summed_mpi_ns = True, summed
+        calls = defaultdict(list)
+        for number, start, end, sort, name, level, file, *rest in self._rows(libraries.QUERY):
+            path = self.files[file].path if file in self.files else None
+            calls[number].append(LibraryCall(start, end, sort, name, level, path, *rest))
+        for number, own in calls.items():
+            self.threads[number].library = LibraryCalls(own)
+            _give_meetings_stacks(self.threads[number], self.stacks)
+
+
+def _give_meetings_stacks(thread: Thread, stacks: Stacks) -> None:
+    """A sample in a meeting stands for that alone, and for later ones like it that have none."""
+
+    def within(call: LibraryCall, stack: Stack) -> Stack:
+        if "collective" in stack.traits:
+            return stack
+        return stacks.of(";".join(filter(None, (stack.text, f"{call.name} ({MPI_LIBRARY})"))))
+
+    def is_mistaken(time: int, stack: Stack) -> bool:
+        """The stack of a wait for nonblocking I/O is that of a wait for a message."""
+        return "collective" in stack.traits and thread.library.at(time) is not None
+
+    outside = []
+    for sample in thread.samples:
+        if call := thread.library.meeting_at(sample.time):
+            call.stack = sample.stack and within(call, sample.stack)
+        elif not is_mistaken(sample.time, sample.stack):
+            outside.append(sample)
+    thread.samples = outside
+    for wait in thread.waits:
+        middle = (wait.start + wait.end) // 2
+        if call := thread.library.meeting_at(middle):
+            call.stack = call.stack or (wait.stack and within(call, wait.stack))
+            wait.stack = within(call, wait.stack)
+        elif is_mistaken(middle, wait.stack):
+            wait.stack = NO_STACK
+    last: dict[str, Stack] = {}
+    for call in thread.library.calls:
+        if call.sort == MEETING:
+            call.stack = last[call.name] = within(call, call.stack or last.get(call.name, NO_STACK))
 
 
 def _find_lives(process: Process) -> None:

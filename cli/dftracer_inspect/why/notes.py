@@ -8,11 +8,11 @@ from . import waiting
 from .calls import KINDS
 from .charges import Charge, commonest, total
 from .evidence import at_code, duration, how_it_ended
-from .job import RAGGED_END, Thread
-from .result import LEAST_SLOW, OWN_WORK, UNKNOWN, Period, Steps
+from .job import RAGGED_END, Job, Thread
+from .result import LEAST_CAUSE, LEAST_SLOW, OWN_WORK, UNKNOWN, Period, Steps
 from .roles import Roles
 
-_BEARING = ("The clock", "Stacks of", dumps.READ, dumps.SHORT, dumps.LEFT_OUT)
+_BEARING = ("The clock", "Stacks of", "The layer mpi", dumps.READ, dumps.SHORT, dumps.LEFT_OUT)
 
 
 def deaths(roles: Roles, judged: Period) -> list[str]:
@@ -46,9 +46,11 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
     job, notes = roles.job, []
     if not job.has_waits:
         worker = "" if steps else "a worker, "
+        has_mpi = any(process.has_mpi for process in job.processes)
+        others = " or a lock" if has_mpi else ", a lock or another rank"
         notes.append(
-            f"This trace has no waits, so it cannot tell computing from waiting for {worker}a CPU, "
-            "a lock or another rank. `dftracer-ctl why` records what is needed."
+            f"This trace has no waits, so it cannot tell computing from waiting for {worker}a CPU"
+            f"{others}. `dftracer-ctl why` records what is needed."
         )
         notes += (
             []
@@ -76,6 +78,16 @@ def blind_spots(roles: Roles, judged: Period, steps: Steps | None, has_sums: boo
             f"{root.app} (pid {root.pid})."
         )
     return notes
+
+
+def fast_mpi_calls(job: Job) -> list[str]:
+    """They are summed, so only samples could place them."""
+    most = max(job.processes, key=lambda process: process.summed_mpi_ns)
+    share = most.summed_mpi_ns / max(1, most.end - most.start)
+    return [
+        f"{most.app} (pid {most.pid}) spent {share:.0%} of its time in MPI calls that were summed, "
+        "and that are in no cause. Fewer and larger messages would save some of it."
+    ] * (share >= LEAST_CAUSE and not job.has_stacks)
 
 
 def _only_sleeps(thread: Thread) -> bool:

@@ -248,7 +248,9 @@ class _Walker:
         """A rank that runs, or wants to, inside a collective is waiting for the others."""
         start, end, first = piece.start, piece.end, len(self.charges)
         spin = Wait(start, end, stack=piece.sample.stack, sort=waiting.COLLECTIVE)
-        if not thread.process.exit or thread.process.has_failed:
+        if call := thread.library.meeting_at(start):
+            spin.endless = call.unfinished
+        elif not thread.process.exit or thread.process.has_failed:
             waited = self.roles.in_collectives(thread).within(start, thread.end)
             spin.endless = waited >= 0.98 * (thread.end - start) - 50 * MS
         self._collective(thread, start, end, spin, route)
@@ -263,6 +265,9 @@ class _Walker:
         process, stack, state = thread.process, sample.stack, RUNNING
         if "accelerator" in stack.traits:
             state = waiting.ACCELERATOR
+        elif (call := thread.library.at(start)) and call.sort in KINDS:
+            # To unpack, gather or convert what it moves is part of a library's read or write.
+            state = call.sort
         elif sample.call == "fault" and tally:
             # Any program that fills new memory takes faults. The interpreter itself takes them
             # when a reference count changes in a page that it shares with its parent.

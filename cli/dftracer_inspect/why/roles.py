@@ -150,13 +150,22 @@ class Roles:
         return ranks[1] if len(ranks) > 2 and first > 0.9 and second < 0.2 else ranks[0]
 
     def latest_rank(self, waiter: Thread, start: int, end: int) -> Thread | None:
-        """The other rank that spent most of the span outside collectives."""
+        """The rank that a call names, or else the one that was longest outside collectives."""
         own = self.rank_of(waiter)
-        return min(
-            (rank for rank in self.ranks if rank is not own and rank.is_watched),
-            key=lambda rank: self.in_collectives(rank).within(start, end),
-            default=None,
-        )
+
+        def waited(rank: Thread) -> int:
+            # In a collective write, the others wait for the rank that does the writing.
+            in_files = sum(rank.calls.times(start, end)) if rank.library else 0
+            return max(0, self.in_collectives(rank).within(start, end) - in_files)
+
+        seen = [r for r in self.ranks if r is not own and (r.is_watched or r.process.has_mpi)]
+        call = waiter.library.at(start)
+        if call and call.partner is not None:
+            # If the partner is itself waiting, the cause lies with a third.
+            for rank in seen:
+                if rank.process.rank == call.partner and 2 * waited(rank) < end - start:
+                    return rank
+        return min(seen, key=waited, default=None)
 
     def leading_child(self, process: Process, start: int, end: int) -> Process | None:
         """Of a launcher's children in the span, the one that ends last, or a pipeline's last."""
@@ -180,6 +189,8 @@ def _lives_of_children(process: Process) -> Ints:
 
 
 def _has_talked(process: Process) -> bool:
+    if process.has_mpi:
+        return True
     return any(RANK_THREADS.match(thread.name) for thread in process.threads) or any(
         "collective" in stack.traits for stack in process.main.stacks()
     )

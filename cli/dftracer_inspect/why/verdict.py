@@ -67,7 +67,8 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
     else:
         headline = _headline(verdict, judged, charges)
     remarks = notes.deaths(roles, judged) + asleep + notes.faults_of_trace(state)
-    remarks += notes.blind_spots(roles, judged, steps, trace.has_sums)
+    has_sums = state["summed_events"] > state["summed_mpi_calls"]
+    remarks += notes.blind_spots(roles, judged, steps, has_sums) + notes.fast_mpi_calls(job)
     path = _segments(charges)
     return Explanation(verdict, headline, judged, startup, steady, steps, path, conclusive, remarks)
 
