@@ -17,4 +17,5 @@ LAYER(REGIONS,  regions,  "",      WITH_REGIONS, "the regions that a program mar
 LAYER(WAITS,    waits,    "WAIT",  ON_REQUEST,   "where each thread's time goes, and what it waits for")
 LAYER(STACKS,   stacks,   "SAMPLE", ON_REQUEST,  "stacks of waits and slow calls, and samples of running threads")
 LAYER(MARKERS,  markers,  "",      BY_COLLECTOR, "NVTX and ITT ranges, as regions")
+LAYER(MAPPED,   mapped,   "MMAP",  WITH_IO,      "what mapped files take from storage")
 /* clang-format on */

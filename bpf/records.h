@@ -21,6 +21,7 @@ enum record_kind {
     RECORD_SNAPSHOT,
     RECORD_INTERPRETER,
     RECORD_USAGE,
+    RECORD_PAGE_IN,
     RECORD_KINDS
 };
 
@@ -44,6 +45,12 @@ struct record_header {
 };
 
 _Static_assert(RECORD_KINDS <= 1 << 5 && MAX_SYSCALLS <= 1 << 11, "the header's bits");
+
+/*
+ * In a file's id: the kernel does not count what it fetches from there. The `storage_bytes` of a
+ * read is then 1 if it waited, and that of a tally is how many did.
+ */
+#define FILE_IS_UNCOUNTED (1ull << 62)
 
 /* A read or write of one buffer: the hot path. */
 struct transfer_record {
@@ -127,6 +134,16 @@ struct fault_record {
     __s64 offset;
 };
 
+struct page_in_record {
+    struct record_header header;
+    __s64 nr; /* of the syscall that it happened in, or -1 */
+    __u64 start_ns;
+    __u64 end_ns;
+    __u64 file_id;
+    __s64 offset;
+    __u64 storage_bytes;
+};
+
 /* Gives an open file its id. The kernel's path follows, then the path that it was opened by. */
 struct file_record {
     struct record_header header;
@@ -134,6 +151,7 @@ struct file_record {
     __u64 replaces; /* a closed file that had the same address */
     __u64 address;
     __u64 directory_id;
+    __u64 striped_inode; /* its number, if it has a layout to be asked for */
     struct path_bytes kernel;
     struct path_bytes opened;
     __u32 depth_in_mount; /* how many components lie below the mount point */
@@ -212,4 +230,4 @@ struct tally {
 _Static_assert(sizeof(struct tally) == 128, "whole cache lines");
 _Static_assert(sizeof(struct transfer_record) == 72, "no padding");
 _Static_assert(sizeof(struct call_record) == 160, "no padding");
-_Static_assert(sizeof(struct file_record) == 88, "no padding");
+_Static_assert(sizeof(struct file_record) == 96, "no padding");

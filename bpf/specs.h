@@ -114,6 +114,7 @@ struct job_variable {
 struct load_settings {
     __u32 slot_key; /* random, so that nobody can aim at another's slots */
     __u32 page_size;
+    __u64 nfs_counts_reads;
     struct job_variable job_variables[JOB_VARIABLES];
     struct operation_spec operations[VIAS][MAX_OPCODES];
     struct call_spec calls[MAX_SYSCALLS];

@@ -153,7 +153,7 @@ struct call {
     struct call_target target[2];
     __u64 cwd_dentry;
     __u64 cwd_mount;
-    __s64 storage_bytes; /* the thread's count at entry, or -1 */
+    __s64 storage_bytes; /* the thread's source_mark at entry, or -1 */
 };
 
 /* An address alone is no identity: the kernel reuses it at once. */
@@ -175,6 +175,23 @@ struct async_request {
     struct request_tag tag;
     __u64 fields[8];
     __u32 registered[2];
+};
+
+enum page_in_state { NO_PAGE_IN, PAGE_IN_BY_FAULT, PAGE_IN_BY_RETRY, PAGE_IN_BY_CALL };
+
+/* A fault or a call that may be fetching pages of a mapped file. */
+struct page_in {
+    __u8 state;
+    __u8 is_named; /* it has fetched or waited, and `nr` and `file_id` are set */
+    __s16 nr;
+    __u32 device;
+    __u32 faults, sleeps; /* the thread's counts as it began, as is the next */
+    __s64 fetched_before;
+    __u64 start_ns, filled_ns;
+    __u64 filled; /* bytes that it has added to the page cache */
+    __u64 address, inode, index;
+    __u64 file_id;
+    struct call_target lent;
 };
 
 struct thread_entry {
@@ -203,6 +220,7 @@ struct thread_entry {
     __u64 last_closed_id;
     __u64 stream_id;
     struct async_request request;
+    struct page_in page_in;
 };
 
 struct shared_state {

@@ -15,7 +15,9 @@ UNIT_SOURCES := $(wildcard lib/base/*.c) daemon/pfw/json.c daemon/pfw/digits.c \
 $(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard daemon/*/*.h lib/*/*.h bpf/*.h)
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined \
-		-fno-sanitize-recover=all $< $(UNIT_SOURCES) -lyaml -lm -o $@
+		-fno-sanitize-recover=all $< $(UNIT_SOURCES) $(UNIT_EXTRAS) -lyaml -lm -o $@
+$(BUILD)/tests/unit/lustre: daemon/agent/lustre.c
+$(BUILD)/tests/unit/lustre: UNIT_EXTRAS = daemon/agent/lustre.c -ljansson
 
 # What the fixtures of support/fixtures.py run.
 USER_PROGRAMS := $(addprefix $(BUILD)/tests/,service/puppet service/gatefs faults/load regions/puppet-static)

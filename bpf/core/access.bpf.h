@@ -75,6 +75,11 @@ static __always_inline __u64 read_pointer(__u64 address)
 #define IP_WORD 16
 #define NR_FUTEX 202
 #define NR_MMAP 9
+#define NR_MREMAP 25
+#define NR_MADVISE 28
+#define NR_MLOCK 149
+#define NR_MLOCKALL 151
+#define NR_MLOCK2 325
 #define NR_MPROTECT 10
 #define NR_PKEY_MPROTECT 329
 #define NR_EXECVE 59
@@ -106,6 +111,11 @@ static __always_inline bool is_32_bit_call(int nr)
 #define IP_WORD 32
 #define NR_FUTEX 98
 #define NR_MMAP 222
+#define NR_MREMAP 216
+#define NR_MADVISE 233
+#define NR_MLOCK 228
+#define NR_MLOCKALL 230
+#define NR_MLOCK2 284
 #define NR_MPROTECT 226
 #define NR_PKEY_MPROTECT 288
 #define NR_EXECVE 221

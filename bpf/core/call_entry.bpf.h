@@ -46,15 +46,6 @@ static __always_inline __s64 size_of(__u64 file)
     return READ(inode, READ(file, file, f_inode), i_size);
 }
 
-/* The bytes that this thread has had read from block devices, or -1 if the kernel keeps no count.
- */
-static __always_inline __s64 storage_bytes_read(void)
-{
-    if (!bpf_core_field_exists(((struct task_struct *)0)->ioac.read_bytes))
-        return -1;
-    return READ(task_struct, current_task(), ioac.read_bytes);
-}
-
 static __always_inline void note_cwd(struct call *call)
 {
     struct fs_struct *fs = READ(task_struct, current_task(), fs);
@@ -186,6 +177,6 @@ static __always_inline bool begin_call(struct subject *subject, struct pt_regs *
     if (!wanted)
         return false;
     call->shared_table = READ(files_struct, table, count.counter) > 1;
-    call->storage_bytes = spec->traits & TRAIT_FETCHES ? storage_bytes_read() : -1;
+    call->storage_bytes = spec->traits & TRAIT_FETCHES ? source_mark(call->target[0].file_id) : -1;
     return true;
 }

@@ -36,11 +36,6 @@ static __always_inline __s64 transfer_offset(struct call *call,
     return offset_at_exit(call, 0, spec->target[0].offset && (__s64)call->args[4] != -1, ret);
 }
 
-static __always_inline __s64 storage_bytes_of(const struct call *call)
-{
-    return call->storage_bytes < 0 ? -1 : storage_bytes_read() - call->storage_bytes;
-}
-
 static __always_inline void fill_call_record(struct call_record *record, struct subject *subject,
                                              __s64 ret, __u64 end_ns)
 {

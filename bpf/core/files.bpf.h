@@ -5,6 +5,7 @@
 #pragma once
 
 #include "scratch.bpf.h"
+#include "sources.bpf.h"
 
 /* Nothing is evicted, so a name is never forgotten unnoticed. The daemon sweeps out the closed. */
 struct {
@@ -269,6 +270,10 @@ VERIFIED_ONCE int append_kernel_path(__u32 owner)
         return 0;
     append_file_walk(scratch, owner, scratch->file.address, &scratch->file.kernel);
     scratch->file.depth_in_mount = scratch->walk.depth_in_mount;
+    if (!scratch->file.is_reminder && !has_counted_source(scratch->file.address))
+        scratch->file.id |= FILE_IS_UNCOUNTED;
+    if (scratch->file.id & FILE_IS_UNCOUNTED)
+        scratch->file.striped_inode = striped_inode_of(scratch->file.address);
     return 0;
 }
 

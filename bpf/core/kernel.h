@@ -82,6 +82,18 @@ enum { BPF_RB_AVAIL_DATA };
 #define RESOLVE_IN_ROOT 0x10
 #define PID_MAX_LIMIT (4 << 20)
 #define UIO_MAXIOV 1024
+#define BTRFS_SUPER_MAGIC 0x9123683e
+#define EXFAT_SUPER_MAGIC 0x2011bab0
+#define EXT4_SUPER_MAGIC 0xef53
+#define F2FS_SUPER_MAGIC 0xf2f52010
+#define FUSE_SUPER_MAGIC 0x65735546
+#define LUSTRE_SUPER_MAGIC 0x0bd00bd0
+#define MSDOS_SUPER_MAGIC 0x4d44
+#define NFS_SUPER_MAGIC 0x6969
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define RAMFS_MAGIC 0x858458f6
+#define TMPFS_MAGIC 0x01021994
+#define XFS_SUPER_MAGIC 0x58465342
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -155,6 +167,8 @@ struct file_system_type {
 struct super_block {
     __u32 s_dev;
     struct file_system_type *s_type;
+    unsigned long s_magic;
+    const char *s_subtype;
 };
 
 struct vfsmount {
@@ -193,7 +207,24 @@ typedef struct {
     long long counter;
 } atomic64_t;
 
+struct address_space {
+    struct inode *host;
+    unsigned long nrpages;
+};
+
+enum pageflags { PG_head };
+
+struct page {
+    struct address_space *mapping;
+    __u8 compound_order;
+};
+
+struct folio {
+    __u8 _folio_order;
+};
+
 struct file {
+    struct address_space *f_mapping;
     struct path f_path;
     struct inode *f_inode;
     unsigned int f_flags;
@@ -553,6 +584,17 @@ struct trace_event_raw_sched_process_exec {
 
 struct trace_event_raw_cgroup_migrate {
     int pid;
+};
+
+struct trace_event_raw_mm_filemap_op_page_cache {
+    unsigned long i_ino, index;
+    __u32 s_dev;
+    __u8 order;
+};
+
+struct trace_event_raw_mm_filemap_fault {
+    unsigned long i_ino, index;
+    __u32 s_dev;
 };
 
 struct trace_event_raw_io_uring_submit_req {

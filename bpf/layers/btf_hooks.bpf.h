@@ -47,6 +47,7 @@ int on_exec(__u64 *context)
 SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *context __attribute__((unused)))
 {
+    settle_last_page_in();
     handle_exit();
     return 0;
 }
@@ -72,5 +73,64 @@ int on_uring_complete(__u64 *context)
 {
     if (find_process(current_ids() >> 32))
         handle_uring_complete(plain_pointer(context + 1));
+    return 0;
+}
+
+/* It has moved from the second page to the folio in Linux 6.1, and into the flags in 6.6. */
+static __always_inline __u32 order_of(__u64 folio)
+{
+    if (!((__u64)plain_pointer((void *)folio) >> bpf_core_enum_value(enum pageflags, PG_head) & 1))
+        return 0;
+    if (bpf_core_field_exists(((struct folio *)0)->_folio_order))
+        return BPF_CORE_READ((struct folio *)folio, _folio_order);
+    struct page *second = (struct page *)(folio + bpf_core_type_size(struct page));
+
+    if (bpf_core_field_exists(second->compound_order))
+        return BPF_CORE_READ(second, compound_order);
+    return (__u64)plain_pointer(second) & 0xff;
+}
+
+static __always_inline __u64 inode_of(struct address_space *mapping)
+{
+    return READ(inode, READ(address_space, mapping, host), i_ino);
+}
+
+static __always_inline __u32 device_of(struct address_space *mapping)
+{
+    return READ(super_block, READ(inode, READ(address_space, mapping, host), i_sb), s_dev);
+}
+
+/* It is given a folio, or before Linux 5.17 a page. In both, the index follows the mapping. */
+SEC("?tp_btf/mm_filemap_add_to_page_cache")
+int on_new_pages(__u64 *context)
+{
+    struct subject subject;
+
+    if (!may_page_in(&subject))
+        return 0;
+    __u64 folio = (__u64)plain_pointer(context);
+    struct address_space *mapping = READ(page, folio, mapping);
+
+    add_pages(&subject, inode_of(mapping), device_of(mapping),
+              (__u64)plain_pointer((void *)folio + FIELD_OFFSET(page, mapping) + sizeof(mapping)),
+              order_of(folio));
+    return 0;
+}
+
+SEC("?tp_btf/mm_filemap_fault")
+int on_file_fault(__u64 *context)
+{
+    struct address_space *mapping = (struct address_space *)context[0];
+    struct subject subject;
+
+    if (find_pager(&subject))
+        begin_file_fault(&subject, inode_of(mapping), device_of(mapping), context[1]);
+    return 0;
+}
+
+SEC("?tp_btf/mm_filemap_map_pages")
+int on_pages_mapped(__u64 *context __attribute__((unused)))
+{
+    handle_pages_mapped();
     return 0;
 }

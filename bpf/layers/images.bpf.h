@@ -9,7 +9,6 @@
 #include "schedules.bpf.h"
 
 #define IMAGE_CLAIMS (PID_CLAIMS + PID_MAX_LIMIT)
-#define TREE_HEIGHT_MAX 34
 #define PROT_EXEC 4
 #define PF_FORKNOEXEC 0x40
 
@@ -152,33 +151,6 @@ static __always_inline bool take_image(const struct process_entry *process, __u3
 {
     return has_current_image(process) ||
            renew_image(process->serial, bpf_get_current_task(), owner);
-}
-
-/* Before Linux 6.1. As find_area, it takes no lock, and checks what it finds. */
-VERIFIED_ONCE __u64 find_area_in_tree(__u64 address)
-{
-    struct mm_struct *mm = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm);
-
-    if (!bpf_core_field_exists(mm->mm_rb))
-        return 0;
-    struct rb_node *node = BPF_CORE_READ(mm, mm_rb.rb_node);
-
-    for (int level = 0; node && level < TREE_HEIGHT_MAX; level++) {
-        struct vm_area_struct *area = (void *)node - FIELD_OFFSET(vm_area_struct, vm_rb);
-
-        if (address < BPF_CORE_READ(area, vm_start))
-            node = BPF_CORE_READ(node, rb_left);
-        else if (address >= BPF_CORE_READ(area, vm_end))
-            node = BPF_CORE_READ(node, rb_right);
-        else
-            return BPF_CORE_READ(area, vm_mm) == mm ? (__u64)area : 0;
-    }
-    return 0;
-}
-
-VERIFIED_ONCE __u64 area_holding(__u64 address)
-{
-    return (__u64)find_area(address) ?: find_area_in_tree(address);
 }
 
 static __always_inline __u64 modified_s_of(struct inode *inode)

@@ -64,6 +64,7 @@ int on_exec(struct trace_event_raw_sched_process_exec *context)
 SEC("tp/sched/sched_process_exit")
 int on_exit(void *context __attribute__((unused)))
 {
+    settle_last_page_in();
     handle_exit();
     return PASS_ON;
 }
@@ -91,5 +92,32 @@ SEC("tp/io_uring/io_uring_complete")
 int on_uring_complete(struct trace_event_raw_io_uring_complete *context)
 {
     handle_uring_complete(context->req);
+    return PASS_ON;
+}
+
+SEC("?tp/filemap/mm_filemap_add_to_page_cache")
+int on_new_pages(struct trace_event_raw_mm_filemap_op_page_cache *context)
+{
+    struct subject subject;
+
+    if (may_page_in(&subject))
+        add_pages(&subject, context->i_ino, context->s_dev, context->index, context->order);
+    return PASS_ON;
+}
+
+SEC("?tp/filemap/mm_filemap_fault")
+int on_file_fault(struct trace_event_raw_mm_filemap_fault *context)
+{
+    struct subject subject;
+
+    if (find_pager(&subject))
+        begin_file_fault(&subject, context->i_ino, context->s_dev, context->index);
+    return PASS_ON;
+}
+
+SEC("?tp/filemap/mm_filemap_map_pages")
+int on_pages_mapped(void *context __attribute__((unused)))
+{
+    handle_pages_mapped();
     return PASS_ON;
 }

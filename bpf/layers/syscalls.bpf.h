@@ -5,6 +5,7 @@
 #include "bpf/core/identity.bpf.h"
 #include "bpf/core/interruptions.bpf.h"
 #include "bpf/core/late_calls.bpf.h"
+#include "mapped.bpf.h"
 #include "regions.bpf.h"
 
 static __always_inline bool is_recorded_call(int nr)
@@ -177,6 +178,9 @@ static __always_inline void handle_sys_exit(struct process_entry *process, __u32
 {
     struct subject subject = {.process = process};
     bool has_thread = find_subject(&subject, tid);
+
+    if (has_thread)
+        settle_page_in(&subject);
     bool is_recorded = has_thread && saw_entry(&subject, regs)
                            ? exit_seen_call(&subject)
                            : exit_unseen_call(&subject, has_thread, regs, &ret);

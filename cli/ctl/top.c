@@ -18,7 +18,8 @@
 
 static const char *const counters[] = {"bytes_read", "bytes_written", "io_calls",
                                        "io_ns",      "async_ns",      "fault_ns",
-                                       "stdio_ns",   "storage_bytes", "bytes_of_known_source"};
+                                       "stdio_ns",   "storage_bytes", "bytes_of_known_source",
+                                       "mapped_ns"};
 
 /* Gives `item` a `rate` object of its counters' growth for each second. */
 static void add_rate(json_t *item, const json_t *before, double seconds)
@@ -242,7 +243,8 @@ static void print_totals(FILE *out, const json_t *recordings, size_t stalls)
             BYTES(real_in(rate, "bytes_written")), COUNT(lround(real_in(rate, "io_calls"))));
     fprintf(out, "time/s in syscalls: %s   async: %s   faults: %s   stdio: %s\n",
             TIME(real_in(rate, "io_ns") / 1e9), TIME(real_in(rate, "async_ns") / 1e9),
-            TIME(real_in(rate, "fault_ns") / 1e9), TIME(real_in(rate, "stdio_ns") / 1e9));
+            TIME(MAX(real_in(rate, "fault_ns"), real_in(rate, "mapped_ns")) / 1e9),
+            TIME(real_in(rate, "stdio_ns") / 1e9));
 }
 
 static void print_processes(FILE *out, const json_t *processes, size_t rows, int width)

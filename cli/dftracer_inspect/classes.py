@@ -23,6 +23,8 @@ _WITHOUT_CALLS = ("waits", "stacks")
 # Their events have several categories, and the layer `mpi` is two here: files, and messages.
 LIBRARY_LAYERS = ("hdf5", "mpiio", "mpi")
 _MPI_CATS = "MPI|env|p2p|collective|rma|datatype|comm|topology|spawn|metadata"
+# Its events count with those of `faults`.
+_OF_MAPPINGS = "mapped"
 
 
 def _rows(table: str, pattern: str) -> list[tuple[str, ...]]:
@@ -55,7 +57,7 @@ OP_OF_CALL = {**_syscall_ops(), **_stdio_ops()}
 _CAT_OF_LAYER = {
     _SHOWN_AS.get(name, name): cat
     for name, cat in _rows("bpf/layer_table.h", r'^LAYER\(\w+,\s*(\w+),\s*"([^"]+)"')
-    if name not in (*_WITHOUT_CALLS, *LIBRARY_LAYERS)
+    if name not in (*_WITHOUT_CALLS, *LIBRARY_LAYERS, _OF_MAPPINGS)
 }
 LAYERS = tuple(dict.fromkeys([*_SHOWN_AS.values(), *LIBRARY_LAYERS, *_CAT_OF_LAYER]))
 # They share the syscalls' category, and `via` names them.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .storage import layout_notes
 from .trace import Row, Trace
 from .units import plural, seconds, some
 
@@ -126,7 +127,7 @@ def assess(trace: Trace) -> Row:
             "give counts, bytes and time in calls. They hold no order, overlap or offset, so they "
             "count toward no region or step, and show no random reads or re-reads."
         )
-    notes += _clocks(trace) + _stack_notes(trace) + _libraries(trace)
+    notes += _clocks(trace) + _stack_notes(trace) + _libraries(trace) + layout_notes(trace)
     return {
         "events": counts["events"],
         "summed_events": counts["summed"],
@@ -253,7 +254,9 @@ def _unseen(trace: Trace) -> list[str]:
             bool_or(layer = 'mmap' AND is_data) AS faults,
             bool_or(from_daemon AND layer = 'stdio') AS stdio,
             EXISTS (FROM lifecycle WHERE name = 'start'
-                AND contains(args ->> 'layers', 'faults')) AS faults_asked
+                AND contains(args ->> 'layers', 'faults')) AS faults_asked,
+            (SELECT bool_and(coalesce(list_contains(layers, 'mapped'), false)) FROM processes)
+                AS has_page_ins
         FROM (SELECT *, coalesce(file_key_of(file, segment) NOT IN (
                   SELECT key FROM file_ids JOIN files USING (file)
                   WHERE apart IS NOT NULL), true) AS is_data
@@ -261,7 +264,13 @@ def _unseen(trace: Trace) -> list[str]:
         WHERE name_key IN (SELECT name_key FROM names
             WHERE kind = 'io' AND (stdio OR op = 'fault' OR name LIKE 'mmap%'))"""
     )
-    if layers["faults"]:
+    if layers["has_page_ins"]:
+        if layers["mapped"]:
+            notes.append(
+                "Mappings count what they took from storage. What they found in the page cache, "
+                "and what was written through them, is in no total."
+            )
+    elif layers["faults"]:
         notes.append("Faults on mapped files are in the times, but their bytes are in no total.")
     elif layers["mapped"]:
         hint = " Recording with --layers faults shows the time."

@@ -97,7 +97,7 @@ WITH lines AS (
         json_transform(args, '{"hhash":"VARCHAR","fhash":"VARCHAR","ret":"BIGINT",
                                "offset":"BIGINT","via":"VARCHAR","storage_bytes":"BIGINT",
                                "filter_uncertain":"BOOLEAN","unfinished":"BOOLEAN",
-                               "stack_hash":"VARCHAR"}') AS common,
+                               "stack_hash":"VARCHAR","waited":"BIGINT"}') AS common,
         CASE WHEN (ph = 'X' OR ph = '1') AND id IS NOT NULL THEN 'event'::phase
             -- dftracer_aggregator can write its sums as events.
             WHEN ph IN ('X', '1') THEN
@@ -111,6 +111,7 @@ WITH lines AS (
         CASE WHEN cat = 'POSIX' OR cat = 'posix' THEN 'syscall'::layer
             WHEN cat IN ('STDIO', 'stdio') THEN 'stdio'::layer
             WHEN cat = 'MMAP' AND name IN ('major_fault', 'minor_fault') THEN 'mmap'::layer
+            WHEN cat = 'MMAP' AND name = 'page_in' AND (args ->> 'level') IS NULL THEN 'mmap'::layer
             -- A program may choose a layer's category for its regions, too.
             -- Up to 2.0, DFTracer gives every event a level and a parent, and only calls a result.
             WHEN outer_layer_of(cat, name) IS NOT NULL AND ((args ->> 'level') IS NULL
@@ -160,6 +161,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
     CASE WHEN aggregated
         THEN coalesce(integer_arg(args, 'storage_bytes_sum'), common.storage_bytes)
         ELSE common.storage_bytes END AS storage_bytes,
+    CASE WHEN aggregated THEN integer_arg(args, 'waited_sum') ELSE common.waited END AS waited,
     CASE WHEN kind <> 'io'::kind THEN NULL
         WHEN common.via IS NULL OR interface <> 'syscall'::layer THEN interface
         WHEN is_async(common.via) THEN common.via::layer ELSE interface END AS layer,
@@ -193,7 +195,7 @@ CREATE TABLE raw (
     file UBIGINT USING COMPRESSION rle, layer layer, "offset" BIGINT USING COMPRESSION bitpacking,
     ret BIGINT USING COMPRESSION bitpacking, summed BIGINT,
     stdio_bytes BIGINT, our_stdio BOOLEAN, storage_bytes BIGINT, inline_names JSON, args JSON,
-    stack_key UBIGINT, opened_as INTEGER,
+    stack_key UBIGINT, opened_as INTEGER, waited BIGINT,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
 
 CREATE TABLE inline_notes (segment INTEGER, tag VARCHAR, args JSON);

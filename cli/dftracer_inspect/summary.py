@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import findings, health, levels, patterns, training, verdict
+from . import findings, health, levels, patterns, storage, training, verdict
 from .classes import LAYERS
 from .intervals import Flags, Ints
 from .sweep import OPS, READ, WRITE, Sweep, Tally
@@ -70,6 +70,9 @@ def summarize(
         **_sources(sweep, slice(None)),
         "layers": _layers(sweep, levels.unsized(trace)),
         **levels.describe(trace, top),
+        "mapped_file_count": sweep.storage.mapped_file_count,
+        "mapped_files": sweep.storage.mapped_files(top),
+        "layouts": storage.layouts(trace, top),
         "operations": tables["op"],
         "files": tables["file"],
         "file_groups": [row for row in tables["group_id"] if not row["apart"]],
@@ -163,25 +166,28 @@ def _particulars(sweep: Sweep, dimension: str, key: int) -> Row:
 
 
 def _sources(sweep: Sweep, files: Flags | slice) -> Row:
-    known, storage = sweep.layers.known_bytes[files], sweep.layers.storage_bytes[files]
+    known, fetched = sweep.layers.known_bytes[files], sweep.layers.storage_bytes[files]
     # By file, not by read: what one read fetches ahead, the next ones find in the cache.
-    cached, total = int(np.maximum(known - storage, 0).sum()), int(known.sum())
+    cached, total = int(np.maximum(known - fetched, 0).sum()), int(known.sum())
     return {
         "bytes_of_known_source": total,
-        "storage_bytes": int(storage.sum()) if total else None,
+        "storage_bytes": int(fetched.sum()) if total else None,
         "cached_share": cached / total if total else None,
+        **sweep.storage.figures(files),
     }
 
 
 def _layers(sweep: Sweep, unsized: list[str]) -> list[Row]:
     layers = sweep.layers
+    special = {"mmap": sweep.storage.figures(slice(None))["mapped_bytes"]}
+    special |= dict.fromkeys(("mpi", *unsized))
     return [
         {
             "layer": name,
             "time_s": layers.times.wall_s(key),
             "call_time_s": int(layers.times.total_ns[key]) / 1e9,
             "calls": int(layers.times.count[key]),
-            "bytes": None if name in ("mmap", "mpi", *unsized) else int(layers.bytes[key]),
+            "bytes": special.get(name, int(layers.bytes[key])),
         }
         for key, name in enumerate(LAYERS)
         if layers.times.count[key]

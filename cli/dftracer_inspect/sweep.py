@@ -15,6 +15,7 @@ from duckdb import DuckDBPyConnection
 from .classes import ASYNC_LAYERS, LAYERS
 from .intervals import Bins, Columns, Cover, Depth, Exposure, Ints, Nesting, choose
 from .percentiles import Percentiles
+from .storage import Storage
 from .trace import Trace
 from .transfers import SMALL, Transfers
 
@@ -22,6 +23,7 @@ OPS = ("read", "write", "metadata", "sync", "other", "fault")
 # By a layer's code. The last is for -1, which is no layer.
 IS_ASYNC = np.array([name in ASYNC_LAYERS for name in (*LAYERS, None)])
 READ, WRITE, METADATA = range(3)
+FAULT = OPS.index("fault")
 TIME_BINS = 200
 VECTORS_PER_BATCH = 128
 
@@ -114,6 +116,7 @@ class Layers:
             self.queue.add(queued["process"], queued["began"], queued["end"])
         # posix_fadvise and readahead read nothing, but fetch what later reads find in the cache.
         fetched = (batch["storage_bytes"] >= 0) & (batch["op"] >= 0) & (batch["file"] >= 0)
+        fetched &= batch["op"] != FAULT
         known = fetched & (batch["op"] == READ)
         np.add.at(self.known_bytes, batch["file"][known], batch["size"][known])
         np.add.at(self.storage_bytes, batch["file"][fetched], batch["storage_bytes"][fetched])
@@ -177,6 +180,7 @@ class Sweep:
         self.rank_has_sums = np.zeros((2, processes + 1), bool)
         self.reads, self.writes = (Transfers(op, self.is_data) for op in (READ, WRITE))
         self.layers = Layers(processes, files)
+        self.storage = Storage(trace, files)
         self.bandwidth = Bins(2, TIME_BINS, self.span) if series else None
         self.busy = Bins(processes, TIME_BINS, self.span) if series else None
         self._run()

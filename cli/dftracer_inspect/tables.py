@@ -58,11 +58,27 @@ def _worker(row: Row) -> str:
 def _cached(row: Row) -> str:
     if not row["bytes_read"]:
         return "-"
+    waits = f"{row['waited_reads']:,} of {plural(row['uncounted_reads'], 'read')} waited"
     if row["cached_share"] is None:
-        return "unknown"
+        return waits if row["uncounted_reads"] else "unknown"
     known = row["bytes_of_known_source"]
-    partly = f" of {size(known)}, the rest unknown" if known < row["bytes_read"] else ""
+    rest = f"; elsewhere {waits}" if row["uncounted_reads"] else ", the rest unknown"
+    partly = f" of {size(known)}{rest}" if known < row["bytes_read"] else ""
     return share(row["cached_share"], 1) + partly
+
+
+def _layout(row: Row) -> str:
+    def component(part: Row) -> str:
+        count = "all" if part["stripe_count"] == -1 else part["stripe_count"]
+        text = f"{count} x {size(part['stripe_size'])}"
+        text = {"mdt": "on the metadata server", "released": "archived"}.get(part["pattern"], text)
+        text += f" in {part['pool']}" if part["pool"] else ""
+        return text + (f" up to {size(part['end'])}" if part["end"] else "")
+
+    mirrors: dict[int, list[str]] = {}
+    for part in row["components"]:
+        mirrors.setdefault(part["mirror"], []).append(component(part))
+    return "; mirrored ".join(", then ".join(parts) for parts in mirrors.values())
 
 
 def _queue(row: Row) -> str:
@@ -138,6 +154,17 @@ GROUPS: list[Column] = [
     ("files", lambda row: row["pattern"]),
     ("count", lambda row: f"{row['file_count']:,}"),
 ]
+MAPPED: list[Column] = [
+    ("file", lambda row: row["path"]),
+    ("from storage", lambda row: size(row["mapped_bytes"])),
+    ("waited", _time("mapped_wait_s")),
+    ("page-ins", lambda row: f"{row['page_ins']:,}"),
+]
+LAYOUTS: list[Column] = [
+    ("first file", lambda row: row["path"]),
+    ("files", lambda row: f"{row['file_count']:,}"),
+    ("stripes", _layout),
+]
 THREADS: list[Column] = [
     ("thread", lambda row: f"{row['process']}, {row['name'] or 'thread'} {row['tid']}"),
     *((state, _time(f"{state}_s")) for state in ("running", "runnable", "sleeping")),
@@ -191,9 +218,13 @@ def _time_in_io(summary: Row) -> str:
 
 
 def headline(summary: Row) -> list[str]:
-    cache = f" Read from the page cache: {_cached(summary)}." if summary["bytes_read"] else ""
+    source = "Read from the page cache"
+    if summary["cached_share"] is None and summary["uncounted_reads"]:
+        source = "Cache or server"
+    cache = f" {source}: {_cached(summary)}." if summary["bytes_read"] else ""
     faults = sum(row["fault_calls"] for row in summary["operations"])
     mapped = f", besides what {plural(faults, 'page fault')} moved" if faults else ""
+    mapped = mapped if summary["mapped_bytes"] is None else ""
     jobs = summary["job_ids"]
     job = f" in job {printable(jobs[0])}" if len(jobs) == 1 else f" in {len(jobs):,} jobs"
     lines = [
@@ -205,6 +236,13 @@ def headline(summary: Row) -> list[str]:
         f"in {plural(summary['file_count'], 'file')}{mapped}.{cache}",
         _time_in_io(summary),
     ]
+    if summary["page_ins"]:
+        lines.insert(
+            2,
+            f"Besides, {plural(summary['mapped_file_count'], 'mapped file')} took "
+            f"{size(summary['mapped_bytes'])} from storage, for which threads waited "
+            f"{seconds(summary['mapped_wait_s'])}.",
+        )
     if summary["levels"]:
         lines.append("The totals are of POSIX calls. Each level above holds the same data again.")
     if summary["has_compute"] and len(summary["ranks"]) > 1:
@@ -230,7 +268,7 @@ def tables(summary: Row) -> list[Table]:
             columns = [OF_SUMS.get(name, (name, cell)) for name, cell in columns]
         cells = [[printable(cell(row)) for _, cell in columns] for row in rows]
         headers = [name for name, _ in columns]
-        names = (0, headers.index("on file")) if key == "stalls" else (0,)
+        names = (0, *(n for n, name in enumerate(headers) if name in ("on file", "stripes")))
         return Table(title, headers, cells, names)
 
     def first(header: str, key: str) -> list[Column]:
@@ -259,6 +297,8 @@ def tables(summary: Row) -> list[Table]:
         table("By dataset", "datasets", DATASETS),
         table("By folder and pattern", "file_groups", GROUPS + FIGURES + cache),
         table("By file", "files", first("file", "path") + cache, data_files),
+        table("Mapped files", "mapped_files", MAPPED, summary["mapped_file_count"]),
+        table("Lustre stripes", "layouts", LAYOUTS),
         table("Set apart, but in the totals", "set_apart", GROUPS + FIGURES[:4]),
         table(
             "By process", "processes", first("process", "process") + queue, summary["process_count"]

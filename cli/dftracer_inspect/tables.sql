@@ -109,7 +109,7 @@ SELECT process, host_name AS host, pid, integer_arg(start, 'ppid') AS ppid,
              nullif(regexp_extract(coalesce(command.text, start ->> 'cmd'), '[^/;]*$'), ''),
              'process') AS app,
     printf('%s %s:%d', app, host_name, pid) || coalesce(' rank ' || mpi_rank, '') AS label,
-    start ->> 'uncovered' AS uncovered,
+    start ->> 'uncovered' AS uncovered, string_split(start ->> 'layers', ',') AS layers,
     (start ->> 'format') IS NOT NULL AS from_daemon, coalesce(unfinished, false) AS unfinished,
     coalesce(lost, 0) AS lost, coalesce(unsupported, 0) AS unsupported, announced
 FROM (SELECT DISTINCT process, host_name, pid FROM parts)
@@ -120,6 +120,7 @@ LEFT JOIN strings command ON command.value = (start ->> 'cmd_hash');
 -- A filter such as dftracer_view drops `start`, and then only our stdio events show whose they are.
 CREATE TABLE threads AS
 SELECT hash(segment, parts.host, parts.pid, tid) AS part_key, process, thread, scale,
+    coalesce(list_contains(layers, 'faults'), false) AS has_faults,
     from_daemon OR process IN (SELECT process FROM parts JOIN (
         SELECT DISTINCT host, pid FROM raw WHERE our_stdio) USING (host, pid)) AS from_daemon
 FROM parts JOIN processes USING (process);
@@ -134,6 +135,9 @@ SELECT row_number() OVER (ORDER BY cat, name, kind)::INTEGER - 1 AS name_id, *,
         WHEN kind = 'io' AND op IS NULL THEN 'process'::kind ELSE kind END AS shown_kind
 FROM spellings WHERE kind <> 'metadata';
 
+-- Where each fault is recorded too, its time holds that of the page-in, which is then no operation.
+CREATE TABLE page_in_names AS SELECT name_id FROM names WHERE op = 'fault' AND name = 'page_in';
+
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
 -- A filter on `is_region`, `raw_kind` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
@@ -142,11 +146,12 @@ SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS
     raw.kind AS raw_kind, place, coalesce(opened_as, file_ids.file) AS opened_as, stack_key, raw.file AS file_hash,
     coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
-    CASE WHEN NOT (stdio AND from_daemon) THEN op END AS op,
+    CASE WHEN NOT (stdio AND from_daemon OR has_faults AND op = 'fault' AND name = 'page_in')
+        THEN op END AS op,
     ts * scale AS start, dur * scale AS duration, (ts + dur) * scale AS finish,
     CASE WHEN moves_data AND NOT (stdio AND from_daemon)
         THEN CASE WHEN ret < 0 THEN 0 WHEN stdio THEN stdio_bytes ELSE ret END END AS size,
-    tid, id, "offset", ret, calls, aggregated, args, layer, storage_bytes,
+    tid, id, "offset", ret, calls, aggregated, args, layer, storage_bytes, waited,
     coalesce(is_async(layer), false) AS async,
     CASE WHEN stdio AND moves_data OR outer_layer IS NOT NULL AND stdio_bytes IS NOT NULL
         THEN greatest(stdio_bytes, 0) END AS stdio_bytes
@@ -222,7 +227,8 @@ SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
     CASE WHEN outer_layer IS NOT NULL THEN direction_of(name) WHEN moves_data THEN names.op::VARCHAR
         END AS direction,
     CASE WHEN layer <> 'mpi' THEN coalesce(size, stdio_bytes) END AS bytes,
-    CASE WHEN layer = 'hdf5' THEN args ->> 'dataset' END AS dataset
+    CASE WHEN layer = 'hdf5' THEN args ->> 'dataset' END AS dataset,
+    waited
 FROM records JOIN processes USING (process) JOIN names USING (name_id)
 LEFT JOIN files ON files.file = opened_as LEFT JOIN files final ON final.file = records.file
 LEFT JOIN stacks USING (stack_key), span

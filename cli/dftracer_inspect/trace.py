@@ -132,6 +132,9 @@ class Trace:
         self._drop_duplicates()
         self.db.execute(resource("tables.sql") + resource("waits.sql"))
         follow_renames(self.db)
+        self.db.execute(resource("storage.sql"))
+        if self.value("SELECT EXISTS (FROM layout_notes)"):
+            self.db.execute("INSERT INTO file_stripes FROM stripes_of_notes()")
         self.db.execute(resource("apart.sql"))
         find_runs(self.db)
         self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")

@@ -1,6 +1,7 @@
 /* The agent process: becomes the user, resolves the settings, then writes what it is sent. */
 #include "main.h"
 
+#include "layouts.h"
 #include "lib/base/credentials.h"
 #include "lib/base/proc.h"
 #include "lib/protocol/agent_descriptors.h"
@@ -76,12 +77,29 @@ static int answer(int result, const struct failure *failure, struct dft_message 
     return dft_message_send(AGENT_SOCKET_FD, reply, DFT_FOREVER);
 }
 
+static bool serve_layout(void)
+{
+    AUTO_MESSAGE struct dft_message request = {}, reply = {};
+
+    if (receive(&request))
+        return false;
+    layouts_answer(&request, &reply);
+    return answer(0, NULL, &reply) == 0;
+}
+
 static bool begin(void)
 {
     AUTO_MESSAGE struct dft_message who = {}, request = {}, settings = {};
     struct failure failure;
 
-    if (receive(&who) || receive(&request))
+    if (receive(&who))
+        return false;
+    if (dft_message_get(&who, "layouts")) {
+        for (bool is_user = !become_user(&who, &failure); is_user && serve_layout();)
+            ;
+        return false;
+    }
+    if (receive(&request))
         return false;
     int result = become_user(&who, &failure);
 

@@ -5,12 +5,6 @@
 #define SWEEP_FROM 1024 /* open files */
 #define SWEEP_EVERY 100 /* collections */
 
-/* Elsewhere, as on FUSE and network file systems, the count stays 0 whatever is fetched. */
-static bool counts_storage(const char *fstype)
-{
-    return starts_with(fstype, "ext") || equals(fstype, "xfs") || equals(fstype, "tmpfs");
-}
-
 /* Most names are the first one's kernel path, and share its copy. */
 static size_t size_beside(const char *first, const char *text)
 {
@@ -43,7 +37,6 @@ struct file *file_new(struct allowance *memory, uint64_t id, uint64_t address, c
                           .size = size,
                           .memory = memory};
     memcpy(file->fstype, fstype, strnlen(fstype, FSTYPE_MAX - 1));
-    file->storage_is_counted = counts_storage(file->fstype);
     for (size_t i = 0; i < count; i++) {
         file->names[i] = names[i];
         file->names[i].path = copy_beside(text, names[i].path, &end);

@@ -20,9 +20,9 @@ struct file_name {
 /* It never changes. New names make a new one, which supersedes it. */
 struct file {
     uint64_t id;
-    uint64_t address; /* 0 for a working directory */
+    uint64_t address;       /* 0 for a working directory */
+    uint64_t striped_inode; /* as in its record */
     char fstype[FSTYPE_MAX];
-    bool storage_is_counted; /* by the kernel, on this file system */
     bool is_superseded;
     uint8_t name_count;
     uint32_t version;

@@ -6,6 +6,7 @@
 #include "daemon/kernel/hooks.h"
 #include "daemon/kernel/sampler.h"
 #include "daemon/layers/table.h"
+#include "daemon/output/layouts.h"
 #include "daemon/shards/shares.h"
 #include "flight.h"
 #include "history.h"
@@ -87,6 +88,7 @@ static int add_session(struct session *session, const struct caller *caller,
     struct recording *recording = session->recording = recording_new(
         last_serial, settings, session->layers, layers_wanted(settings) & ~session->layers);
 
+    recording->layouts = layouts_new(&caller->user, caller->proc);
     probe_set_init(&session->probes, last_serial, session->privileged || config.probe_user_mounts);
     recording_publish(recording);
     kernel_open_recording(&(struct recording_entry){

@@ -1,6 +1,7 @@
 #include "programs.h"
 
 #include "job_variables.h"
+#include "mm_features.h"
 #include "operations.h"
 #include "preemption.h"
 #include "ring.h"
@@ -150,11 +151,11 @@ static int load_first_accepted(const char *name, struct attempt *attempt)
             if (name ? !equals(name, variant->name)
                      : (variant->uses_perf && !needs_perf) || (variant->casts && !can_cast))
                 continue;
+            loaded_variant = variant->name;
             result = whole ? try_load(attempt, UINT32_MAX) : load_what_is_accepted(attempt);
             /* Hooks that are not skipped matter more than any one layer. */
             if (result && whole && variant->uses_perf)
                 result = load_what_is_accepted(attempt);
-            loaded_variant = variant->name;
         }
     }
     return result;
@@ -186,6 +187,7 @@ static void fill_settings(struct load_settings *settings)
     if (getrandom(&settings->slot_key, sizeof(settings->slot_key), GRND_NONBLOCK) < 0)
         settings->slot_key = now_ns();
     settings->slot_key |= 1;
+    settings->nfs_counts_reads = kernel_counts_nfs_reads();
     job_variables_fill(settings->job_variables);
     for (unsigned nr = 0; nr < MAX_SYSCALLS; nr++)
         if (syscall_row(nr))

@@ -128,9 +128,11 @@ static unsigned traits_of(const struct call_facts *call, int side, bool has_fail
         traits |= EVENT_MAPS;
     else if (row->has_two_files) /* a sum has no place for a new name */
         traits = EVENT_RENAMES;
-    if (call->storage_bytes >= 0 && !side && file && file->storage_is_counted)
-        traits |= EVENT_HAS_STORAGE_BYTES;
-    return traits;
+    if (call->storage_bytes < 0 || side || !file)
+        return traits;
+    if (!(file->id & FILE_IS_UNCOUNTED))
+        return traits | EVENT_HAS_STORAGE_BYTES;
+    return traits & EVENT_READS ? traits | EVENT_HAS_WAITED : traits;
 }
 
 /* `side` is 1 for the destination of a copy. */
@@ -154,6 +156,8 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
             arg += describe_argument(call, i, side, arg);
     if (traits & EVENT_HAS_STORAGE_BYTES)
         *arg++ = INTEGER_ARG("storage_bytes", call->storage_bytes);
+    else if (traits & EVENT_HAS_WAITED)
+        *arg++ = INTEGER_ARG("waited", call->storage_bytes);
     if (row->traits & TRAIT_MOVES_BYTES) {
         *arg++ = INTEGER_ARG("count", call->count > INT64_MAX ? INT64_MAX : call->count);
         *arg++ = INTEGER_ARG("offset", call->offsets[side]);
@@ -179,7 +183,7 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
         .text_size = call->text ? strlen(call->text) : 0,
         .call_class = row->call_class,
         .bytes = call->ret > 0 ? call->ret : 0,
-        .storage_bytes = traits & EVENT_HAS_STORAGE_BYTES ? call->storage_bytes : 0,
+        .storage_bytes = traits & EVENT_TELLS_SOURCE ? call->storage_bytes : 0,
         .syscall = syscall_of(call, name),
         .via = operation ? via_name(operation->via) : NULL,
         .op = operation ? operation->name : NULL,

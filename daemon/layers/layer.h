@@ -16,7 +16,7 @@ struct reader {
 /* Any of these may be left out. */
 struct layer {
     const char *const *programs; /* in the kernel, up to a NULL */
-    bool (*is_supported)(void);  /* asked before they are loaded */
+    bool (*is_supported)(void);  /* asked before they are loaded, and may still choose them */
     /* For programs that are no tracepoints: when the first recording wants it, and after the last.
      */
     int (*attach)(void);

@@ -1,6 +1,7 @@
 #include "table.h"
 
 #include "daemon/kernel/programs.h"
+#include "daemon/recording/member.h"
 #include "lib/options/settings.h"
 
 enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD, BY_COLLECTOR };
@@ -125,7 +126,7 @@ bool layers_hold_events(const struct process *process, uint64_t until_ns)
         if (process->layer_state[i] && rows[i].layer->holds_events &&
             rows[i].layer->holds_events(process, until_ns))
             return true;
-    return false;
+    return members_await_layouts(process, until_ns);
 }
 
 void layers_settle(struct process *process, uint8_t audience)

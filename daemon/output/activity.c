@@ -7,6 +7,9 @@ void activity_add(struct activity *sum, const struct activity *more)
     sum->bytes_written += more->bytes_written;
     sum->storage_bytes += more->storage_bytes;
     sum->bytes_of_known_source += more->bytes_of_known_source;
+    sum->uncounted_reads += more->uncounted_reads;
+    sum->waited_reads += more->waited_reads;
+    sum->mapped_bytes += more->mapped_bytes;
     for (int layer = 0; layer < LAYER_COUNT; layer++) {
         sum->layers[layer].calls += more->layers[layer].calls;
         sum->layers[layer].ns += more->layers[layer].ns;
@@ -27,6 +30,9 @@ void activity_to_json(const struct activity *activity, json_t *object)
     set_count(object, "bytes_written", activity->bytes_written);
     set_count(object, "storage_bytes", activity->storage_bytes);
     set_count(object, "bytes_of_known_source", activity->bytes_of_known_source);
+    set_count(object, "uncounted_reads", activity->uncounted_reads);
+    set_count(object, "waited_reads", activity->waited_reads);
+    set_count(object, "mapped_bytes", activity->mapped_bytes);
     /* The protocol always has these. */
     set_count(object, "io_calls",
               layers[LAYER_POSIX].calls + layers[LAYER_AIO].calls + layers[LAYER_IO_URING].calls);

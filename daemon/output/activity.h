@@ -11,7 +11,9 @@ struct activity {
     uint64_t bytes_read;
     uint64_t bytes_written;
     uint64_t storage_bytes;
-    uint64_t bytes_of_known_source; /* read where storage_bytes is known */
+    uint64_t bytes_of_known_source;         /* read where storage_bytes is known */
+    uint64_t uncounted_reads, waited_reads; /* where it is not, and those of them that waited */
+    uint64_t mapped_bytes;
     struct {
         uint64_t calls, ns;
     } layers[LAYER_COUNT];

@@ -12,10 +12,8 @@
 #define START_TIMEOUT_MS 30000
 #define DEATH_PATIENCE_NS NS_PER_SECOND
 
-static int spawn(struct agent *agent, int proc)
+static int spawn(struct agent *agent, int root, int cwd)
 {
-    AUTO_CLOSE int root = openat(proc, "root", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int cwd = openat(proc, "cwd", O_PATH | O_CLOEXEC);
     int ends[2];
 
     if (root < 0 || cwd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -25,6 +23,19 @@ static int spawn(struct agent *agent, int proc)
     agent->socket = ends[0];
     agent->pid = spawner_spawn(CHILD_AGENT, (int[]){theirs, root, cwd});
     return agent->pid < 0 ? agent->pid : 0;
+}
+
+/* Apart from the request, whose fields are the client's. */
+static void introduce(struct agent *agent, const struct credentials *user, mode_t umask,
+                      struct dft_message *who)
+{
+    agent->uid = user->uid;
+    dft_message_addf(who, "uid", "%u", user->uid);
+    dft_message_addf(who, "gid", "%u", user->gid);
+    dft_message_addf(who, "privileged", "%d", user->privileged);
+    dft_message_addf(who, "umask", "%u", umask);
+    for (size_t i = 0; i < user->group_count; i++)
+        dft_message_addf(who, "group", "%u", user->groups[i]);
 }
 
 static int take_reply(struct agent *agent, int send_result, int timeout_ms,
@@ -50,25 +61,29 @@ int agent_start(struct agent *agent, const struct credentials *user, int proc, m
                 struct failure *failure)
 {
     AUTO_MESSAGE struct dft_message who = {};
-    int result = spawn(agent, proc);
+    AUTO_CLOSE int root = openat(proc, "root", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int cwd = openat(proc, "cwd", O_PATH | O_CLOEXEC);
+    int result = spawn(agent, root, cwd);
 
     if (result)
         return fail(failure, EIO, "cannot start the process that writes the traces: %s",
                     strerror(-result));
-    agent->uid = user->uid;
-    /* Apart from the request, whose fields are the client's. */
-    dft_message_addf(&who, "uid", "%u", user->uid);
-    dft_message_addf(&who, "gid", "%u", user->gid);
-    dft_message_addf(&who, "privileged", "%d", user->privileged);
-    dft_message_addf(&who, "umask", "%u", umask);
-    for (size_t i = 0; i < user->group_count; i++)
-        dft_message_addf(&who, "group", "%u", user->groups[i]);
+    introduce(agent, user, umask, &who);
     result = dft_message_send(agent->socket, &who, START_TIMEOUT_MS)
                  ?: dft_message_send(agent->socket, request, START_TIMEOUT_MS);
     result = take_reply(agent, result, START_TIMEOUT_MS, settings, failure);
     if (!result && dft_message_get(settings, "spool_folder"))
         agent->spool = copy_string(dft_message_get(settings, "spool_folder"));
     return result;
+}
+
+int agent_start_for_layouts(struct agent *agent, const struct credentials *user, int root)
+{
+    AUTO_MESSAGE struct dft_message who = {};
+
+    introduce(agent, user, 0, &who);
+    dft_message_add(&who, "layouts", "1");
+    return spawn(agent, root, root) ?: dft_message_send(agent->socket, &who, START_TIMEOUT_MS);
 }
 
 int agent_ask(struct agent *agent, const struct dft_message *request, const void *bytes,

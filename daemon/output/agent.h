@@ -24,6 +24,9 @@ int agent_start(struct agent *agent, const struct credentials *user, int proc, m
                 const struct dft_message *request, struct dft_message *settings,
                 struct failure *failure);
 
+/* Starts one that only answers questions on files' layouts; see daemon/agent/layouts.h. */
+int agent_start_for_layouts(struct agent *agent, const struct credentials *user, int root);
+
 /* -EPIPE if the agent is gone. */
 int agent_ask(struct agent *agent, const struct dft_message *request, const void *bytes,
               size_t size, struct dft_message *reply, struct failure *failure);

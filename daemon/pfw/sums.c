@@ -96,6 +96,8 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
     if (key->kept_in_doubt)
         out = put_number_arg(out, "filter_uncertain", 1);
     out = sums_put_counts(out, sums, key->moves_bytes, key->has_storage_bytes);
+    if (key->has_waited)
+        out = put_number_arg(out, "waited_sum", sums->storage_bytes);
     out = sums_put_durations(out, trace, key->name, sums);
     line_end_counter(trace, out, key->interval_start_ns);
     trace->events_in_text += sums->calls;

@@ -15,8 +15,8 @@ struct sum_key {
     const char *syscall;  /* if it differs */
     const char *via, *op; /* of an asynchronous call */
     uint32_t error;
-    uint8_t moves_bytes, has_storage_bytes;
-    uint16_t kept_in_doubt; /* there is no padding, since keys are compared as bytes */
+    uint8_t moves_bytes, has_storage_bytes, has_waited;
+    uint8_t kept_in_doubt; /* there is no padding, since keys are compared as bytes */
 };
 
 void sums_add(struct trace *trace, const struct sum_key *key, const struct call_sums *sums);

@@ -108,6 +108,16 @@ void trace_name_mount(struct trace *trace, struct named_file *file, const char *
     end_metadata(trace, put_string_arg(out, "fstype", fstype));
 }
 
+void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *members)
+{
+    char digits[HASH_DIGITS + 1] = "";
+
+    put_hash(digits, file_hash);
+    end_metadata(
+        trace,
+        stpcpy(PUT(begin_metadata(trace, "FL", digits, strlen(members)), "\"lustre\","), members));
+}
+
 uint64_t trace_name_string(struct trace *trace, const char *text)
 {
     return write_hashed(trace, "SH", text);

@@ -14,6 +14,8 @@ struct activity *trace_count(struct trace *trace, struct named_file *file, uint6
 struct named_file *trace_name_file(struct trace *trace, const char *path, size_t length);
 void trace_name_mount(struct trace *trace, struct named_file *file, const char *mount,
                       const char *fstype);
+/* `members` is JSON, without its braces. */
+void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *members);
 uint64_t trace_name_string(struct trace *trace, const char *text);
 /* Writes the SH record at first sight. */
 uint64_t trace_name_stack(struct trace *trace, const char *text);

@@ -36,7 +36,7 @@ struct named_file {
     char digits[HASH_DIGITS];
     struct activity pending; /* not yet in the ledger */
     struct named_file *next_pending;
-    bool mount_written;
+    bool mount_written, layout_asked;
     UT_hash_handle hh;
     char path[];
 };

@@ -7,6 +7,7 @@ struct names {
     size_t count;
     struct file_name list[FILE_NAMES_MAX + 1];
     struct path kernel_path;
+    uint64_t striped_inode;
     struct naming namings[PLACES];
 };
 
@@ -25,6 +26,7 @@ static void begin_with_walk(struct names *names, const struct path_bytes *path, 
     names->list[0] =
         (struct file_name){.path = names->kernel_path.text, .kernel_path = names->kernel_path.text};
     names->count = 1;
+    names->striped_inode = 0;
 }
 
 /* Unless the recording has one already. */
@@ -57,8 +59,11 @@ static void add_opened_names(struct names *names, struct process *process, uint8
 static void enter(struct process *process, uint64_t id, uint64_t address, const char *fstype,
                   const struct names *names)
 {
-    process_add_file(
-        process, file_new(&process->share->memory, id, address, fstype, names->list, names->count));
+    struct file *file =
+        file_new(&process->share->memory, id, address, fstype, names->list, names->count);
+
+    file->striped_inode = names->striped_inode;
+    process_add_file(process, file);
 }
 
 int announce_file(struct process *process, const struct file_record *record)
@@ -79,6 +84,7 @@ int announce_file(struct process *process, const struct file_record *record)
         return result;
     memcpy(fstype, record->fstype, FSTYPE_MAX - 1);
     begin_with_walk(&names, &record->kernel, walked);
+    names.striped_inode = record->striped_inode;
     names.list[0].mount_length = mount_point_length(&names.kernel_path, record->depth_in_mount);
     if (record->opened.typed)
         add_opened_names(&names, process, record->header.audience, &other, fstype);
@@ -104,6 +110,7 @@ void announce_opened_path(struct process *process, uint8_t audience, const struc
 
     names.list[0] = file->names[0];
     names.count = 1;
+    names.striped_inode = file->striped_inode;
     add_opened_names(&names, process, audience, opened, file->fstype);
     keep_names_of(&names, file);
     enter(process, file->id, file->address, file->fstype, &names);

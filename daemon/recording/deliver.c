@@ -103,6 +103,7 @@ static void add_to_sums(struct trace *trace, const struct event *event,
         .error = event->error,
         .moves_bytes = (event->traits & (EVENT_READS | EVENT_WRITES)) && !event->error,
         .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
+        .has_waited = !!(event->traits & EVENT_HAS_WAITED),
         .kept_in_doubt = !!(view->flags & EVENT_FILTER_UNCERTAIN),
     };
 
@@ -129,6 +130,13 @@ static void note_side_effects(struct member *member, struct trace *trace, const 
         INCREASE(ledger->mappings, 1);
 }
 
+/* Not at the open: a program may set the layout after that. */
+static bool is_on_stripes(const struct event *event)
+{
+    return ((event->traits & (EVENT_READS | EVENT_WRITES)) || event->layer == LAYER_MAPPED) &&
+           event->target->file && event->target->file->striped_inode;
+}
+
 static enum outcome write_event(struct member *member, const struct event *event,
                                 const struct event_view *view)
 {
@@ -151,6 +159,9 @@ static enum outcome write_event(struct member *member, const struct event *event
              (event->sums || !encode_event(trace, event, view)))
         return OUTCOME_LOST;
     note_side_effects(member, trace, event);
+    if (view->file && !view->file->layout_asked && is_on_stripes(event))
+        striping_ask(&member->striping, member->recording, trace, event, view->file,
+                     member->view.pid);
     if (event->kind != EVENT_SPAN)
         return OUTCOME_KEPT;
     if (member->recording->triggers)

@@ -196,6 +196,17 @@ void member_mark_gap(struct member *member)
         mark_own_gap(member);
 }
 
+bool members_await_layouts(const struct process *process, uint64_t until_ns)
+{
+    foreach_place (place, process->audience) {
+        const struct member *member = process->members[place];
+
+        if (striping_is_awaited(&member->striping, member->recording, until_ns))
+            return true;
+    }
+    return false;
+}
+
 static void write_sums(struct trace *trace, uint64_t before_ns)
 {
     if (!trace)
@@ -222,6 +233,8 @@ static void flush_trace(struct member *member, struct trace *trace, uint64_t old
 
 void member_flush(struct member *member, uint64_t older_than_ns)
 {
+    if (older_than_ns)
+        striping_write(&member->striping, member->trace, false);
     flush_trace(member, member->trace, older_than_ns);
     flush_trace(member, member->region_trace, older_than_ns);
 }
@@ -266,6 +279,8 @@ static void close_trace(struct member *member, struct trace **trace, uint64_t en
     struct trace_subject subject = member_subject(member);
 
     write_sums(*trace, UINT64_MAX);
+    if (trace == &member->trace)
+        striping_write(&member->striping, member->trace, true);
     if ((*trace)->wanted)
         member_note_omissions(member, *trace);
     trace_close(*trace, &subject, end_ns);

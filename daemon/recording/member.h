@@ -4,6 +4,7 @@
 #include "daemon/capture/identity.h"
 #include "daemon/capture/process.h"
 #include "recording.h"
+#include "striping.h"
 
 struct member {
     struct process *process;
@@ -34,6 +35,8 @@ struct member {
     uint64_t counted_size;
     uint64_t allowance_spent_ns; /* see summing.h */
 
+    struct striping striping;
+
     struct known_file {
         uint64_t id;
         struct named_file *file; /* NULL if filtered out */
@@ -63,6 +66,8 @@ void member_note_loss(struct member *member, const struct loss *loss, const uint
 /* Writes the events that were dropped as one gap, unless its output is backed up. */
 void member_mark_gap(struct member *member);
 
+/* Whether any of the process's traces will soon have the layout of a file used by that time. */
+bool members_await_layouts(const struct process *process, uint64_t until_ns);
 /* Sends on what is full, or began before `older_than_ns`. */
 void member_flush(struct member *member, uint64_t older_than_ns);
 /* Writes the sums of intervals that ended before that time. */

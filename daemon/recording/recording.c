@@ -1,6 +1,7 @@
 #include "recording.h"
 
 #include "daemon/kernel/hooks.h"
+#include "daemon/output/layouts.h"
 #include "daemon/pfw/keeper.h"
 #include "daemon/summary/summary.h"
 
@@ -108,6 +109,7 @@ void recording_free(struct recording *recording)
         return;
     keeper_free(recording->keeper);
     free(recording->triggers);
+    layouts_close(recording->layouts);
     summing_destroy(&recording->summing);
     summary_free(recording->summary);
     mount_choice_destroy(&recording->mount_choice);

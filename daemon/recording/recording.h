@@ -29,7 +29,8 @@ struct recording {
     uint32_t job_uid;
     struct ledger ledger;
     struct outbox outbox;
-    pthread_mutex_t mutex; /* guards `output`, and additions to the filter */
+    struct layouts *layouts; /* NULL if it asks for none */
+    pthread_mutex_t mutex;   /* guards `output`, and additions to the filter */
     struct output *output;
 };
 

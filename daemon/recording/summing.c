@@ -82,9 +82,7 @@ bool summing_takes(const struct summing *summing, const struct trace_style *styl
         return true;
     uint64_t ts = trace_time(style, event->start_ns), dur = ns / style->unit_ns;
     struct rule_subject subject = {
-        .text = {[RULE_CAT] = is_region ? event->category : "POSIX",
-                 [RULE_NAME] = event->name,
-                 [RULE_APP] = call->app},
+        .text = {[RULE_CAT] = event->category, [RULE_NAME] = event->name, [RULE_APP] = call->app},
         .number = {[RULE_RANK] = *call->rank ? strtod(call->rank, NULL) : NAN,
                    [RULE_TS] = ts,
                    [RULE_DUR] = dur},

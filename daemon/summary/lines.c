@@ -294,7 +294,8 @@ static void write_series(struct page *page, const struct series *series)
 
         if (!cell->calls)
             continue;
-        char *out = put_hash_arg(begin_line(page, key->name, "POSIX", 'C'), "fhash",
+        const char *category = equals(key->name, "page_in") ? "MMAP" : "POSIX";
+        char *out = put_hash_arg(begin_line(page, key->name, category, 'C'), "fhash",
                                  hash_text(mount->path, mount->length));
 
         if (key->via[0])
@@ -302,6 +303,8 @@ static void write_series(struct page *page, const struct series *series)
         if (key->has_failed)
             out = put_number_arg(out, "errno", key->error);
         out = sums_put_counts(out, cell, key->moves_bytes, key->has_storage_bytes);
+        if (key->has_waited)
+            out = put_number_arg(out, "waited_sum", cell->storage_bytes);
         out = sums_put_times(out, cell, NS_PER_US, &carried_ns);
         end_line(page,
                  put_number_arg(PUT(out, "}"), "ts", interval_start_us(&page->summary->axis, i)));

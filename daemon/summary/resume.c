@@ -193,6 +193,7 @@ static void read_sum(struct summary *summary, const struct dft_message *line, co
         .has_failed = !!text_of(line, "errno"),
         .moves_bytes = !!text_of(line, "ret_sum"),
         .has_storage_bytes = !!text_of(line, "storage_bytes_sum"),
+        .has_waited = !!text_of(line, "waited_sum"),
     };
     const struct call_sums sums = {
         .calls = number_of(line, "dft_cnt"),
@@ -202,7 +203,7 @@ static void read_sum(struct summary *summary, const struct dft_message *line, co
         .bytes = number_of(line, "ret_sum"),
         .least_bytes = number_of(line, "ret_min"),
         .most_bytes = number_of(line, "ret_max"),
-        .storage_bytes = number_of(line, "storage_bytes_sum"),
+        .storage_bytes = number_of(line, key.has_waited ? "waited_sum" : "storage_bytes_sum"),
     };
 
     for (size_t i = 0; i < summary->mount_count; i++)

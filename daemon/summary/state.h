@@ -73,7 +73,7 @@ struct series_key {
     char name[24], via[12];
     uint16_t error; /* 0 for several, past SERIES_MAX */
     uint8_t mount;
-    uint8_t has_failed : 1, moves_bytes : 1, has_storage_bytes : 1, unused : 5;
+    uint8_t has_failed : 1, moves_bytes : 1, has_storage_bytes : 1, has_waited : 1, unused : 4;
 };
 
 struct series {

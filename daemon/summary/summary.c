@@ -161,7 +161,7 @@ void series_add(struct summary *summary, struct series_key key, uint64_t time_ns
 
     /* There are only so many names, so these are bounded too. */
     if (!series && HASH_COUNT(summary->series) >= SERIES_MAX) {
-        key.mount = key.error = key.has_storage_bytes = 0;
+        key.mount = key.error = key.has_storage_bytes = key.has_waited = 0;
         series = look_up_series(summary, &key);
     }
     if (!series) {
@@ -254,6 +254,7 @@ void summary_count(struct summary *summary, const struct summary_call *call,
         .has_failed = !!event->error,
         .moves_bytes = class_moves_bytes(counted->op) && !event->error,
         .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
+        .has_waited = !!(event->traits & EVENT_HAS_WAITED),
     };
 
     set_text(key.name, sizeof(key.name), event->name);

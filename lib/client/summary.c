@@ -44,6 +44,18 @@ static void print_busiest(const json_t *files)
     }
 }
 
+static void print_mapped(const json_t *summary)
+{
+    if (count_in(summary, "mapped_calls") ||
+        (count_in(summary, "mappings") && strstr(text_in(summary, "layers"), "mapped")))
+        fprintf(stderr, "  mapped files %s fetched, for which threads waited %.3f s\n",
+                BYTES(count_in(summary, "mapped_bytes")),
+                (double)count_in(summary, "mapped_ns") / NS_PER_SECOND);
+    else if (count_in(summary, "mappings"))
+        fprintf(stderr, "  mappings     %s; what was read through them is not in these totals\n",
+                COUNT(count_in(summary, "mappings")));
+}
+
 static void print_totals(const json_t *summary)
 {
     uint64_t processes = count_in(summary, "process_count");
@@ -63,10 +75,11 @@ static void print_totals(const json_t *summary)
         fprintf(stderr, "  storage      %s fetched, for reads of %s\n",
                 BYTES(count_in(summary, "storage_bytes")),
                 BYTES(count_in(summary, "bytes_of_known_source")));
-    if (count_in(summary, "mappings"))
-        fprintf(stderr, "  mappings     %s; what was read through them is not in these totals%s\n",
-                COUNT(count_in(summary, "mappings")),
-                strstr(text_in(summary, "layers"), "faults") ? "" : " (--layers faults shows it)");
+    if (count_in(summary, "uncounted_reads"))
+        fprintf(stderr, "  waited       %s of %s reads, where the kernel counts no bytes\n",
+                COUNT(count_in(summary, "waited_reads")),
+                COUNT(count_in(summary, "uncounted_reads")));
+    print_mapped(summary);
     if (json_object_get(summary, "flight_recorder"))
         fprintf(stderr, "  dumps        %s; all other events were forgotten\n",
                 COUNT(count_in(json_object_get(summary, "flight_recorder"), "dump_count")));

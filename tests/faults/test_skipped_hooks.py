@@ -145,5 +145,5 @@ def test_a_layer_that_the_kernel_refuses_takes_no_other_with_it(
     puppet.do("write", 1, "data/f")
     assert f"lacks the hooks for {layer}," in alice.ctl("stop", recording).stderr
     start = alice.trace().start["args"]
-    assert (start["uncovered"], start["layers"]) == (layer, f"posix,aio,{other},regions")
+    assert (start["uncovered"], start["layers"]) == (layer, f"posix,aio,{other},regions,mapped")
     assert writes(alice.trace()) == {"f": 1}

@@ -171,7 +171,7 @@ def test_recorded_layers(tracer, summary):
     assert {row["layer"]: row["bytes"] for row in found["layers"]} == {
         "syscall": 3 * size,
         "io_uring": size,
-        "mmap": None,
+        "mmap": 0,
         "stdio": size,
     }
     cached = {row["path"].rpartition("/")[2]: row["cached_share"] for row in found["files"]}

@@ -1,25 +1,16 @@
 """Cache or storage, and page faults. The tests' folder must be on a disk, not on tmpfs."""
 
-import os
 import sys
 from collections import Counter
 
+from support.cache import make_cold
 from support.tracer import WORKLOADS
-from support.traces import READS
 
 SIZE = 8 << 20
 
 
-def make_cold(path, size=SIZE):
-    with open(path, "wb") as stream:
-        stream.write(os.urandom(size))
-        stream.flush()
-        os.fsync(stream.fileno())
-        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def test_cold_warm_and_direct_reads_are_told_apart(each_tracer):
-    make_cold(each_tracer.data / "f")
+    make_cold(each_tracer.data / "f", SIZE)
     script = """for flag in fullblock fullblock direct
         do dd if=data/f of=/dev/null bs=64k iflag=$flag; done"""
     result = each_tracer.run("sh", "-c", script)
@@ -57,16 +48,6 @@ os.read(fd, 1 << 16)"""
     assert [event["args"].get("storage_bytes") for event in events] == [None, 1 << 16, 0]
 
 
-def test_it_is_unknown_where_the_kernels_count_is_not_to_be_trusted(tracer):
-    script = """mkdir low up work; echo abc > low/f
-        mount -t overlay -o lowerdir=low,upperdir=up,workdir=work none data; head -c 4 data/f"""
-    tracer.run("unshare", "--mount", "sh", "-ec", script)
-    reads = [event for trace in tracer.traces() for event in trace.named(*READS)]
-    assert [("storage_bytes" in event["args"], event["args"]["ret"]) for event in reads] == [
-        (False, 4)
-    ]
-
-
 MEMMAP = """
 import mmap, numpy, os, resource
 def faults():
@@ -91,7 +72,7 @@ def test_faults_on_a_memmap_agree_with_rusage(each_tracer):
     result = each_tracer.run(sys.executable, "-c", MEMMAP, flags=flags)
     (major, few), (none, minor) = (map(int, line.split()) for line in result.stdout.splitlines())
     trace = each_tracer.trace()
-    faults = [event for event in trace.events if event["cat"] == "MMAP"]
+    faults = trace.named("major_fault", "minor_fault")
     counts = Counter(event["name"] for event in faults)
     assert (counts["major_fault"], none) == (major, 0) == (512, 0)
     assert 0 < minor - 2 <= counts["minor_fault"] <= minor + few  # rusage counts the heap's too
@@ -122,14 +103,6 @@ def test_a_mapping_on_overlayfs_has_the_path_that_the_program_sees(tracer):
         e for trace in tracer.traces() for e in trace.named("minor_fault", "major_fault", "msync")
     ]
     assert [event["path"] for event in events] == [f"{tracer.data}/f"] * 2
-
-
-def test_without_the_layer_the_summary_says_that_mapped_reads_are_missing(tracer):
-    make_cold(tracer.data / "f", 2 << 20)
-    make_cold(tracer.folder / "elsewhere", 4096)
-    result = tracer.run(sys.executable, "-c", MEMMAP)
-    assert "is not in these totals (--layers faults shows it)" in result.stderr
-    assert {event["cat"] for event in tracer.trace().events} == {"POSIX"}
 
 
 def test_stdio_cannot_be_had_on_an_attach(tracer):

@@ -16,13 +16,13 @@ GATEFS = BUILD / "tests/service/gatefs"
 class GatedMount:
     """service/programs/gatefs.c at `path`, mirroring `backing`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *subtype):
         self.path, self.backing = folder / "gated", folder / "backing"
         self._gate, self._log = (folder / "gate").open("w"), folder / "waiting"
         self.path.mkdir()
-        self.backing.mkdir()
+        self.backing.mkdir(exist_ok=True)
         with self._log.open("w") as log:
-            command = [GATEFS, self.backing, self._gate.name, self.path]
+            command = [GATEFS, self.backing, self._gate.name, self.path, *subtype]
             self._server = subprocess.Popen(command, stdout=log)
         wait_until(self.path.is_mount)
 

@@ -64,7 +64,7 @@ class Trace:
         if record["ph"] == "C":
             self.sums.append(
                 {**record, "path": self.files[args["fhash"]]}
-                if record["cat"] == "POSIX"
+                if record["cat"] in ("POSIX", "MMAP") and "fhash" in args
                 else record
             )
             return

@@ -22,7 +22,7 @@ LOCK_WAIT = """duration >= 1000000 * calls AND coalesce(integer_arg(args, 'opera
     integer_arg(args, 'cmd') IN (1, 7, 38), true)"""
 # 1 ms, and the time that its bytes take at 100 MB/s. A read from the cache was only preempted.
 SLOW = """duration > 1000000::HUGEINT * calls + 10::HUGEINT * coalesce(size, 0)
-    AND storage_bytes IS DISTINCT FROM 0"""
+    AND storage_bytes IS DISTINCT FROM 0 AND waited IS DISTINCT FROM 0"""
 FINISHED = "NOT coalesce(flag_arg(args, 'unfinished'), false)"
 
 
@@ -99,19 +99,24 @@ def page_faults(case: Case) -> Iterator[Row]:
         return
     major = case.trace.value(
         """SELECT coalesce(sum(calls), 0) FROM calls JOIN names USING (name_id)
-        WHERE name = 'major_fault'"""
+        WHERE name IN ('major_fault', 'page_in')"""
     )
     worst = case.costliest()
+    fetched = case.sweep.storage.figures(case.sweep.is_data)["mapped_bytes"]
+    bytes_ = "What they read is in no count of bytes."
+    if fetched is not None:
+        bytes_ = f"Mapped files took {size(fetched)} from storage."
     cached = "The pages were in memory. Map the file with MAP_POPULATE, or read it in large pieces."
     yield finding(
         "page_faults",
         "Faults on mapped files",
         case.cost(),
         f"{faults:,} page faults, of which {major:,} waited for storage, above all on "
-        f"{worst['pattern']}. What they read is in no count of bytes.",
+        f"{worst['pattern']}. {bytes_}",
         remedy("page_faults", case.format_of(worst["path"])) if major else cached,
         faults=faults,
         major_faults=major,
+        mapped_bytes=fetched,
         file=worst["path"],
     )
 

@@ -73,6 +73,7 @@ class Sum(NamedTuple):
     ns: int
     size: int
     fetched: int | None
+    waited: int | None
 
 
 _KIND = f"""CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
@@ -84,13 +85,14 @@ _KIND = f"""CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
 _SUMS = f"""
 SELECT process, since - $origin, until - $origin, {_KIND}, name, file, sum(calls),
     coalesce(sum(calls) FILTER (ret < 0), 0), sum(duration), coalesce(sum(greatest(size, 0)), 0),
-    sum(storage_bytes)
+    sum(storage_bytes), sum(waited)
 FROM sums AS records JOIN names USING (name_id) LEFT JOIN files USING (file)
 WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT async GROUP BY ALL ORDER BY ALL
 """
 _CALLS = f"""
 SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id, {_KIND} AS kind,
     coalesce(file, -1) AS file, greatest(size, 0) AS size, coalesce(storage_bytes, -1) AS fetched,
+    coalesce(sign(waited), -1)::TINYINT AS waited,
     coalesce(ret < 0, false) AS failed, flag_arg(args, 'unfinished') AS unfinished,
     coalesce(stack_key, 0) AS stack
 FROM records JOIN names USING (name_id) LEFT JOIN files USING (file)
@@ -113,7 +115,7 @@ class Calls:
         self.start: Ints = np.maximum(columns["start"], np.append(0, self.end[:-1]))
         self.kind, self.name, self.file = columns["kind"], columns["name_id"], columns["file"]
         self.size, self.fetched = columns["size"], columns["fetched"]
-        self.unfinished = columns["unfinished"]
+        self.unfinished, self.waited = columns["unfinished"], columns["waited"]
         self.failed = columns["failed"] & ~self.unfinished
         self._stack = columns["stack"]
 
@@ -147,6 +149,10 @@ class Calls:
         return np.isin(self.name, [key for key, name in self.names.items() if name in names])
 
     @cached_property
+    def has_page_ins(self) -> bool:
+        return bool(self.named("page_in").any())
+
+    @cached_property
     def hand_offs(self) -> Ints:
         """When it mapped a tensor that PyTorch shares between processes."""
         times: Ints = self.start[(self.kind == HAND_OFF) & self.named("mmap")]
@@ -171,17 +177,38 @@ class Calls:
         return times
 
 
+def _set_page_ins_apart(columns: dict[str, NDArray[Any]], is_page_in: NDArray[np.bool_]) -> None:
+    """Takes their time out of a call that holds them, as mmap's with MAP_POPULATE, to its end."""
+    start, finish = columns["start"].copy(), columns["finish"].copy()
+    outer = np.maximum.accumulate(np.where(is_page_in, -1, np.arange(len(start))))
+    # Times are cut to a microsecond.
+    inner = np.flatnonzero(is_page_in & (outer >= 0) & (finish <= finish[outer] + 1000))
+    inner = inner[start[inner] < finish[outer[inner]]]
+    for n in inner[::-1].tolist():
+        call = outer[n]
+        took = min(finish[n] - start[n], finish[call] - start[call])
+        start[n], finish[n] = finish[call] - took, finish[call]
+        finish[call] -= took
+    columns.update(start=start, finish=finish)
+
+
 def load_calls(
     trace: Trace, origin: int, files: dict[int, File], stacks: dict[int, Stack]
 ) -> Callable[[int], Calls]:
     """Gives the calls of a thread, by its id."""
-    query = _CALLS.replace("$origin", str(origin)) + "ORDER BY thread, start, finish"
+    order = "ORDER BY thread, start, name = 'page_in', finish"
+    query = _CALLS.replace("$origin", str(origin)) + order
     columns = {k: np.asarray(v) for k, v in trace.db.execute(query).fetchnumpy().items()}
     names = dict(trace.db.execute("SELECT name_id, name FROM names WHERE kind = 'io'").fetchall())
 
+    page_ins = [key for key, name in names.items() if name == "page_in"]
+
     def of(thread: int) -> Calls:
         first, last = columns["thread"].searchsorted([thread, thread + 1])
-        return Calls({k: v[first:last] for k, v in columns.items()}, names, files, stacks)
+        own = {k: v[first:last] for k, v in columns.items()}
+        if page_ins:
+            _set_page_ins_apart(own, np.isin(own["name_id"], page_ins))
+        return Calls(own, names, files, stacks)
 
     return of
 

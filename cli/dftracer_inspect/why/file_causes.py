@@ -53,9 +53,21 @@ def read(seen: Evidence) -> tuple[str, str]:
     use = seen.files("read")
     label = use.label or "files that were not recorded"
     is_remote = (use.fstype or "").startswith(waiting.SERVED)
-    if seen.part(lambda charge: charge.is_fault) > 0.5 or "major_fault" in use.by_name:
+    page_ins, paged_ns = use.by_name.get("page_in", (0, 0))
+    is_faults = seen.part(lambda charge: charge.is_fault) > 0.5 or "major_fault" in use.by_name
+    if is_faults or paged_ns > use.ns / 2:
+        how = "its pages are fetched as they are touched"
+        if use.mapped and paged_ns:
+            each = use.mapped / page_ins
+            how = (
+                f"{units.size(use.mapped)} came from storage, {units.size(each)} at a time, at "
+                f"{units.rate(use.mapped / paged_ns * SECOND)}"
+            )
+            if each >= 8 * _SMALL_CALL and not is_remote:
+                advice = "Fetch it while other work goes on, or copy it to faster storage."
+                return f"faults on mapped {label}: {how}", advice
         return (
-            f"faults on mapped {label}: its pages are fetched as they are touched",
+            f"faults on mapped {label}: {how}",
             "Read it in one pass before use, or copy it to a local disk."
             if is_remote
             else "Touch it in order, read it ahead, or give the job the memory to keep it cached.",
@@ -73,6 +85,9 @@ def read(seen: Evidence) -> tuple[str, str]:
     if use.fetched is not None and use.size:
         cached = max(0, 1 - use.fetched / use.size)
         facts.append("none from cache" if cached < 0.05 else f"{cached:.0%} from cache")
+    elif use.waited is not None:
+        is_cached = not use.waited
+        facts.append(f"{use.waited:,} of {plural(use.calls, 'read')} waited")
     if "hdf5" in seen.stack.traits:
         advice = "shape the dataset's chunks like the reads, or enlarge the chunk cache"
     elif "sqlite" in seen.stack.traits:

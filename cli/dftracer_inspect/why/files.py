@@ -34,6 +34,10 @@ class FileUse:
     size: int = 0
     # None where the file system does not tell.
     fetched: int | None = None
+    # The reads that waited, where it tells only that.
+    waited: int | None = None
+    # What mappings took from storage. It is no part of `fetched`.
+    mapped: int = 0
     by_name: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def add(self, summed: Sum) -> None:
@@ -41,7 +45,11 @@ class FileUse:
         self.failed += summed.failed
         self.ns += summed.ns
         self.size += summed.size
-        if summed.fetched is not None:
+        if summed.waited is not None:
+            self.waited = (self.waited or 0) + summed.waited
+        if summed.name == "page_in":
+            self.mapped += summed.fetched or 0
+        elif summed.fetched is not None:
             self.fetched = (self.fetched or 0) + summed.fetched
         count, ns = self.by_name.get(summed.name, (0, 0))
         self.by_name[summed.name] = count + summed.calls, ns + summed.ns
@@ -153,7 +161,11 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
         use.failed += int(calls.failed[mine].sum())
         use.ns += int(took.sum())
         use.size += int(calls.size[mine].sum())
-        if (fetched := calls.fetched[mine]).max(initial=-1) >= 0:
+        is_page_in = calls.named("page_in")
+        use.mapped += int(calls.fetched[mine & is_page_in].clip(0).sum())
+        if (waited := calls.waited[mine]).max(initial=-1) >= 0:
+            use.waited = (use.waited or 0) + int(np.count_nonzero(waited > 0))
+        if (fetched := calls.fetched[mine & ~is_page_in]).max(initial=-1) >= 0:
             use.fetched = (use.fetched or 0) + int(fetched.clip(0).sum())
         for key in np.unique(calls.name[mine]):
             named = took[calls.name[mine] == key]

@@ -90,6 +90,7 @@ def _kinds_around(thread: Thread, sleeps: ShortSleeps) -> list[int]:
     if not sleeps.call:
         return list(range(len(KINDS)))
     has_faults = sleeps.call == "fault" and "major_fault" in thread.calls.names.values()
+    has_faults |= sleeps.call in ("fault", *waiting.MEMORY_CALLS) and thread.calls.has_page_ins
     kind = "read" if has_faults else kind_of_call(sleeps.call)
     return [KINDS.index(kind)] if kind else []
 

@@ -23,7 +23,7 @@ CHILD_CALLS = ("wait4", "waitid", "rt_sigsuspend", "vfork", "clone", "clone3")
 _SLEEP_CALLS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigtimedwait", "restart_syscall")
 _SELECT_CALLS = ("select", "pselect6")
 _POLL_CALLS = ("poll", "ppoll", *_SELECT_CALLS)
-_MEMORY_CALLS = ("mmap", "munmap", "mremap", "brk", "madvise", "mprotect", "mlock")
+MEMORY_CALLS = ("mmap", "munmap", "mremap", "brk", "madvise", "mprotect", "mlock")
 # A thread that wakes a reader of these is the file system's, not a writer at the other end.
 SERVED = ("fuse", "nfs", "lustre", "gpfs", "ceph", "cifs", "smb", "beegfs", "9p", "virtiofs")
 # CPython asks for the GIL again after this long.
@@ -48,6 +48,13 @@ def classify(job: Job) -> None:
 def _name_file(thread: Thread, wait: Wait) -> None:
     if kind_of_call(wait.call) and (call := thread.calls.around(wait.start, wait.end)):
         wait.file = call.file
+    if wait.call in ("fault", None, *MEMORY_CALLS) and (call := _page_in_around(thread, wait)):
+        wait.file = call.file
+
+
+def _page_in_around(thread: Thread, wait: Wait) -> Call | None:
+    call = thread.calls.around(wait.start, wait.end)
+    return call if call and call.name == "page_in" else None
 
 
 def sort_of(thread: Thread, wait: Wait, is_own_stack: bool = True) -> str:
@@ -65,8 +72,8 @@ def sort_of(thread: Thread, wait: Wait, is_own_stack: bool = True) -> str:
         return FILE_LOCK
     if kind := _kind_of_file_wait(thread, wait):
         return kind
-    if call in _MEMORY_CALLS:
-        return MEMORY
+    if call in MEMORY_CALLS:
+        return "read" if _page_in_around(thread, wait) else MEMORY
     if call == "futex" and (wait.for_gil or "gil" in traits or _looks_like_gil(thread, wait)):
         return GIL
     for trait, sort in _SORT_OF_TRAIT.items():

@@ -1,9 +1,12 @@
 /*
- * gatefs BACKING GATE MOUNT: mirrors a folder, and hangs while someone holds GATE's flock.
+ * gatefs BACKING GATE MOUNT [lustre]: mirrors a folder, and hangs while someone holds GATE's flock.
+ * As "lustre", it gives a file's attribute user.lov as lustre.lov, to users other than root.
  * If GATE is not empty, opening and stat still work. Files in BACKING switch on other faults:
  *   .slow       writing is slow
  *   .quota      a write is dropped, and the next close says so, as on NFS
  *   .no-root    root may open a file, but not read it
+ *   .steady     if there before the mount, a cached file is read with no question to the server
+ *   .lov-hangs  asking for an attribute takes until this file has gone
  *   .uncached   read() leaves nothing in the page cache
  */
 #define FUSE_USE_VERSION 31
@@ -13,7 +16,9 @@
 #include <fuse.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static int backing;
@@ -62,6 +67,7 @@ static int on_create(const char *path, mode_t mode, struct fuse_file_info *file)
 
     file->fh = fd;
     file->direct_io = (file->flags & O_ACCMODE) != O_RDONLY || has_fault(".uncached");
+    file->keep_cache = has_fault(".steady");
     return fd < 0 ? -errno : 0;
 }
 
@@ -121,9 +127,27 @@ static int on_rename(const char *from, const char *to, unsigned flags)
     return outcome(renameat2(backing, pass_gate(from), backing, to + 1, flags));
 }
 
+static int on_getxattr(const char *path, const char *name, char *value, size_t size)
+{
+    if (strcmp(name, "lustre.lov") != 0)
+        return -ENODATA;
+    if (fuse_get_context()->uid == 0)
+        return -EACCES;
+    if (has_fault(".lov-hangs"))
+        dprintf(STDOUT_FILENO, "%s\n", path);
+    while (has_fault(".lov-hangs"))
+        usleep(10000);
+    int fd = openat(backing, path + 1, O_RDONLY);
+    int result = outcome(fgetxattr(fd, "user.lov", value, size));
+
+    close(fd);
+    return result;
+}
+
 static void *on_init(struct fuse_conn_info *connection, struct fuse_config *config)
 {
-    (void)connection;
+    if (has_fault(".steady"))
+        connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     config->entry_timeout = config->attr_timeout = 0;
     config->hard_remove = 1;
     config->nullpath_ok = 0;
@@ -132,7 +156,7 @@ static void *on_init(struct fuse_conn_info *connection, struct fuse_config *conf
 
 int main(int argc, char **argv)
 {
-    static const struct fuse_operations operations = {
+    struct fuse_operations operations = {
         .init = on_init,
         .getattr = on_getattr,
         .open = on_open,
@@ -146,11 +170,14 @@ int main(int argc, char **argv)
         .rename = on_rename,
     };
 
-    if (argc != 4)
+    if (argc != 4 && argc != 5)
         return 2;
+    operations.getxattr = argv[4] ? on_getxattr : NULL;
+    /* The first argument becomes the mount's subtype. */
     backing = open(argv[1], O_PATH);
     gate = argv[2];
-    char *arguments[] = {argv[0], "-f", "-o", "allow_other,max_threads=100", argv[3], NULL};
+    char *arguments[] = {
+        argv[4] ?: argv[0], "-f", "-o", "allow_other,max_threads=100", argv[3], NULL};
 
     return fuse_main(5, arguments, &operations, NULL);
 }
