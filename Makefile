@@ -42,7 +42,7 @@ LINTS :=         # targets behind `make lint`
 .PHONY: all install uninstall test-programs ci-prerequisites test soak bench lint clean
 
 include $(wildcard bpf/rules.mk daemon/rules.mk cli/rules.mk lib/rules.mk lib/markers/rules.mk \
-	lib/python/rules.mk packaging/rules.mk tests/rules.mk tests/*/rules.mk)
+	lib/wrappers/rules.mk lib/python/rules.mk packaging/rules.mk tests/rules.mk tests/*/rules.mk)
 
 all: $(PRODUCTS)
 

@@ -187,6 +187,15 @@ void *dft_region_tag(void *state, enum dftracer_tag_type type, const char *key, 
     return place;
 }
 
+char *dft_region_shown_tags(void *state)
+{
+    const struct place *place = place_of(state);
+    struct dft_slot *slot = place ? slot_of(place) : NULL;
+
+    return slot && slot->head.size > place->untagged_size ? (char *)slot + place->untagged_size
+                                                          : NULL;
+}
+
 static void clear_slot(const struct place *place)
 {
     struct dft_slot *slot = slot_of(place);

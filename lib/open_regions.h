@@ -18,6 +18,9 @@ void *dft_region_open(const struct dft_event *region);
 void *dft_region_tag(void *state, enum dftracer_tag_type type, const char *key, const void *value,
                      int use);
 
+/* Where the ring shows its tags, whose values may be changed in place. NULL if it does not. */
+char *dft_region_shown_tags(void *state);
+
 /*
  * Writes the region unless that was done already, with the state's tags if it has none of its own.
  * Both free the state.

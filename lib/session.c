@@ -300,6 +300,8 @@ static void request_layers(struct recorder recorder, struct dft_message *request
         dft_message_add(request, "probe", strchr(probe_field, '=') + 1);
     if (own_probe.announce)
         dft_message_add(request, "has_ring", "1");
+    if (strstr(dft_setting("LD_PRELOAD"), "libdftracer_"))
+        dft_message_add(request, "ld_preload", dft_setting("LD_PRELOAD"));
     dft_request_add_context(request);
 
     if (recorder.fd >= 0)

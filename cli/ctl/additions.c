@@ -50,7 +50,7 @@ static int check_library(const struct layer_name *layer, struct failure *failure
     if (access(path, R_OK))
         return fail(failure, ENOENT, "the %s layer needs %s: %m; install dftracerd again",
                     layer->name, path);
-    if (layer->when == SWITCHED_BY_PRELOAD && strpbrk(path, " :"))
+    if (layer->when != SWITCHED_BY_COLLECTOR && strpbrk(path, " :"))
         return fail(failure, EIO,
                     "the %s layer cannot preload %s; install to a path with no space or colon",
                     layer->name, path);

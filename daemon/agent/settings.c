@@ -22,6 +22,14 @@ static int add_time_metric(const char *typed, struct dft_message *settings, stru
                 "DFTRACER_TIME_METRIC (time_metric) is \"%s\"; use NS, US, MS or SEC", typed);
 }
 
+static bool is_preloaded(const struct layer_name *layer, const struct dft_message *request)
+{
+    AUTO_FREE char *library = format_string("libdftracer_%s.so", layer->name);
+
+    return layer->when == SWITCHED_BY_WRAPPERS &&
+           strstr(dft_message_get(request, "ld_preload") ?: "", library);
+}
+
 static int find_named_layers(const struct choices *choices, layer_names_set *named,
                              struct failure *failure)
 {
@@ -59,6 +67,17 @@ static void add_layer(const struct layer_name *layer, const struct dft_message *
     case SWITCHED_ON_REQUEST:
         dft_message_add(settings, "layer", layer->name);
         break;
+    case SWITCHED_BY_WRAPPERS:
+        dft_message_add(settings, "layer", layer->name);
+        if (dft_message_get(request, "childless"))
+            dft_message_add(settings, "preload", layer->name);
+        else if (!is_preloaded(layer, request))
+            dft_message_addf(settings, "warning",
+                             "the %s layer needs a program that `dftracer-ctl run` starts, or one "
+                             "that has lib/dftracer/libdftracer_%s.so in LD_PRELOAD; any other "
+                             "gives only the syscalls beneath %s",
+                             layer->name, layer->name, layer->name);
+        break;
     case SWITCHED_BY_PRELOAD:
     case SWITCHED_BY_COLLECTOR:
         if (dft_message_get(request, "childless")) {
@@ -85,7 +104,7 @@ static int add_layers(const struct choices *choices, struct failure *failure)
     int result = find_named_layers(choices, &named, failure);
 
     FOR_EACH_LAYER_NAME (layer)
-        if (!result && named & layer_name_bit(layer))
+        if (!result && (named & layer_name_bit(layer) || is_preloaded(layer, choices->request)))
             add_layer(layer, choices->request, choices->settings);
     return result;
 }

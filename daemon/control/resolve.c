@@ -16,8 +16,9 @@ static void copy_fields(struct dft_message *to, const struct dft_message *from,
 int resolve_settings(const struct request *request, const struct dft_message *extra,
                      struct resolved *resolved)
 {
-    static const char *const clients[] = {"cwd",       "env",        "data_dirs", "childless",
-                                          "forgiving", "sum_floods", "job",       NULL};
+    static const char *const clients[] = {"cwd",       "env",        "data_dirs",
+                                          "childless", "forgiving",  "sum_floods",
+                                          "job",       "ld_preload", NULL};
     static const char *const ours[] = {
         "log",       "fallback_log", "if_enabled",   "no_output",     "recording_spool",
         "forgiving", "summary_uid",  "summary_fact", "summary_exact", "summary_resume",

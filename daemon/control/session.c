@@ -6,6 +6,8 @@ uint16_t session_layers(const struct session *session, bool io, bool regions)
 {
     uint16_t of_regions = layers_of_regions();
 
+    /* Wrapped calls travel among the regions. */
+    regions |= io && (session->layers & (LAYER_BIT(MPI) | LAYER_BIT(HDF5)));
     return session->layers &
            ((io && LOAD(session->io) ? ~of_regions : 0) | (regions ? of_regions : 0));
 }

@@ -6,6 +6,7 @@
 #include "layer.h"
 #include "stdio_calls.h"
 #include "tallies.h"
+#include "wrapped_calls.h"
 
 #include <sys/wait.h>
 
@@ -59,6 +60,10 @@ static int read_call(struct process *process, const void *bytes, size_t size)
                         targets[0].bytes + size_of_path(&targets[0].path));
     else if (call.row->kind == CALL_OPEN && call.ret < 0)
         stdio_note_failed_open(process, call.tid[0], call.start_ns, &targets[0]);
+    if (call.row->kind == CALL_OPEN)
+        wrapped_note_open(process, call.tid[0], call.end_ns, &targets[0]);
+    else if (call.row->kind == CALL_EXEC && call.ret >= 0)
+        wrapped_note_exec(process, call.start_ns);
     if (call.flags & EVENT_LAST_CLOSE)
         files_close(&process->share->files, record->target[0].file_id);
     return 0;

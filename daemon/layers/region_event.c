@@ -1,7 +1,9 @@
 #include "region_event.h"
 
 #include "daemon/recording/deliver.h"
+#include "lib/protocol/wrapped_calls.h"
 #include "probe_record.h"
+#include "wrapped_calls.h"
 
 int region_deliver(struct process *process, const struct region_record *record, size_t size)
 {
@@ -18,10 +20,12 @@ int region_deliver(struct process *process, const struct region_record *record, 
         probe.head.kind >= ARRAY_SIZE(kinds))
         return -EINVAL;
     event->kind = kinds[probe.head.kind];
-    event->layer = LAYER_REGIONS;
-    event->traits |= EVENT_IS_REGION;
     event->flags = (probe.head.flags & DFTRACER_PROBE_TRUNCATED ? EVENT_TRUNCATED : 0) |
                    (probe.head.flags & DFTRACER_PROBE_UNFINISHED ? EVENT_UNFINISHED : 0);
+    if (event->kind == EVENT_SPAN && DFT_IS_WRAPPED(probe.head.level))
+        return wrapped_deliver(process, record->header.audience, &probe);
+    event->layer = LAYER_REGIONS;
+    event->traits |= EVENT_IS_REGION;
     if (event->kind != EVENT_SPAN) {
         event->start_ns = event->end_ns = 0; /* these have no time */
     } else if (probe.head.level) {

@@ -2,6 +2,7 @@
 
 #include "daemon/recording/member.h"
 #include "lib/base/proc.h"
+#include "lib/protocol/wrapped_calls.h"
 #include "probe_record.h"
 #include "region_event.h"
 #include "thread_ids.h"
@@ -293,7 +294,8 @@ void ring_events_visit_open(struct process *process, unsigned view, region_visit
         CLEANUP(probe_event_free) struct probe_event probe;
         uint32_t tid[VIEWS];
 
-        if (!probe_event_read(&probe, &open[i].record, sizeof(*open)))
+        if (!probe_event_read(&probe, &open[i].record, sizeof(*open)) ||
+            (DFT_IS_WRAPPED(probe.head.level) && DFT_FORM_OF(probe.head.level) == DFT_FORM_SUM))
             continue;
         thread_ids_find(process, held, depth, probe.head.sequence, tid);
         visit(&(struct region_sighting){probe.head.sequence, tid[view], probe.head.start_ns,

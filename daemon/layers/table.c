@@ -4,7 +4,7 @@
 #include "daemon/recording/member.h"
 #include "lib/options/settings.h"
 
-enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD, BY_COLLECTOR };
+enum when { WITH_IO, WITH_REGIONS, ON_REQUEST, BY_PRELOAD, BY_COLLECTOR, BY_WRAPPERS };
 
 #define LAYER(id, name, ...) extern const struct layer name##_layer;
 #include "bpf/layer_table.h"

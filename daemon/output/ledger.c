@@ -264,6 +264,8 @@ void ledger_to_json(struct ledger *ledger, json_t *object, bool live)
     total.events -= unwritten;
     activity_to_json(&total, object);
     set_count(object, "lost_events", LOAD(ledger->lost) + unwritten);
+    if (LOAD(ledger->unwrapped))
+        set_count(object, "unwrapped", LOAD(ledger->unwrapped));
     set_count(object, "unsupported_calls", LOAD(ledger->unsupported));
     set_count(object, "unfinished_calls", LOAD(ledger->unfinished));
     set_count(object, "wanted_stacks", LOAD(ledger->wanted_stacks));

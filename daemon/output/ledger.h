@@ -23,6 +23,7 @@ struct ledger {
     uint64_t unwritten; /* in a trace that could not be written */
     uint64_t failed_writes;
     uint64_t unsupported;
+    uint64_t unwrapped; /* notices of a library that is left alone */
     uint64_t mappings;
     uint64_t unfinished;
     uint64_t wanted_stacks, missing_stacks;

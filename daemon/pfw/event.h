@@ -48,6 +48,7 @@ enum event_trait {
     EVENT_IS_LAST =
         1 << 10, /* it begins no trace, and is written even if the output is backed up */
     EVENT_IS_THREADS = 1 << 11, /* it tells of a thread and is no I/O, so any file may be named */
+    EVENT_IS_WRAPPED = 1 << 14, /* a call to MPI or HDF5, or a thread's own sum of such */
     EVENT_HAS_WAITED = 1 << 15, /* its `storage_bytes` counts the reads that waited instead */
     EVENT_TELLS_SOURCE = EVENT_HAS_STORAGE_BYTES | EVENT_HAS_WAITED,
 };

@@ -149,6 +149,11 @@ void trace_write_metadata(struct trace *trace, const char *key, const char *valu
         reel_add_note(trace->reel, trace->text + start, trace->size - start);
 }
 
+void trace_write_rank(struct trace *trace, const char *rank)
+{
+    write_pair(trace, "PR", "rank", rank);
+}
+
 static char *put_own_event(struct trace *trace, char *out, const char *name, uint32_t tid)
 {
     out = PUT(stpcpy(out, name), "\",\"cat\":\"dftracer");
@@ -223,7 +228,7 @@ static void open_file(struct trace *trace, const struct trace_subject *subject)
     if (subject->job_id[0])
         trace_write_metadata(trace, "job_id", subject->job_id, false);
     if (subject->rank[0])
-        write_pair(trace, "PR", "rank", subject->rank);
+        trace_write_rank(trace, subject->rank);
     if (subject->affinity)
         end_metadata(trace,
                      stpcpy(begin_metadata(trace, "PR", "core_affinity", strlen(subject->affinity)),

@@ -19,6 +19,7 @@ void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *mem
 uint64_t trace_name_string(struct trace *trace, const char *text);
 /* Writes the SH record at first sight. */
 uint64_t trace_name_stack(struct trace *trace, const char *text);
+void trace_write_rank(struct trace *trace, const char *rank);
 void trace_write_metadata(struct trace *trace, const char *key, const char *value, bool truncated);
 
 /* While it is, events are counted as lost instead of written, and no name is written. */

@@ -3,6 +3,7 @@
 #include "daemon/pfw/encoder.h"
 #include "daemon/pfw/region_sums.h"
 #include "daemon/pfw/sums.h"
+#include "daemon/pfw/wrapped_sums.h"
 #include "incidents.h"
 #include "member.h"
 #include "naming.h"
@@ -110,6 +111,16 @@ static void add_to_sums(struct trace *trace, const struct event *event,
     sums_add(trace, &key, sums);
 }
 
+static void write_wrapped(struct member *member, const struct event *event,
+                          const struct event_view *view, uint64_t ns)
+{
+    if (event->sums)
+        wrapped_sums_write(member->trace, event, view);
+    else if (!member->recording->summing.below_ns || !is_chosen_for_sums(member, event) ||
+             !wrapped_sums_add(member->trace, event, view, ns))
+        encode_event(member->trace, event, view);
+}
+
 static void note_side_effects(struct member *member, struct trace *trace, const struct event *event)
 {
     struct ledger *ledger = trace->ledger;
@@ -153,7 +164,9 @@ static enum outcome write_event(struct member *member, const struct event *event
         return OUTCOME_LOST;
     if (member->gap.count)
         member_mark_gap(member);
-    if (is_summed(member, event, view))
+    if (event->traits & EVENT_IS_WRAPPED)
+        write_wrapped(member, event, view, ns);
+    else if (is_summed(member, event, view))
         add_to_sums(trace, event, view, sums);
     else if (!(is_summed_region(member, event, view) && region_sums_add(trace, event, ns)) &&
              (event->sums || !encode_event(trace, event, view)))

@@ -75,6 +75,20 @@ void member_identify(struct member *member, const struct identity *identity)
     }
 }
 
+void member_learn_rank(struct member *member, const char *rank)
+{
+    if (*member->job[JOB_RANK])
+        return;
+    snprintf(member->job[JOB_RANK], JOB_VALUE_MAX, "%s", rank);
+    member->app_settled = true;
+    for (int i = 0; i < 2; i++) {
+        struct trace *trace = i ? member->region_trace : member->trace;
+
+        if (trace && trace->file) /* or else its header will have it */
+            trace_write_rank(trace, rank);
+    }
+}
+
 const char *member_app(struct member *member)
 {
     char comm[16];

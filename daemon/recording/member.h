@@ -51,6 +51,8 @@ void member_new(struct process *process, int place, struct recording *recording)
 void member_end(struct member *member);
 
 void member_identify(struct member *member, const struct identity *identity);
+/* From MPI, for a process whose launcher gave it none. */
+void member_learn_rank(struct member *member, const char *rank);
 const char *member_app(struct member *member);
 
 struct trace_subject member_subject(struct member *member);

@@ -72,7 +72,7 @@ bool summing_takes(const struct summing *summing, const struct trace_style *styl
 {
     const struct event *event = call->event;
     uint64_t ns = event->end_ns > event->start_ns ? event->end_ns - event->start_ns : 0;
-    bool is_region = event->traits & EVENT_IS_REGION;
+    bool is_region = event->traits & (EVENT_IS_REGION | EVENT_IS_WRAPPED);
 
     if (ns >= summing->below_ns)
         return false;

@@ -176,6 +176,9 @@ void print_caveats(const json_t *summary, bool after_command)
     print_missing_stacks(summary);
     warn_of_count(summary, "unsupported_calls",
                   "32-bit syscalls are unsupported, and were not recorded");
+    warn_of_count(summary, "unwrapped",
+                  "times that MPI or HDF5 could not be wrapped, as in a static program (the "
+                  "traces' `unwrapped` events say why, and the syscalls beneath are recorded)");
     warn_of_count(summary, "processes_left_out",
                   "processes left out, at the limit on recorded processes");
     warn_of_count(summary, "privileged_execs",

@@ -9,6 +9,7 @@ enum layer_switch {
     SWITCHED_ON_REQUEST,
     SWITCHED_BY_PRELOAD,
     SWITCHED_BY_COLLECTOR,
+    SWITCHED_BY_WRAPPERS,
 };
 
 struct layer_name {

@@ -11,9 +11,10 @@ static void print_layers(void)
 {
     FOR_EACH_LAYER_NAME (layer)
         printf("%*s  %-9s %s%s\n", HELP_COLUMN, "", layer->name, layer->records,
-               layer->when == SWITCHED_ON_REQUEST   ? ""
-               : layer->when >= SWITCHED_BY_PRELOAD ? " (run only)"
-                                                    : " (on by default)");
+               layer->when == SWITCHED_ON_REQUEST    ? ""
+               : layer->when == SWITCHED_BY_WRAPPERS ? " (preloaded)"
+               : layer->when >= SWITCHED_BY_PRELOAD  ? " (run only)"
+                                                     : " (on by default)");
 }
 
 static void print_flag(const struct option_row *row)

@@ -13,6 +13,8 @@ SERVICE_FILES = {
     "lib/systemd/system/dftracerd.service",
     "lib/systemd/system/dftracerd.socket",
     "lib/dftracer/libdftracer_markers.so",
+    "lib/dftracer/libdftracer_mpi.so",
+    "lib/dftracer/libdftracer_hdf5.so",
     "lib/dftracer/markers.zip",
     "lib/dftracer/spank_dftracer.so",
     "share/dftracer/plugstack.conf",

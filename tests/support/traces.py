@@ -9,6 +9,7 @@ from pathlib import Path
 
 READS = {"read", "pread", "readv", "preadv"}
 WRITES = {"write", "pwrite", "writev", "pwritev"}
+WRAPPED = ("MPIIO", "p2p", "h5f", "h5d", "h5a", "h5g", "h5o", "h5i", "h5l", "h5r")
 
 
 def decode_name(name):
@@ -64,13 +65,13 @@ class Trace:
         if record["ph"] == "C":
             self.sums.append(
                 {**record, "path": self.files[args["fhash"]]}
-                if record["cat"] in ("POSIX", "MMAP") and "fhash" in args
+                if record["cat"] in ("POSIX", "MMAP", *WRAPPED) and "fhash" in args
                 else record
             )
             return
         assert record["ph"] == "X"
         assert all(type(record[key]) is int and record[key] >= 0 for key in ("ts", "dur"))
-        if record["cat"] in ("POSIX", "STDIO", "MMAP", "WAIT") and "fhash" in args:
+        if record["cat"] in ("POSIX", "STDIO", "MMAP", "WAIT", *WRAPPED) and "fhash" in args:
             record["path"] = self.files[args["fhash"]]
         (self.notices if record["cat"] == "dftracer" else self.events).append(record)
 

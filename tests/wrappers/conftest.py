@@ -1,0 +1,20 @@
+import shutil
+import subprocess
+
+import pytest
+from support.tracer import BUILD, ROOT
+
+
+@pytest.fixture(scope="session")
+def newest():
+    """hdf5_calls, built with conda-forge's HDF5."""
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
+    prefix = BUILD / "tests/conda-hdf5"
+    channel = ("--override-channels", "--channel", "conda-forge")
+    if not (prefix / "include/hdf5.h").exists():
+        subprocess.check_call(["micromamba", "create", "-qyp", prefix, *channel, "hdf5=*=nompi*"])
+    flags = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lhdf5")
+    source = ROOT / "tests/wrappers/programs/hdf5_calls.c"
+    subprocess.check_call(["cc", "-O2", source, *flags, "-o", prefix / "hdf5_calls"])
+    return prefix / "hdf5_calls"
