@@ -1,16 +1,16 @@
 # `make bench`. Each benchmark adds its goals to one table, which is printed at the end.
 
 BENCH := $(BUILD)/tests/bench
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,io_loop switches yardstick yardstick.bpf.o)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop io_loop switches yardstick yardstick.bpf.o)
 GOALS := $(BUILD)/goals.txt
 TEST_PROGRAMS += $(BENCH_PROGRAMS)
-BENCHES += bench-tracer bench-daemon bench-waits
+BENCHES += bench-mapped bench-tracer bench-daemon bench-waits
 
 # $(call bench,PYTHON,SCRIPT AND ARGUMENTS)
 bench = $(ON_DISK) DFTRACER_BUILD=$(abspath $(BUILD)) DFTRACER_VENVS=$(abspath $(VENVS)) \
 	PYTHONPATH=$(abspath tests) $(1) tests/bench/$(2)
 
-$(BENCH)/io_loop $(BENCH)/switches $(BENCH)/yardstick: $(BENCH)/%: tests/bench/%.c
+$(BENCH)/fault_loop $(BENCH)/io_loop $(BENCH)/switches $(BENCH)/yardstick: $(BENCH)/%: tests/bench/%.c
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $< -Wl,--as-needed -luring -lbpf -o $@
 
@@ -18,9 +18,12 @@ $(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/
 	$(call say,BPF,$@)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) $(call bpf_defines,$(BPF_ARCH),modern) $(shell pkg-config --cflags libbpf) -c $< -o $@
 
-.PHONY: bench-tracer bench-daemon bench-waits
+.PHONY: bench-mapped bench-tracer bench-daemon bench-waits
 bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),syscalls.py)
+
+bench-mapped: all $(BENCH_PROGRAMS)
+	$(Q)$(call bench,$(PYTHON),mapped.py)
 
 bench-daemon: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),daemon.py)

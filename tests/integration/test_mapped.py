@@ -1,5 +1,6 @@
 """What mapped files take from storage. The tests' folder must be on a disk, not on tmpfs."""
 
+import os
 import shutil
 import signal
 from collections import Counter
@@ -27,6 +28,10 @@ def fetched(trace):
     return dict(totals)
 
 
+if tuple(map(int, os.uname().release.split(".")[:2])) < (5, 14):
+    del WAYS["populate_read"]
+
+
 def test_every_way_into_a_mapping_gives_each_file_its_size(each_tracer):
     for way in WAYS:
         for name in "ab":
@@ -41,7 +46,7 @@ def test_every_way_into_a_mapping_gives_each_file_its_size(each_tracer):
     # The read into a mapping counts its own file, with the blocks that map it, and no more.
     (read,) = traces[-1].named("read")
     assert read["args"]["storage_bytes"] // SIZE == 2
-    assert "mapped files 5.5 MiB fetched" in result.stderr
+    assert f"mapped files {len(WAYS) / 2} MiB fetched" in result.stderr
 
 
 def test_without_readahead_each_page_is_an_event_and_a_warm_file_gives_none(each_tracer):

@@ -26,10 +26,13 @@ $(VENVS)/planted/.ready: packaging/deps/planted.pip $(VENVS)/torch/.ready
 	$(Q)touch $@
 
 SUITES += test-planted
-SOAKS += soak-planted
-.PHONY: test-planted soak-planted
+SOAKS += soak-mapped soak-planted
+.PHONY: soak-mapped test-planted soak-planted
 test-planted: all $(PLANTED_PROGRAMS) $(VENVS)/core/.ready $(VENVS)/inspect/.ready
-	$(Q)$(call pytest,core,planted,tests/planted)
+	$(Q)$(call pytest,core,planted,tests/planted -m 'not soak')
+
+soak-mapped: all wheel $(PLANTED)/slowfs $(addprefix $(VENVS)/,core/.ready inspect/.ready planted/.ready)
+	$(Q)$(call pytest,core,mapped,tests/planted/test_mapped_loaders.py -rP)
 
 soak-planted: all guest $(PLANTED_PROGRAMS) $(addprefix $(VENVS)/,core/.ready inspect/.ready planted/.ready)
 	$(Q)rm -rf $(BUILD)/planted

@@ -1,7 +1,7 @@
 /*
  * slowfs BACKING MOUNT LOOK_US READ_US WRITE_US CACHED: mirrors a folder as a distant server would.
- * Each lookup or listing, read, and write or sync takes that long. Only if CACHED is 1 do files go
- * through the page cache, as a mapping needs.
+ * Each lookup or listing, read, and write or sync takes that long. Only if CACHED is 1 or 2 do files go
+ * through the page cache, as a mapping needs. With 2, they stay there when they are opened again.
  */
 #define FUSE_USE_VERSION 31
 
@@ -9,14 +9,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static int backing;
 static unsigned look_us, read_us, write_us;
-static bool cached;
+static int cached;
 
 static void take(unsigned microseconds)
 {
@@ -62,6 +61,7 @@ static int on_create(const char *path, mode_t mode, struct fuse_file_info *file)
 
     file->fh = fd;
     file->direct_io = !cached;
+    file->keep_cache = cached == 2;
     return fd < 0 ? -errno : 0;
 }
 
@@ -148,7 +148,7 @@ int main(int argc, char **argv)
     look_us = strtoul(argv[3], NULL, 10);
     read_us = strtoul(argv[4], NULL, 10);
     write_us = strtoul(argv[5], NULL, 10);
-    cached = argv[6][0] == '1';
+    cached = argv[6][0] - '0';
     char *arguments[] = {argv[0], "-f", "-o", "max_threads=100", argv[2], NULL};
 
     return fuse_main(5, arguments, &operations, NULL);

@@ -14,8 +14,8 @@ VM_PROGRAMS := $(addprefix $(VM)/,worker worker-regions regions ranks straggler 
 # $(call in_guest,SUITE,ARGUMENTS), after `guest`.
 in_guest = DFTRACER_VM_KERNEL=$(VM_KERNEL) $(call pytest,pytest,$(1),--timeout 600 $(2))
 
-SOAKS += test-kernels soak-vm soak-slurm-v1 soak-why-job soak-site-slurm
-.PHONY: guest test-vm test-kernel test-kernels soak-vm soak-slurm-v1 soak-why-job soak-site-slurm
+SOAKS += soak-storage test-kernels soak-vm soak-slurm-v1 soak-why-job soak-site-slurm
+.PHONY: soak-storage guest test-vm test-kernel test-kernels soak-vm soak-slurm-v1 soak-why-job soak-site-slurm
 guest: deps-build deps-deb deps-vm
 	$(if $(RELEASE_WITH_$(VM_KERNEL)),,$(error VM_KERNEL must be one of $(VM_KERNELS)))
 	$(Q)$(MAKE) -j$(JOBS) $(VM)/root.img $(VM)/payload.tar $(VM)/linux-$(VM_KERNEL)/vmlinuz \
@@ -35,12 +35,15 @@ test-kernels:
 soak-vm: guest
 	$(Q)$(call in_guest,soak-vm,tests/vm -m soak \
 		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py why_job.py site_jobs.py))
+		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py file_systems.py why_job.py))
 
 soak-why-job: guest $(VM)/root-torch.img
 	$(Q)$(call in_guest,why-job,tests/vm/test_why_job.py)
 
 soak-site-slurm: guest $(VM)/root-nfs.img $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready
 	$(Q)$(call in_guest,site-slurm,tests/vm/test_site_jobs.py)
+soak-storage: guest $(VM)/root-storage.img
+	$(Q)$(call in_guest,storage,tests/vm/test_file_systems.py)
 
 soak-slurm-v1: guest
 	$(Q)DFTRACER_VM_CGROUPS=v1 $(call in_guest,slurm-v1,tests/vm/test_slurm.py \
@@ -54,6 +57,8 @@ $(VM)/linux-%/vmlinuz: tests/vm/fetch-kernel.sh
 $(VM)/root-torch.img: VM_EXTRAS = python3-torch duckdb isal numpy tabulate
 $(VM)/root-nfs.img: VM_EXTRAS = nfs-kernel-server
 $(VM)/root.img $(VM)/root-torch.img $(VM)/root-nfs.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
+$(VM)/root-storage.img: VM_EXTRAS = nfs-kernel-server,xfsprogs,btrfs-progs,dosfstools,squashfs-tools,mawk
+$(VM)/root.img $(VM)/root-torch.img $(VM)/root-storage.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
 	$(call say,GUEST,$@)
 	$(Q)PYTHON=$(PYTHON) tests/vm/build-guest.sh $@ $(VM_EXTRAS)
 

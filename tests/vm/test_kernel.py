@@ -53,6 +53,12 @@ def test_waits_are_recorded(guest, variant):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("variant", VARIANTS)
+def test_mapped_files_are_recorded(guest, variant):
+    assert passes(guest, variant, "tests/integration/test_mapped.py", variant) == 4
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_regions_are_recorded_in_every_mode(guest, variant):
     assert passes(guest, variant, REGIONS, f"not ({NEEDS_BUILD_TREE})") >= 60
 

@@ -177,10 +177,6 @@ def misaligned_writes(case: Case) -> Iterator[Row]:
     suspects = np.flatnonzero(large & (writes.jumps > 0) & ~case.explained)
     if not len(suspects) or np.count_nonzero(case.sweep.by["process"].bytes[:, WRITE]) < 2:
         return
-    trace.db.execute(
-        """CREATE TABLE IF NOT EXISTS file_stripes
-        (file INTEGER, start BIGINT, "end" BIGINT, stripe_size BIGINT)"""
-    )
     trace.db.execute(MISALIGNED, [suspects.tolist()])
     files = trace.rows(
         """SELECT file, path, count(*) AS misaligned, min(writes) AS writes, avg(size) AS size,
