@@ -34,15 +34,15 @@ test-kernels:
 
 soak-vm: guest
 	$(Q)$(call in_guest,soak-vm,tests/vm -m soak \
-		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py why_job.py site_jobs.py))
-		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py file_systems.py why_job.py))
+		$(addprefix --ignore=tests/vm/test_,kernel.py preemption.py why_job.py site_jobs.py file_systems.py))
 
 soak-why-job: guest $(VM)/root-torch.img
 	$(Q)$(call in_guest,why-job,tests/vm/test_why_job.py)
 
 soak-site-slurm: guest $(VM)/root-nfs.img $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready
 	$(Q)$(call in_guest,site-slurm,tests/vm/test_site_jobs.py)
-soak-storage: guest $(VM)/root-storage.img
+
+soak-storage: guest $(VM)/root-nfs.img
 	$(Q)$(call in_guest,storage,tests/vm/test_file_systems.py)
 
 soak-slurm-v1: guest
@@ -55,10 +55,8 @@ $(VM)/linux-%/vmlinuz: tests/vm/fetch-kernel.sh
 
 # The second is for `why --job`: it has PyTorch, and what `dftracer-inspect why` imports.
 $(VM)/root-torch.img: VM_EXTRAS = python3-torch duckdb isal numpy tabulate
-$(VM)/root-nfs.img: VM_EXTRAS = nfs-kernel-server
+$(VM)/root-nfs.img: VM_EXTRAS = nfs-kernel-server,xfsprogs,btrfs-progs,dosfstools,squashfs-tools,mawk
 $(VM)/root.img $(VM)/root-torch.img $(VM)/root-nfs.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
-$(VM)/root-storage.img: VM_EXTRAS = nfs-kernel-server,xfsprogs,btrfs-progs,dosfstools,squashfs-tools,mawk
-$(VM)/root.img $(VM)/root-torch.img $(VM)/root-storage.img: $(addprefix tests/vm/,build-guest.sh furnish-guest.sh init.sh shell.sh)
 	$(call say,GUEST,$@)
 	$(Q)PYTHON=$(PYTHON) tests/vm/build-guest.sh $@ $(VM_EXTRAS)
 

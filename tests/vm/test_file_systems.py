@@ -29,7 +29,7 @@ JOB = f"""for flag in fullblock fullblock; do dd if=data/read of=/dev/null bs=64
 
 @pytest.fixture(scope="module")
 def guest():
-    with contextlib.closing(Guest(root="root-storage.img")) as booted:
+    with contextlib.closing(Guest(root="root-nfs.img")) as booted:
         booted.install().call(SERVE)
         yield booted
 
