@@ -1,5 +1,6 @@
 """What mapped files take from storage. The tests' folder must be on a disk, not on tmpfs."""
 
+import json
 import os
 import shutil
 import signal
@@ -92,3 +93,16 @@ def test_sums_hold_the_same(tracer, flag):
         SIZE,
     ]
     assert not trace.named("page_in")
+
+
+def test_a_job_summary_holds_the_same_apart_from_the_bytes_read(tracer):
+    make_cold(tracer.data / "f", SIZE)
+    flags = ["-o", "out/t", "-d", "data", "--summary", "--no-compress"]
+    result = tracer.run(MAPPED, "random", "data/f", flags=flags)
+    (path,) = tracer.out.iterdir()
+    lines = [
+        line for line in map(json.loads, path.read_text().splitlines()) if line["name"] == "page_in"
+    ]
+    assert {line["cat"] for line in lines} == {"MMAP"}
+    assert sum(line["args"]["storage_bytes_sum"] for line in lines) == SIZE
+    assert "0 B read" in result.stderr and "mapped files 256.0 KiB fetched" in result.stderr
