@@ -52,8 +52,10 @@ static int busier_first(const void *left, const void *right, void *recent_since_
     const struct file_activity *a = *(struct file_activity *const *)left;
     const struct file_activity *b = *(struct file_activity *const *)right;
     uint64_t since = *(uint64_t *)recent_since_ns;
-    uint64_t a_bytes = a->activity.bytes_read + a->activity.bytes_written;
-    uint64_t b_bytes = b->activity.bytes_read + b->activity.bytes_written;
+    uint64_t a_bytes =
+        a->activity.bytes_read + a->activity.bytes_written + a->activity.mapped_bytes;
+    uint64_t b_bytes =
+        b->activity.bytes_read + b->activity.bytes_written + b->activity.mapped_bytes;
 
     if ((a->last_ns > since) != (b->last_ns > since))
         return a->last_ns > since ? -1 : 1;

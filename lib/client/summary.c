@@ -31,16 +31,20 @@ static void print_traces(const json_t *summary)
         fprintf(stderr, "    and %s more\n", COUNT(count - TRACES_SHOWN));
 }
 
-static void print_busiest(const json_t *files)
+static void print_busiest(const json_t *files, bool with_mapped)
 {
     if (json_array_size(files))
-        fprintf(stderr, "  busiest files\n    %10s %10s %10s\n", "read", "written", "events");
+        fprintf(stderr, "  busiest files\n    %10s %10s%s %10s\n", "read", "written",
+                with_mapped ? "     mapped" : "", "events");
     for (size_t i = 0; i < FILES_SHOWN && i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
         AUTO_FREE char *path = printable(text_in(file, "path"));
 
-        fprintf(stderr, "    %10s %10s %10s  %s\n", BYTES(count_in(file, "bytes_read")),
-                BYTES(count_in(file, "bytes_written")), COUNT(count_in(file, "events")), path);
+        fprintf(stderr, "    %10s %10s", BYTES(count_in(file, "bytes_read")),
+                BYTES(count_in(file, "bytes_written")));
+        if (with_mapped)
+            fprintf(stderr, " %10s", BYTES(count_in(file, "mapped_bytes")));
+        fprintf(stderr, " %10s  %s\n", COUNT(count_in(file, "events")), path);
     }
 }
 
@@ -48,7 +52,7 @@ static void print_mapped(const json_t *summary)
 {
     if (count_in(summary, "mapped_calls") ||
         (count_in(summary, "mappings") && strstr(text_in(summary, "layers"), "mapped")))
-        fprintf(stderr, "  mapped files %s fetched, for which threads waited %.3f s\n",
+        fprintf(stderr, "  mappings     %s fetched, for which threads waited %.3f s\n",
                 BYTES(count_in(summary, "mapped_bytes")),
                 (double)count_in(summary, "mapped_ns") / NS_PER_SECOND);
     else if (count_in(summary, "mappings"))
@@ -84,7 +88,7 @@ static void print_totals(const json_t *summary)
         fprintf(stderr, "  dumps        %s; all other events were forgotten\n",
                 COUNT(count_in(json_object_get(summary, "flight_recorder"), "dump_count")));
     print_traces(summary);
-    print_busiest(json_object_get(summary, "files"));
+    print_busiest(json_object_get(summary, "files"), count_in(summary, "mapped_bytes"));
 }
 
 static void warn_of_count(const json_t *summary, const char *key, const char *what)

@@ -40,14 +40,14 @@ def test_every_way_into_a_mapping_gives_each_file_its_size(each_tracer):
     make_cold(each_tracer.data / "source", 2 * SIZE)
     script = f"for way in {' '.join(WAYS)}; do {MAPPED} $way data/$way.a data/$way.b; done"
     result = each_tracer.run("sh", "-ec", script)
-    traces = sorted(each_tracer.traces(), key=lambda trace: trace.start["ts"])
+    traces = sorted(each_tracer.traces(), key=lambda trace: trace.file_events[0]["ts"])
     for (way, call), trace in zip(WAYS.items(), traces, strict=True):
         assert fetched(trace) == {f"{way}.a": SIZE, f"{way}.b": SIZE}
         assert trace.named("page_in")[0]["args"].get("syscall") == call, way
     # The read into a mapping counts its own file, with the blocks that map it, and no more.
     (read,) = traces[-1].named("read")
     assert read["args"]["storage_bytes"] // SIZE == 2
-    assert f"mapped files {len(WAYS) / 2} MiB fetched" in result.stderr
+    assert f"mappings     {len(WAYS) / 2} MiB fetched" in result.stderr
 
 
 def test_without_readahead_each_page_is_an_event_and_a_warm_file_gives_none(each_tracer):
@@ -55,7 +55,7 @@ def test_without_readahead_each_page_is_an_event_and_a_warm_file_gives_none(each
     make_cold(each_tracer.folder / "elsewhere", SIZE)
     script = f"{MAPPED} random data/f elsewhere; {MAPPED} touch data/f; {MAPPED} copy data/f"
     each_tracer.run("sh", "-ec", script)
-    cold, *warm = sorted(each_tracer.traces(), key=lambda trace: trace.start["ts"])
+    cold, *warm = sorted(each_tracer.traces(), key=lambda trace: trace.file_events[0]["ts"])
     assert [(e["args"]["offset"], e["args"]["storage_bytes"]) for e in cold.named("page_in")] == [
         (offset, 4096) for offset in range(0, SIZE, 4096)
     ]
@@ -105,4 +105,4 @@ def test_a_job_summary_holds_the_same_apart_from_the_bytes_read(tracer):
     ]
     assert {line["cat"] for line in lines} == {"MMAP"}
     assert sum(line["args"]["storage_bytes_sum"] for line in lines) == SIZE
-    assert "0 B read" in result.stderr and "mapped files 256.0 KiB fetched" in result.stderr
+    assert "0 B read" in result.stderr and "mappings     256.0 KiB fetched" in result.stderr

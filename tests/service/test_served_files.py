@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ def steady(folder):
 def sources(tracer, *names):
     return [
         {key: event["args"][key] for key in ("storage_bytes", "waited") if key in event["args"]}
-        for trace in sorted(tracer.traces(), key=lambda trace: trace.start["ts"])
+        for trace in sorted(tracer.traces(), key=lambda trace: trace.file_events[0]["ts"])
         for event in trace.named(*names)
     ]
 
@@ -69,7 +70,7 @@ def test_on_fuse_a_read_says_whether_it_waited_and_a_mapping_has_bytes(
     root = user(services(variant), 0)
     for name in "ab":
         (steady.backing / name).write_bytes(bytes(SIZE))
-    script = f"python3 -ISc '{READ_TWICE}' {steady.path}/a; {MAPPED} touch {steady.path}/b"
+    script = f"{sys.executable} -ISc '{READ_TWICE}' {steady.path}/a; {MAPPED} touch {steady.path}/b"
     result = root.run("sh", "-ec", script, flags=["-o", "out/t", "-d", steady.path])
     assert sources(root, "pread") == [{"waited": 1}, {"waited": 0}]
     assert mapped_bytes(root) == SIZE

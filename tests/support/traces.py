@@ -85,7 +85,7 @@ class Trace:
 
     @property
     def regions(self):
-        return [event for event in self.events if event["cat"] != "POSIX"]
+        return [e for e in self.events if e["cat"] != "POSIX" and e["name"] != "page_in"]
 
     @property
     def tagged_regions(self):
@@ -99,14 +99,15 @@ class Trace:
     def story(self):
         """Of a complete trace that lost nothing: region names, and "call file" for I/O.
 
-        stdio's look at a file's block size is left out: its syscall depends on the libc.
+        stdio's look at a file's block size is left out: its syscall depends on the libc. So are
+        page-ins, which depend on the cache.
         """
         assert self.end["args"]["lost_events"] == 0
         return [
             f"{e['name']} {Path(e['path']).name}" if e["cat"] in ("POSIX", "STDIO") else e["name"]
             for e in self.events
             if e["cat"] != "POSIX" or "path" in e
-            if e["name"] not in ("stat", "fstat")
+            if e["name"] not in ("stat", "fstat", "page_in")
         ]
 
     def named(self, *names):
@@ -164,7 +165,9 @@ class Recording:
         self.files = self.metadata("FH", key="value", value="name")
         self.events = [{**each["args"], **each} for each in records if each["ph"] == "X"]
         assert not self.find(cat="dftracer", name="lost")
-        self.regions = [each for each in self.events if each["cat"] not in ("POSIX", "dftracer")]
+        self.regions = [
+            each for each in self.events if each["cat"] not in ("POSIX", "MMAP", "dftracer")
+        ]
 
     def metadata(self, kind="CM", key="name", value="value"):
         records = [each["args"] for each in self.records if each["name"] == kind]

@@ -58,7 +58,7 @@ def as_owner(user, script):
 def totals(traces, key="storage_bytes"):
     """For each process in turn: (file, call, the sum of that arg)."""
     found = []
-    for trace in sorted(traces, key=lambda trace: trace.start["ts"]):
+    for trace in sorted(traces, key=lambda trace: trace.file_events[0]["ts"]):
         sums = Counter()
         for event in trace.named("read", "page_in"):
             sums[Path(event["path"]).name, event["name"]] += event["args"].get(key, -1)
