@@ -33,7 +33,7 @@ def protocol():
 
 # As in bpf/records.h.
 TRANSFER, CALL, FILE, IDENTITY, GAP, REGION, SUBMISSION, COMPLETION, FAULT = range(1, 10)
-TALLY, STDIO = 10, 11
+TALLY, STDIO, PAGE_IN = 10, 11, 18
 BOTH_PLACES = 0b100001
 # As in records.c.
 CATCH_UP, STALL, UNSTALL, SPEND, REFUND, FINALIZE, STOP = (
@@ -71,7 +71,7 @@ def region(kind, file_id=5, flags=3):
 
 def file(typed=b"", is_reminder=False):
     walked = b"f\xff\0real\0mnt\0"
-    head = struct.pack("=4Q", 5, 0, 64, 0) + path(walked) + path(typed=typed)
+    head = struct.pack("=5Q", 5, 0, 64, 0, 9) + path(walked) + path(typed=typed)
     return record(
         FILE, head + struct.pack("=IBBH16s", 1, 0, is_reminder, 0, b"ext4") + walked + typed
     )
@@ -95,6 +95,7 @@ def records():
         opened + read + was_read + read + FINALIZE + was_read + read + STOP,
         file() + b"".join(request(257, 18, typed=b"/data/o\0")) + transfer,
         opened + record(FAULT, struct.pack("=QQQQq", 1, 10, 20, 5, 4096)) + region(5),
+        opened + record(PAGE_IN, struct.pack("=qQQQqQ", 9, 10, 20, 5, 4096, 8192)),
         call(257, typed=b"/data/none\0", ret=-2) + region(5, file_id=0),
         record(IDENTITY, identity + b"data\0python3\0" + arguments) + region(1),
         opened + transfer + CATCH_UP + file(is_reminder=True) + transfer,

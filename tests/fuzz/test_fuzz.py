@@ -14,7 +14,7 @@ REACHED = {
     "python": "python_read_thread python_read_snapshot codes_learn_record codes_learn python_line "
     "python_fits python_apply_debug_offsets",
     "records": "read_transfer read_call read_file read_identity read_gap read_region read_fault "
-    "read_stdio_call read_submission read_completion tallies_read tallies_harvest "
+    "read_page_in read_stdio_call read_submission read_completion tallies_read tallies_harvest "
     "announce_opened_path announce_folder stdio_note_failed_open write_by_path member_identify "
     "member_finalize read_parked give_up encode_event encode_notice sums_add region_sums_add",
     "ring": "take_record leave_chunk note_fault take_loss gives_up_on_record copy_slot",

@@ -1,7 +1,7 @@
 """Real loaders on cold files, against truths that owe nothing to the tracer.
 
-The bytes are those that `fincore` finds in the page cache afterwards. The wait is what the job's own
-clock loses, against a run with the files in the cache.
+The bytes are those that `fincore` finds in the page cache afterwards. The wait is what the job's
+own clock loses, against a run with the files in the cache.
 """
 
 import json
