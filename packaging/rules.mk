@@ -9,10 +9,11 @@ man_path = $(PREFIX)/share/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 COMPLETIONS := $(PREFIX)/share/bash-completion/completions
 # Only the packages write to /etc: an install stays under its PREFIX, and replaces no site's settings.
 SAMPLE_CONFIG := $(PREFIX)/share/dftracer/dftracerd.yaml
+ALERTS := $(PREFIX)/share/dftracer/dftracer-alerts.yml
 
 INSTALLS += install-service
 INSTALLED += $(INSTALLED_PROGRAMS:%=$(PREFIX)/bin/%) $(INSTALLED_PROGRAMS:%=$(COMPLETIONS)/%) \
-	$(UNITDIR)/dftracerd.service $(UNITDIR)/dftracerd.socket $(SAMPLE_CONFIG) \
+	$(UNITDIR)/dftracerd.service $(UNITDIR)/dftracerd.socket $(SAMPLE_CONFIG) $(ALERTS) \
 	$(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
 
 .PHONY: install-service dist deb rpm
@@ -23,6 +24,7 @@ install-service: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
 		>$(DESTDIR)$(UNITDIR)/dftracerd.service
 	$(Q)chmod 644 $(DESTDIR)$(UNITDIR)/dftracerd.service
 	$(Q)install -D -m 644 packaging/dftracerd.yaml $(DESTDIR)$(SAMPLE_CONFIG)
+	$(Q)install -D -m 644 packaging/prometheus/dftracer-alerts.yml $(DESTDIR)$(ALERTS)
 	$(Q)install -D -m 644 packaging/completions/dftracer.bash $(DESTDIR)$(COMPLETIONS)/dftracer-ctl
 	$(Q)ln -sf dftracer-ctl $(DESTDIR)$(COMPLETIONS)/dftracerd
 	$(Q)$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(DESTDIR)$(call man_path,$(page)) &&) true

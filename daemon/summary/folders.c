@@ -148,7 +148,7 @@ static unsigned depth_of(const struct summary *summary, const struct folder_row 
 }
 
 /* Moves the deepest of the quiet rows up, so that siblings meet. False if there are few enough. */
-static bool prune_one_level(struct summary *summary)
+static bool prune_one_level(struct summary *summary, size_t kept)
 {
     AUTO_FREE struct folder_row **ranked = folders_ranked(summary);
     struct folder_row *deepest[FOLDERS_MAX];
@@ -158,7 +158,7 @@ static bool prune_one_level(struct summary *summary)
     for (size_t i = 0; ranked[i]; i++) {
         unsigned depth = depth_of(summary, ranked[i]);
 
-        if (!depth || ++seen <= ROWS_KEPT || depth < most)
+        if (!depth || ++seen <= kept || depth < most)
             continue;
         count = depth > most ? 0 : count;
         most = depth;
@@ -169,6 +169,13 @@ static bool prune_one_level(struct summary *summary)
     return count;
 }
 
+void folders_prune(struct summary *summary, size_t kept)
+{
+    summary->generation++;
+    while (prune_one_level(summary, kept))
+        ;
+}
+
 static bool make_room(struct summary *summary)
 {
     uint64_t time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
@@ -177,9 +184,7 @@ static bool make_room(struct summary *summary)
     if (spent_ns > time_ns + PRUNING_BURST * PRUNING_GAP_NS)
         return false;
     summary->pruning_spent_ns = spent_ns;
-    summary->generation++;
-    while (prune_one_level(summary))
-        ;
+    folders_prune(summary, ROWS_KEPT);
     return true;
 }
 

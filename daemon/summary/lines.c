@@ -8,7 +8,8 @@
 
 #define LINE_ROOM (16 << 10)
 #define NS_PER_US 1000
-#define SHIFT_MAX 32 /* one interval then holds any job */
+#define INTERVALS_KEPT 4 /* before folders go */
+#define SHIFT_MAX 32     /* one interval then holds any job */
 
 struct page {
     struct summary *summary;
@@ -367,6 +368,21 @@ static bool write_page(struct page *page, const struct standing *standing)
     return page->size < SUMMARY_SIZE_MAX;
 }
 
+/* False if none is left to shed. */
+static bool shed_detail(struct summary *summary)
+{
+    size_t folders = HASH_COUNT(summary->folders);
+
+    if (summary->axis.count <= INTERVALS_KEPT)
+        folders_prune(summary, folders / 3);
+    if (HASH_COUNT(summary->folders) < folders)
+        return true;
+    if (summary->axis.count <= 1 || summary->axis.shift >= SHIFT_MAX)
+        return false;
+    axis_coarsen(summary);
+    return true;
+}
+
 struct summary_text summary_write(struct summary *summary, const struct omissions *omissions,
                                   const char *reason, bool is_complete)
 {
@@ -384,8 +400,7 @@ struct summary_text summary_write(struct summary *summary, const struct omission
     };
 
     axis_reach(summary, standing.time_ns);
-    while (!write_page(&page, &standing) && summary->axis.count > 1 &&
-           summary->axis.shift < SHIFT_MAX)
-        axis_coarsen(summary);
+    while (!write_page(&page, &standing) && shed_detail(summary))
+        ;
     return (struct summary_text){page.text, page.size, summary->total.calls};
 }

@@ -1,6 +1,6 @@
 /*
  * What a summary holds, for this folder alone. Every table has a limit, and together they keep its
- * text under SUMMARY_SIZE_MAX once the time axis is coarse enough.
+ * text under SUMMARY_SIZE_MAX once the intervals and the folders are few enough.
  */
 #pragma once
 
@@ -170,6 +170,8 @@ struct profile *folder_profile(struct folder_row *folder, enum call_class op);
 void profile_add(struct profile *total, const struct profile *more);
 /* NULL-terminated, the busiest first. */
 struct folder_row **folders_ranked(struct summary *summary);
+/* Leaves that many, and the mount points. */
+void folders_prune(struct summary *summary, size_t kept);
 void folders_free(struct summary *summary);
 
 /* files.c */

@@ -81,6 +81,7 @@ mv %{buildroot}%{_datadir}/dftracer %{buildroot}%{_sysconfdir}/
 %license LICENSE %{?libbpf_archive:build/libbpf/source/LICENSE.BSD-2-Clause}
 %doc docs/*.md
 %dir %{_sysconfdir}/dftracer
+%config(noreplace) %{_sysconfdir}/dftracer/dftracer-alerts.yml
 %config(noreplace) %{_sysconfdir}/dftracer/dftracerd.yaml
 %if %{with slurm}
 %config(noreplace) %{_sysconfdir}/dftracer/plugstack.conf

@@ -20,6 +20,7 @@ SERVICE_FILES = {
     "share/dftracer/plugstack.conf",
     "share/bash-completion/completions/dftracerd",
     "share/bash-completion/completions/dftracer-ctl",
+    "share/dftracer/dftracer-alerts.yml",
     "share/dftracer/dftracerd.yaml",
     "share/man/man1/dftracer-ctl.1",
     "share/man/man5/dftracerd.yaml.5",
@@ -27,7 +28,11 @@ SERVICE_FILES = {
     "include/dftracer/dftracer.h",
     "lib/libdftracer.so.1",
 }
-CONFIGS = ["/etc/dftracer/dftracerd.yaml", "/etc/dftracer/plugstack.conf"]
+CONFIGS = [
+    "/etc/dftracer/dftracer-alerts.yml",
+    "/etc/dftracer/dftracerd.yaml",
+    "/etc/dftracer/plugstack.conf",
+]
 
 
 def output(*command, **options):
