@@ -20,5 +20,8 @@
 #  users: [root]
 #  groups: [users]
 
+# Metrics for node_exporter's textfile collector. Unless set, there are none.
+# metrics: {file: /var/lib/prometheus/node-exporter/dftracer.prom}
+
 # The rings of each user who is recorded. Unless set, one for every 8 CPUs.
 #shards: 2

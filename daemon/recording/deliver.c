@@ -310,13 +310,17 @@ void deliver_loss(struct process *process, uint8_t audience, struct loss loss, c
         member_note_loss(process->members[place], &loss, tids);
 }
 
+static bool takes_file(struct member *member, const struct file *file)
+{
+    return member->recording->summary
+               ? summarise_takes_file(member, file)
+               : name_open_file(member, file, &(struct event_view){}) != OUTCOME_FILTERED;
+}
+
 uint8_t audience_of_file(struct process *process, uint8_t audience, const struct file *file)
 {
-    struct event_view view = {};
-
     foreach_place (place, audience & process->audience)
-        if (process->members[place]->recording->summary ||
-            name_open_file(process->members[place], file, &view) == OUTCOME_FILTERED)
+        if (!takes_file(process->members[place], file))
             audience &= ~(1 << place);
     return audience & process->audience;
 }

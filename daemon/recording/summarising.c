@@ -60,38 +60,57 @@ static void count_call(struct member *member, const struct summary_call *call,
         INCREASE(member->recording->ledger.unfinished, 1);
 }
 
-/* `judged` keeps the outcome for the file's next call, if the call is on one. */
-__attribute__((noinline)) static void
-locate_and_count(struct member *member, const struct summary_call *call, struct judged_file *judged)
+__attribute__((noinline)) static void locate_and_count(struct member *member,
+                                                       const struct summary_call *call)
 {
-    const struct event *event = call->event;
     struct location location;
     struct naming naming;
-    int taken = locate_event(member, event, &naming, &location);
+    int taken = locate_event(member, call->event, &naming, &location);
 
-    judged->is_taken = taken > 0;
     if (taken < 0)
         member_drop_events(member, call->counted->counts.calls, call->start_ns,
-                           MAX(event->end_ns, call->start_ns));
+                           MAX(call->event->end_ns, call->start_ns));
     else if (taken)
-        count_call(member, call, &location, &judged->rows);
+        count_call(member, call, &location, &(struct summary_rows){});
+}
+
+__attribute__((noinline)) static bool judge_file(struct member *member, const struct file *file)
+{
+    const struct event event = {.target = &(struct target){.file = (struct file *)file}};
+    struct location location;
+    struct naming naming;
+
+    return locate_event(member, &event, &naming, &location) > 0;
+}
+
+/* NULL if the summary leaves it out. */
+static struct summary_rows *rows_of(struct member *member, const struct file *file)
+{
+    struct judged_file *judged = &contribution_of(member)->files[FILE_CACHE_SLOT(file->id)];
+
+    if (judged->id != file->id || judged->version != file->version)
+        *judged = (struct judged_file){file->id, file->version, judge_file(member, file), {}};
+    if (!judged->is_taken)
+        kernel_mute(member->recording->serial, file->id);
+    return judged->is_taken ? &judged->rows : NULL;
+}
+
+bool summarise_takes_file(struct member *member, const struct file *file)
+{
+    return rows_of(member, file);
 }
 
 static void count_on_file(struct member *member, const struct summary_call *call,
                           const struct file *file)
 {
-    struct judged_file *judged = &member->contribution->files[FILE_CACHE_SLOT(file->id)];
     const struct file_name *name = file_name_in(file, member->recording->serial);
     const struct location location = location_of_name(name, file->fstype);
+    struct summary_rows *rows = rows_of(member, file);
 
-    if (judged->id != file->id || judged->version != file->version || !name->mount_length) {
-        *judged = (struct judged_file){.id = file->id, .version = file->version};
-        locate_and_count(member, call, judged);
-    } else if (judged->is_taken) {
-        count_call(member, call, &location, &judged->rows);
-    }
-    if (!judged->is_taken)
-        kernel_mute(member->recording->serial, file->id);
+    if (rows && name->mount_length)
+        count_call(member, call, &location, rows);
+    else if (rows)
+        locate_and_count(member, call);
 }
 
 void summarise_event(struct member *member, const struct event *event)
@@ -113,7 +132,7 @@ void summarise_event(struct member *member, const struct event *event)
     if (is_on_one_file(event))
         count_on_file(member, &call, event->target->file);
     else
-        locate_and_count(member, &call, &(struct judged_file){});
+        locate_and_count(member, &call);
 }
 
 /* What is new in the record, which is all that it has unless the thread is known or old. */

@@ -5,6 +5,8 @@
 #include "member.h"
 
 void summarise_event(struct member *member, const struct event *event);
+/* If not, the file is muted. */
+bool summarise_takes_file(struct member *member, const struct file *file);
 void summarise_thread(struct member *member, const struct usage_record *record);
 
 /* These two take any member. */

@@ -4,7 +4,7 @@ BENCH := $(BUILD)/tests/bench
 BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop io_loop switches yardstick yardstick.bpf.o)
 GOALS := $(BUILD)/goals.txt
 TEST_PROGRAMS += $(BENCH_PROGRAMS)
-BENCHES += bench-mapped bench-tracer bench-daemon bench-waits
+BENCHES += bench-mapped bench-tracer bench-daemon bench-waits bench-summary
 
 # $(call bench,PYTHON,SCRIPT AND ARGUMENTS)
 bench = $(ON_DISK) DFTRACER_BUILD=$(abspath $(BUILD)) DFTRACER_VENVS=$(abspath $(VENVS)) \
@@ -18,7 +18,7 @@ $(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/
 	$(call say,BPF,$@)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) $(call bpf_defines,$(BPF_ARCH),modern) $(shell pkg-config --cflags libbpf) -c $< -o $@
 
-.PHONY: bench-mapped bench-tracer bench-daemon bench-waits
+.PHONY: bench-mapped bench-tracer bench-daemon bench-waits bench-summary
 bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),syscalls.py)
 
@@ -30,3 +30,6 @@ bench-daemon: all $(BENCH_PROGRAMS)
 
 bench-waits: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready $(VENVS)/py-spy/.ready
 	$(Q)$(call bench,$(VENVS)/torch/bin/python,waits.py) $(WAITS_BENCH_FLAGS)
+
+bench-summary: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready
+	$(Q)$(call bench,$(VENVS)/torch/bin/python,summary.py) $(SUMMARY_BENCH_FLAGS)

@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from long_jobs import TRAINING, cpu_seconds, one_round
 from measure import goal, interleave, ratios, spread
 from support.tracer import BUILD, VARIANTS, VENVS, Service, Tracer
 from support.traces import load_traces
@@ -24,24 +25,6 @@ BOTH = ("--layers", "waits,stacks")
 UNHOOK_SECONDS = 1.2  # the core's hooks stay for a second after the last recording
 SETTLE_SECONDS = 1.2  # for a tool to attach, and to read the job's libraries
 EPOCHS = 4  # that are timed in a round
-TRAINING = f"""
-import sys, time, pathlib, torch
-sys.path.insert(0, {str(Path(__file__).parents[2] / "docs/examples")!r})
-import train_cnn
-samples = train_cnn.Samples(train_cnn.write_samples(pathlib.Path("data"), 512))
-loader = torch.utils.data.DataLoader(samples, 32, num_workers=2, persistent_workers=True)
-model = train_cnn.Net()
-optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
-for line in sys.stdin:
-    start = time.perf_counter()
-    train_cnn.train(model, loader, optimizer)
-    print(time.perf_counter() - start, flush=True)
-"""
-
-
-def one_round(job):
-    job.stdin.write("\n")
-    return float(job.stdout.readline())
 
 
 @contextlib.contextmanager
@@ -108,16 +91,6 @@ def context_switches(variant):
         f"{added('idle', 1):.0f}, and two that read the clock {added('timed', 1):.0f}"
     )
     return added("layers", 0), added("layers", 1), added("after", 0)
-
-
-def cpu_seconds(pid):
-    """Of the process and its descendants, so far as they are alive."""
-    seconds = 0
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            seconds += int((task / "schedstat").read_text().split()[0]) / 1e9
-            seconds += sum(map(cpu_seconds, (task / "children").read_text().split()))
-    return seconds
 
 
 def training(with_rivals=False):

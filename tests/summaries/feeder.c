@@ -10,9 +10,13 @@
 
 static struct trace_style style = {.host = "node", .min_duration_ns = NS_PER_MS};
 
-static void set_clock(uint64_t second)
+static time_t second;
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
-    style.wall_offset_ns = second * NS_PER_SECOND + NS_PER_SECOND / 10 - now_ns();
+    (void)clock;
+    *time = (struct timespec){second, 0};
+    return 0;
 }
 
 static uint64_t take_number(char **rest)
@@ -56,7 +60,7 @@ int main(int argc, char **argv)
     while (getdelim(&line, &capacity, '\0', stdin) > 0) {
         char *rest = line;
 
-        set_clock(take_number(&rest));
+        second = take_number(&rest);
         summary = summary ?: summary_new(&style, &settings);
         feed(summary, rest);
     }

@@ -6,9 +6,11 @@ SUMMARY_NEEDS := all $(WORKLOADS) $(SUMMARIES)/feeder $(addprefix $(BUILD)/tests
 	service/gatefs faults/load regions/puppet regions/puppet-static) $(VENVS)/core/.ready
 TEST_PROGRAMS += $(SUMMARIES)/feeder
 
-$(SUMMARIES)/feeder: $(call fuzz_objects,tests/summaries/feeder.c $(FUZZED_SOURCES))
+$(SUMMARIES)/feeder: $(call fuzz_objects,tests/summaries/feeder.c daemon/agent/earlier_summary.c \
+		$(wildcard daemon/summary/*.c lib/base/*.c) $(addprefix daemon/pfw/,digits.c json.c sums.c) \
+		$(addprefix daemon/output/,activity.c ledger.c gzip_$(GZIP_LIBRARY).c) lib/protocol/message.c)
 	$(call say,LINK,$@)
-	$(Q)$(call link_wrapped,tests/fuzz/no_kernel.c)
+	$(Q)$(call link_wrapped,tests/summaries/feeder.c)
 
 $(PROMETHEUS)/.ready: tests/summaries/fetch-prometheus.sh
 	$(call say,FETCH,$(@D))

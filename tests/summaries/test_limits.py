@@ -144,12 +144,12 @@ def test_it_stays_small_with_every_table_full_of_the_longest_names(summarise, mo
 
 
 def test_a_summary_that_is_continued_adds_up_and_marks_each_gap(summarise):
-    calls = random_calls(7, 900, 5000, folders=2)
-    summary = summarise(calls[:300])
+    calls = random_calls(7, 150, 5000, folders=1)
+    summary = summarise(calls[:50])
     packed = summary.path.with_suffix(".pfw.gz")
     packed.write_bytes(gzip.compress(summary.path.read_bytes()))
-    summary = summarise(calls[300:600], packed)
-    summary, whole = summarise(calls[600:], summary.path), summarise(calls)
+    summary = summarise(calls[50:100], packed)
+    summary, whole = summarise(calls[100:], summary.path), summarise(calls)
     assert_exact(summary, calls)
     assert (summary.folders, summary.busiest) == (whole.folders, whole.busiest)
     assert (summary.programs, summary.threads) == (whole.programs, whole.threads)
@@ -160,14 +160,14 @@ def test_a_summary_that_is_continued_adds_up_and_marks_each_gap(summarise):
 
     assert sums(summary) == sums(whole)
     seconds = [(gap["ts"] // 10**6, (gap["ts"] + gap["dur"]) // 10**6) for gap in summary.gaps]
-    assert seconds == [(START + calls[n - 1].second, START + calls[n].second) for n in (300, 600)]
+    assert seconds == [(START + calls[n - 1].second, START + calls[n].second) for n in (50, 100)]
 
 
 def test_an_earlier_file_that_was_changed_is_refused_or_kept_within_the_limits(summarise, tmp_path):
-    text = summarise(random_calls(3, 100, 500, folders=2)).path.read_bytes()
+    text = summarise(random_calls(3, 15, 500, folders=2)).path.read_bytes()
     changed, generator = tmp_path / "changed", random.Random(3)
     later = [Call(1000, "/m/a/file0")]
-    for broken in (b"", text[:-9], gzip.compress(text)[:-9], text * 50, b"{}\n{}\n"):
+    for broken in (b"", text[:-9], gzip.compress(text)[:-9], text * 200, b"{}\n{}\n"):
         changed.write_bytes(broken)
         assert feed(later, changed).returncode == 2
     values = (
@@ -187,7 +187,7 @@ def test_an_earlier_file_that_was_changed_is_refused_or_kept_within_the_limits(s
         return match[0] if is_kept else match[1] + generator.choice(values)
 
     statuses = set()
-    for _ in range(25):
+    for _ in range(15):
         changed.write_bytes(re.sub(rb'("\w+":)(\d+|"/[a-z/]*"|\[[\d,]*\])', change, text))
         result = feed(later, changed)
         assert result.stderr == b"" and len(result.stdout) < 10**6

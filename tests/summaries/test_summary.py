@@ -33,7 +33,7 @@ def written_so_far(user):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_it_agrees_with_a_full_trace_of_the_same_calls(services, user, variant):
     root = user(services(variant), 0)
-    script = f"read go; {WORKLOADS}/syscalls; {WORKLOADS}/aio; {WORKLOADS}/uring 0; true"
+    script = f"read go; for w in syscalls aio 'uring 0'; do {WORKLOADS}/$w; rm -rf data/*; done"
     job = root.spawn("sh", "-c", script)
     root.start(job.pid, (*FLAGS, "-d", "data"))
     root.start(job.pid, ("-o", "whole/t", "-d", "data"))
