@@ -54,6 +54,7 @@ enum call_class {
     CLASS_METADATA,
     CLASS_SYNC,
     CLASS_OTHER,
+    CLASS_MAPPED, /* a page-in, whose bytes are those that it fetched */
     CALL_CLASSES,
     CLASS_PROCESS = CALL_CLASSES, /* it is no I/O */
 };

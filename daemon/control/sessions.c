@@ -88,7 +88,7 @@ static int add_session(struct session *session, const struct caller *caller,
     struct recording *recording = session->recording = recording_new(
         last_serial, settings, session->layers, layers_wanted(settings) & ~session->layers);
 
-    recording->layouts = layouts_new(&caller->user, caller->proc);
+    recording->layouts = recording->summary ? NULL : layouts_new(&caller->user, caller->proc);
     probe_set_init(&session->probes, last_serial, session->privileged || config.probe_user_mounts);
     recording_publish(recording);
     kernel_open_recording(&(struct recording_entry){

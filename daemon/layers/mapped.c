@@ -3,6 +3,7 @@
 #include "daemon/kernel/mm_features.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/wait_calls.h"
+#include "daemon/meters/meters.h"
 #include "daemon/recording/deliver.h"
 #include "layer.h"
 
@@ -61,7 +62,7 @@ static int read_page_in(struct process *process, const void *bytes,
         .category = "MMAP",
         .layer = LAYER_MAPPED,
         .traits = EVENT_IS_SUMMABLE | EVENT_HAS_STORAGE_BYTES,
-        .call_class = CLASS_OTHER, /* its bytes are not among those read */
+        .call_class = CLASS_MAPPED,
         .tid = {record->header.tid[0], record->header.tid[1]},
         .start_ns = record->start_ns,
         .end_ns = record->end_ns,
@@ -73,6 +74,8 @@ static int read_page_in(struct process *process, const void *bytes,
     };
     int result = process_find_file(process, record->file_id, &target);
 
+    if (!result && meters_are_on)
+        meters_count(process, record->header.audience, &event);
     if (!result)
         deliver_event(process, record->header.audience, &event);
     return result;

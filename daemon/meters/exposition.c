@@ -46,6 +46,11 @@ static void describe(FILE *out, const char *name, const char *type, const char *
     fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
+static const char *type_of(const char *name)
+{
+    return ends_with(name, "_total") ? "counter" : "gauge";
+}
+
 /* A time is given in nanoseconds. */
 static void put_value(FILE *out, const char *name, uint64_t value)
 {
@@ -56,8 +61,8 @@ static void put_value(FILE *out, const char *name, uint64_t value)
 }
 
 /* Each series is there from the job's first call on the mount, so that a rate sees it rise. */
-static void write_counter(FILE *out, const struct readings *readings, const char *name,
-                          size_t offset, const char *help)
+static void write_by_op(FILE *out, const struct readings *readings, const char *name, size_t offset,
+                        const char *help)
 {
     describe(out, name, "counter", help);
     for (size_t i = 0; i < readings->count; i++) {
@@ -70,10 +75,10 @@ static void write_counter(FILE *out, const struct readings *readings, const char
     }
 }
 
-static void write_gauge(FILE *out, const struct readings *readings, const char *name, size_t offset,
-                        const char *help)
+static void write_by_mount(FILE *out, const struct readings *readings, const char *name,
+                           size_t offset, const char *help)
 {
-    describe(out, name, "gauge", help);
+    describe(out, name, type_of(name), help);
     for (size_t i = 0; i < readings->count; i++) {
         fprintf(out, "%s{%s}", name, readings->labels[i]);
         put_value(out, name, *(uint64_t *)((char *)&readings->of[i] + offset));
@@ -91,21 +96,23 @@ static void write_jobs(FILE *out)
         readings.labels[i] = labels_of((const char *[]){"job_id", readings.of[i].job_id, "user",
                                                         user_name(readings.of[i].uid), "mount",
                                                         readings.of[i].mount, NULL});
-    write_counter(out, &readings, "dftracer_io_bytes_total", offsetof(struct call_counts, bytes),
-                  "Bytes that recorded calls have read or written.");
-    write_counter(out, &readings, "dftracer_io_calls_total", offsetof(struct call_counts, calls),
-                  "Recorded file calls, failed ones included.");
-    write_counter(out, &readings, "dftracer_io_errors_total", offsetof(struct call_counts, errors),
-                  "Recorded file calls that failed.");
-    write_counter(out, &readings, "dftracer_io_wait_seconds_total",
-                  offsetof(struct call_counts, ns),
-                  "Time that threads spent in file calls that have returned.");
-    write_gauge(out, &readings, "dftracer_io_stalled_calls",
-                offsetof(struct meter_reading, stalled_calls),
-                "File calls that have been under way for a second or more.");
-    write_gauge(out, &readings, "dftracer_io_longest_stall_seconds",
-                offsetof(struct meter_reading, longest_stall_ns),
-                "Age of the oldest stalled call, or 0.");
+    write_by_op(out, &readings, "dftracer_io_bytes_total", offsetof(struct call_counts, bytes),
+                "Bytes that recorded calls have read or written.");
+    write_by_op(out, &readings, "dftracer_io_calls_total", offsetof(struct call_counts, calls),
+                "Recorded file calls, failed ones included.");
+    write_by_op(out, &readings, "dftracer_io_errors_total", offsetof(struct call_counts, errors),
+                "Recorded file calls that failed.");
+    write_by_op(out, &readings, "dftracer_io_wait_seconds_total", offsetof(struct call_counts, ns),
+                "Time that threads spent in file calls that have returned.");
+    write_by_mount(out, &readings, "dftracer_io_mapped_bytes_total",
+                   offsetof(struct meter_reading, of[CLASS_MAPPED].bytes),
+                   "Bytes that mapped files have fetched from storage.");
+    write_by_mount(out, &readings, "dftracer_io_stalled_calls",
+                   offsetof(struct meter_reading, stalled_calls),
+                   "File calls that have been under way for a second or more.");
+    write_by_mount(out, &readings, "dftracer_io_longest_stall_seconds",
+                   offsetof(struct meter_reading, longest_stall_ns),
+                   "Age of the oldest stalled call, or 0.");
     for (size_t i = 0; i < readings.count; i++)
         free(readings.labels[i]);
     free(readings.labels);
@@ -145,7 +152,7 @@ static void write_mounts(FILE *out)
 
 static void write_own(FILE *out, const char *name, uint64_t value, const char *help)
 {
-    describe(out, name, ends_with(name, "_total") ? "counter" : "gauge", help);
+    describe(out, name, type_of(name), help);
     fputs(name, out);
     put_value(out, name, value);
 }

@@ -4,8 +4,16 @@
 
 const char *const call_class_names[CALL_CLASSES] = {
     [CLASS_READ] = "read", [CLASS_WRITE] = "write", [CLASS_METADATA] = "metadata",
-    [CLASS_SYNC] = "sync", [CLASS_OTHER] = "other",
+    [CLASS_SYNC] = "sync", [CLASS_OTHER] = "other", [CLASS_MAPPED] = "mapped",
 };
+
+/* Such a page-in's time is already in that of its call. */
+static bool is_within_file_call(const struct event *page_in)
+{
+    const char *call = page_in->syscall ?: "";
+
+    return equals(call, "mmap") || strstr(call, "read") || strstr(call, "write");
+}
 
 bool counted_call_of(const struct event *event, uint64_t start_ns, struct counted_call *call)
 {
@@ -24,6 +32,10 @@ bool counted_call_of(const struct event *event, uint64_t start_ns, struct counte
         call->sums.bytes = call->sums.least_bytes = call->sums.most_bytes = 0;
     call->counts = (struct call_counts){call->sums.calls, event->error ? call->sums.calls : 0,
                                         call->sums.bytes, event->via ? 0 : call->sums.ns};
+    if (call->op == CLASS_MAPPED) {
+        call->counts.bytes = call->sums.storage_bytes;
+        call->counts.ns = is_within_file_call(event) ? 0 : call->counts.ns;
+    }
     return true;
 }
 

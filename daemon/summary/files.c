@@ -68,8 +68,9 @@ json_t *summary_list_files(struct summary *summary)
         json_t *json = json_pack("{so}", "path", json_name(file->path));
         const struct activity activity = {
             .events = file->counts.calls,
-            .bytes_read = file->counts.bytes - file->bytes_written,
-            .bytes_written = file->bytes_written,
+            .bytes_read = file->bytes[CLASS_READ],
+            .bytes_written = file->bytes[CLASS_WRITE],
+            .mapped_bytes = file->bytes[CLASS_MAPPED],
             .layers[LAYER_POSIX] = {file->counts.calls, file->counts.ns},
         };
 

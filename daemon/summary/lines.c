@@ -235,8 +235,9 @@ static void write_files(struct page *page)
 
         out = put_number_arg(put_mount(out, page, file->mount), "calls", file->counts.calls);
         out = put_number_arg(out, "errors", file->counts.errors);
-        out = put_number_arg(out, "bytes_read", file->counts.bytes - file->bytes_written);
-        out = put_number_arg(out, "bytes_written", file->bytes_written);
+        out = put_number_arg(out, "bytes_read", file->bytes[CLASS_READ]);
+        out = put_number_arg(out, "bytes_written", file->bytes[CLASS_WRITE]);
+        out = put_unless_zero(out, "mapped_bytes", file->bytes[CLASS_MAPPED]);
         out = put_number_arg(out, "ns", file->counts.ns);
         end_note(page, put_unless_zero(out, "partial", file->is_partial));
     }

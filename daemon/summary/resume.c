@@ -88,7 +88,7 @@ static void read_folder(struct summary *summary, const struct dft_message *line)
     };
     bool is_settled;
 
-    while (op < CLASS_OTHER && !equals(text_of(line, "value"), call_class_names[op]))
+    while (op < CALL_CLASSES - 1 && !equals(text_of(line, "value"), call_class_names[op]))
         op++;
     if (!path_is_within(path, summary->mounts[mount].path) ||
         !starts_with(path, summary->mounts[mount].path))
@@ -114,9 +114,12 @@ static void read_file(struct summary *summary, const struct dft_message *line)
                   strtoull(name_of(line, "value"), NULL, 16));
 
     file->is_partial = number_of(line, "partial");
-    file->bytes_written = number_of(line, "bytes_written");
+    file->bytes[CLASS_READ] = number_of(line, "bytes_read");
+    file->bytes[CLASS_WRITE] = number_of(line, "bytes_written");
+    file->bytes[CLASS_MAPPED] = number_of(line, "mapped_bytes");
     file->counts = (struct call_counts){number_of(line, "calls"), number_of(line, "errors"),
-                                        number_of(line, "bytes_read") + file->bytes_written,
+                                        file->bytes[CLASS_READ] + file->bytes[CLASS_WRITE] +
+                                            file->bytes[CLASS_MAPPED],
                                         number_of(line, "ns")};
     summary->has_forgotten_files |= HASH_COUNT(summary->files) >= FILES_LISTED;
 }

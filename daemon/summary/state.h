@@ -56,7 +56,7 @@ struct file_row {
     bool is_partial; /* it may have been forgotten once */
     double weight;
     struct call_counts counts;
-    uint64_t bytes_written;
+    uint64_t bytes[CALL_CLASSES];
     char path[];
 };
 

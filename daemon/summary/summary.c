@@ -233,7 +233,6 @@ static void add_to_profile(struct profile *profile, const struct counted_call *c
                            unsigned interval, bool has_size)
 {
     call_counts_add(&profile->counts, &call->counts);
-    profile->async_ns += call->sums.ns - call->counts.ns;
     profile->most_ns = MAX(profile->most_ns, call->sums.most_ns);
     profile->latencies[latency_bucket(call->sums.most_ns)] += call->counts.calls;
     if (has_size)
@@ -264,12 +263,14 @@ void summary_count(struct summary *summary, const struct summary_call *call,
     call_counts_add(&summary->total, &counted->counts);
     struct folder_row *folder =
         rows->generation == summary->generation ? rows->folder : find_rows(summary, location, rows);
+    struct profile *profile = folder_profile(folder, counted->op);
 
-    add_to_profile(folder_profile(folder, counted->op), counted, axis_reach(summary, time_ns),
+    add_to_profile(profile, counted, axis_reach(summary, time_ns),
                    key.moves_bytes && !(event->flags & EVENT_UNFINISHED));
+    profile->async_ns += event->via ? counted->sums.ns : 0;
     if (rows->file) {
         call_counts_add(&rows->file->counts, &counted->counts);
-        rows->file->bytes_written += counted->op == CLASS_WRITE ? counted->counts.bytes : 0;
+        rows->file->bytes[counted->op] += counted->counts.bytes;
     }
     key.mount = rows->mount;
     series_add(summary, key, time_ns, &counted->sums);

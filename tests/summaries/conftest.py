@@ -9,8 +9,8 @@ def mount(folder):
     """Makes a file system of that name that anyone may write on."""
     made = []
 
-    def make(name, options="mode=777"):
-        made.append(mount_tmpfs(folder / name, options))
+    def make(name):
+        made.append(mount_tmpfs(folder / name, "mode=777"))
         return made[-1]
 
     yield make

@@ -6,7 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from support.tracer import DAEMON, wait_until
+from support.cache import make_cold
+from support.tracer import DAEMON, WORKLOADS, wait_until
 from support.traces import Trace
 from support.users import ALICE, BOB, recorded_load
 
@@ -20,7 +21,7 @@ def metrics(serve, folder):
     return Metrics(serve, folder)
 
 
-def test_each_call_counts_once_by_job_user_and_mount(metrics, user, mount):
+def test_each_call_counts_once_by_job_user_and_mount(metrics, user, mount, tmp_path):
     first, second, unwatched = map(mount, ("first", 'a "second"\\', "unwatched"))
     alice, bob, root = (user(metrics.service, uid) for uid in (ALICE, BOB, 0))
     job = 'x"\\\n'
@@ -54,6 +55,13 @@ def test_each_call_counts_once_by_job_user_and_mount(metrics, user, mount):
     assert metrics.total("cpu_seconds_total") > 0 and metrics.total("resident_memory_bytes") > 0
     assert metrics.path.stat().st_mode & 0o777 == 0o644
 
+    for name in "ab":
+        make_cold(tmp_path / name, 256 << 10)
+    mapper = (WORKLOADS / "mapped", "touch", tmp_path / "a", tmp_path / "b")
+    root.run(*mapper, flags=("-o", "out/t", "-d", tmp_path))
+    metrics.await_rounds()
+    assert metrics.total("io_mapped_bytes_total", user="root") == 512 << 10
+
     # A job id is the user's own word, so it must not give them more than their part.
     script = f"for n in $(seq 150); do SLURM_JOB_ID=$n sh -c 'echo >{first}/h'; done"
     bob.run("sh", "-c", script, flags=("--summary", "-o", "out/t", "-d", first))
@@ -78,8 +86,8 @@ def test_stalls_losses_and_the_end_of_a_job_and_of_the_service(serve, folder, us
         opener.begin("open", os.O_RDONLY, "data/fifo")
         stuck.begin("stat", 0, gated.path / "f")
         wait_until(lambda: metrics.total("io_longest_stall_seconds") >= 1.5)
-        stalled = [each for each in metrics.series("io_stalled_calls") if each[1]]
-        assert stalled == [({"job_id": "7", "user": "root", "mount": str(gated.path)}, 1)]
+        stalled = [({"job_id": "7", "user": "root", "mount": str(gated.path)}, 1)]
+        wait_until(lambda: [s for s in metrics.series("io_stalled_calls") if s[1]] == stalled)
         assert metrics.total("recordings") == 4
     wait_until(lambda: not metrics.total("io_stalled_calls"))
     for process in (locker, opener.process, stuck.process):

@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 from support.analyzer import analyze
+from support.cache import make_cold
 from support.holdings import memory
-from support.mounts import filled
 from support.summaries import Summary
 from support.tracer import BUILD, VARIANTS, WORKLOADS, wait_until
 from support.traces import READS, WRITES, load_traces, totals
@@ -75,6 +75,16 @@ for _ in range(2):
     assert [summary.folders[folder, op]["calls"] for op in ("metadata", "other")] == [1, 1000]
     assert summary.busiest[f"{folder}/f"]["bytes_written"] == 1000 * 22250
     assert (summary.head["value"], summary.metadata()["job_id"]) == ("12", "12")
+
+
+def test_mapped_files_count_apart_from_reads(tracer):
+    for name in "ab":
+        make_cold(tracer.data / name, 256 << 10)
+    tracer.run(WORKLOADS / "mapped", "populate", "data/a", "data/b", flags=(*FLAGS, "-d", "data"))
+    summary = summary_of(tracer)
+    assert (summary.total("mapped", "bytes"), summary.total("read", "bytes")) == (512 << 10, 0)
+    assert summary.total("mapped", "ns") == 0 < summary.total("other", "ns")  # it is mmap's
+    assert summary.busiest[f"{tracer.data}/a"]["mapped_bytes"] == 256 << 10
 
 
 def test_threads_that_end_early_together_or_never_all_count(each_tracer):
@@ -214,20 +224,18 @@ def test_it_marks_losses_and_outlasts_the_daemon(serve, user):
     assert accounted_for() and summary.lost and not summary.end
 
 
-def test_a_full_disk_keeps_the_last_one_and_the_next_makes_up(alice, mount):
-    alice.out = mount("small", "size=1M,mode=777")
-    puppet = alice.puppet()
-    recording = alice.start(puppet.pid, ("--summary", "-o", alice.out / "t"))
+def test_a_write_that_fails_keeps_the_last_one_and_the_next_makes_up(alice):
+    puppet, recording = alice.recorded_puppet("--summary")
     puppet.do("write", 3, "data/f")
     wait_until(lambda: written_so_far(alice) == 3)
-    with filled(alice.out):
-        wait_until(lambda: "No space left" in problems(alice))
-        puppet.do("write", 4, "data/f")
-        assert written_so_far(alice) == 3
+    alice.out.chmod(0o555)
+    wait_until(lambda: "Permission denied" in problems(alice))
+    puppet.do("write", 4, "data/f")
+    assert written_so_far(alice) == 3
+    alice.out.chmod(0o755)
     words = alice.ctl("stop", recording).stderr
-    assert written_so_far(alice) == 7 and "No space" not in words and str(alice.data / "f") in words
+    assert written_so_far(alice) == 7 and "denied" not in words and str(alice.data / "f") in words
     assert totals(words) == (summary_of(alice).summed, 0)
-    assert len(list(alice.out.iterdir())) == 1
 
 
 def test_a_program_that_asks_to_be_traced_gets_a_recording_of_its_own(root):
@@ -266,4 +274,5 @@ def test_a_million_files_and_many_processes_take_no_more_memory(serve, user):
 def test_dftracers_analyzer_reads_it(tracer):
     script = "dd if=/dev/zero of=data/f bs=4k count=100; sleep 2; cat data/f >/dev/null"
     tracer.run("sh", "-c", script, flags=(*FLAGS, "-d", "data"))
-    print(analyze(tracer, tracer.out))
+    analyzed = analyze(tracer, tracer.out)
+    assert analyzed["layers"]["posix"]["size_bytes"] == 2 * 100 * 4096

@@ -42,11 +42,10 @@ class Summary(Trace):
             for row in self.notes("summary_folder"):
                 of_folders[decode_name(row["mount"]), row["value"]] += row[key]
             assert dict(of_folders) == {pair: row[key] for pair, row in self.mounts.items()}
-            moving = [line for line in self.sums if key == "calls" or line["cat"] == "POSIX"]
             of_rows = [
                 row for pair, row in self.mounts.items() if key == "calls" or pair[1] != "mapped"
             ]
-            assert sum(line["args"].get(of_sum, 0) for line in moving) == sum(
+            assert sum(line["args"].get(of_sum, 0) for line in self.sums) == sum(
                 r[key] for r in of_rows
             )
 

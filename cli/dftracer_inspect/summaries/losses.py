@@ -9,6 +9,7 @@ from .parts import Part, Row
 CONTENTION = "cpu_contention"
 KIND_OF_OP = {
     "read": "read",
+    "mapped": "read",
     "write": "write",
     "sync": "write",
     "metadata": "metadata",

@@ -20,7 +20,7 @@ FORMAT = 1
 MOST_BYTES = 4 << 20
 # An ordinary trace may be large, and is told from a summary by this much of it.
 HEAD_BYTES = 4096
-OPS = ("read", "write", "metadata", "sync", "other")
+OPS = ("read", "write", "metadata", "sync", "other", "mapped")
 
 NOT_A_SUMMARY = "not a summary"
 CUT = "cut short before its totals end"

@@ -35,6 +35,7 @@ def _figures(rows: list[Row]) -> Row:
         **{f"{op}_calls": total(rows, "calls", op) for op in OPS},
         "bytes_read": total(rows, "bytes", "read"),
         "bytes_written": total(rows, "bytes", "write"),
+        "mapped_bytes": total(rows, "bytes", "mapped"),
         "size_at_most": {f"p{n}": upper_bound(sizes, SIZES, n) for n in (50, 90, 99)},
         "latency_at_most_s": {
             f"p{n}": upper_bound(latencies, LATENCIES_S, n) for n in (50, 90, 99)
@@ -165,6 +166,7 @@ def summarize(job: Job, top: int, all_findings: bool) -> tuple[Row, Explanation]
         "lost_s": sum(map(lost_ns, job.parts)) / 1e9,
         **dict.fromkeys(("events", "io_calls", "summed_events", "summed_calls"), totals["calls"]),
         **{key: totals[key] for key in ("call_time_s", "errors", "bytes_read", "bytes_written")},
+        "mapped_bytes": totals["mapped_bytes"],
         **dict.fromkeys(ABSENT_FIGURES),
         **{key: [] for key in ABSENT_TABLES},
         **{
@@ -183,12 +185,14 @@ def summarize(job: Job, top: int, all_findings: bool) -> tuple[Row, Explanation]
 
 
 def headline(summary: Row) -> list[str]:
+    mapped = summary["mapped_bytes"]
     job = "".join(f" in job {job}" for job in summary["job_ids"])
     lines = [
         f"{plural(summary['io_calls'], 'file call')} from "
         f"{plural(summary['process_count'], 'process')} of {summary['user']}{job} on "
         f"{plural(summary['host_count'], 'host')}, over {seconds(summary['wall_time_s'])}.",
-        f"Read {size(summary['bytes_read'])} and wrote {size(summary['bytes_written'])}.",
+        f"Read {size(summary['bytes_read'])} and wrote {size(summary['bytes_written'])}."
+        + (f" Mapped files took {size(mapped)} from storage." if mapped else ""),
         f"Time in calls: {seconds(summary['call_time_s'])}, over all threads. That cost about "
         f"{share(summary['lost_s'], summary['node_time_s'])} of the run, if none was hidden.",
     ]
