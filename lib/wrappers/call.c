@@ -12,6 +12,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define RECORD_LINES 7 /* of the cache, for a call of HDF5. MPI's are small enough to be repeats \
+                        */
+
+#ifdef __x86_64__
+#define PREFETCH_FOR_WRITING(address) __asm__("prefetchw %0" : : "m"(*(address)))
+#else
+#define PREFETCH_FOR_WRITING(address) __builtin_prefetch(address, 1)
+#endif
+
 /* The thread's outermost call. An exception or a longjmp may leave that without our knowing. */
 static THREAD_LOCAL struct {
     const void *frame;
@@ -75,9 +84,26 @@ void call_prepare(struct call *call, const char *name, const char *category,
     outermost = (__typeof__(outermost)){.frame = call, .name = name, .category = category};
 }
 
+/* The daemon has wiped that memory from another core. It can come back while the call runs. */
+static void prefetch_record(void)
+{
+    const struct dft_writer *writer = dft_ring_writer();
+
+    if (!writer)
+        return;
+    uint64_t position = DFT_LOAD(writer->ring->lanes[writer->lane].reserved);
+    const char *record =
+        &writer->ring->chunks[DFT_CHUNK_AT(writer->lane, position)][DFT_OFFSET_AT(position)];
+
+    for (size_t line = 0; line < RECORD_LINES; line++)
+        PREFETCH_FOR_WRITING(record + line * 64);
+}
+
 word call_run(struct call *call, bool is_recorded, any_function *function, const word *words)
 {
     if (is_recorded) {
+        if (wrapped_layer.id == DFT_WRAPPED_HDF5)
+            prefetch_record();
         call->event.start_ns = dft_now_ns();
         call->event.tags = call->tags->size ? call->tags : NULL;
     }

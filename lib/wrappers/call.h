@@ -8,7 +8,6 @@
 #include <dftracer/constants.h>
 
 #define TAG_ROOM 768
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 struct call {
     struct dft_event event;

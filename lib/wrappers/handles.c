@@ -1,6 +1,7 @@
 #include "handles.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define BUCKETS 16384
@@ -9,6 +10,27 @@
 
 static struct handle *buckets[BUCKETS];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+/* The reference that this thread dropped last. Its next call mostly wants it again, with no lock.
+ */
+static THREAD_LOCAL struct handle *spare;
+static THREAD_LOCAL bool is_watched;
+static pthread_key_t thread_end;
+static bool has_key;
+
+static void release(struct handle *handle)
+{
+    if (handle && !--handle->references)
+        free(handle);
+}
+
+static void release_spare(void *unused)
+{
+    (void)unused;
+    release(spare);
+    spare = NULL;
+    is_watched = false;
+}
 
 static void lock(void)
 {
@@ -20,8 +42,9 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-__attribute__((constructor)) static void prepare_for_forks(void)
+__attribute__((constructor)) static void prepare(void)
 {
+    has_key = !pthread_key_create(&thread_end, release_spare);
     pthread_atfork(lock, unlock, unlock);
 }
 
@@ -42,17 +65,23 @@ static struct handle **link_to(const void *owner, word value)
 
 void handle_drop(void *handle)
 {
-    if (handle && !--((struct handle *)handle)->references)
-        free(handle);
+    if (!handle)
+        return;
+    release(spare);
+    spare = handle;
+    if (!is_watched && has_key)
+        is_watched = !pthread_setspecific(thread_end, &spare);
 }
 
 static void unlink_at(struct handle **link)
 {
     struct handle *handle = *link;
 
-    if (handle)
-        *link = handle->next;
-    handle_drop(handle);
+    if (!handle)
+        return;
+    *link = handle->next;
+    atomic_store_explicit(&handle->is_removed, true, memory_order_release);
+    release(handle);
 }
 
 void handle_enter(struct handle *handle, const void *owner, word value)
@@ -61,7 +90,7 @@ void handle_enter(struct handle *handle, const void *owner, word value)
 
     lock();
     unlink_at(link_to(owner, value));
-    *handle = (struct handle){*link, owner, value, 2};
+    *handle = (struct handle){*link, owner, value, 2, false};
     *link = handle;
     for (int depth = 0; *link && depth < CHAIN_MAX; depth++)
         link = &(*link)->next;
@@ -71,9 +100,14 @@ void handle_enter(struct handle *handle, const void *owner, word value)
 
 void *handle_find(const void *owner, word value)
 {
-    lock();
-    struct handle *handle = *link_to(owner, value);
+    struct handle *handle = spare;
 
+    if (handle && handle->value == value && handle->owner == owner && !handle->is_removed) {
+        spare = NULL;
+        return handle;
+    }
+    lock();
+    handle = *link_to(owner, value);
     if (handle)
         handle->references++;
     unlock();

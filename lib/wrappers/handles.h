@@ -10,6 +10,7 @@ struct handle {
     const void *owner; /* handles of different owners may have the same value */
     word value;
     _Atomic unsigned references;
+    _Atomic bool is_removed;
 };
 
 /* In place of any with that value. The caller holds a reference too. */

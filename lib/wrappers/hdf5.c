@@ -19,6 +19,7 @@ enum trait {
     FORGETS = 1 << 11, /* ids begin again */
     SILENT = 1 << 12,  /* it gives no event */
     IS_ASYNC = 1 << 13,
+    RELINKS = 1 << 14, /* a name may then lead to another object */
 };
 
 /* It is told the caller's file, function and line first, and an event set last. */
@@ -93,6 +94,13 @@ static void add_name_given(struct hdf5_call *call)
         add_text(&call->call, "link", name.bytes, MT_KEY);
 }
 
+static bool is_by_known_link(const struct hdf5_call *call, const struct object *parent,
+                             const char *link)
+{
+    return call->is_recorded && link && parent && parent->type && parent->has_path &&
+           !call->hdf5->has_other_writers;
+}
+
 static void opened(struct hdf5_call *call, hid id)
 {
     struct object *parent = call->object;
@@ -105,7 +113,9 @@ static void opened(struct hdf5_call *call, hid id)
 
     /* It may give a file's id a second time. */
     call->object = call->row->traits & SILENT ? handle_find(call->hdf5, id) : NULL;
-    if (!call->object)
+    if (has(call, 'l') && is_by_known_link(call, parent, name))
+        call->object = object_opened_by_link(call->hdf5, id, parent, name, argument(call, 'l'));
+    else if (!call->object)
         call->object =
             object_opened(call->hdf5, id, parent, (const char *)argument(call, 'p'), has_path);
     handle_drop(parent);
@@ -162,22 +172,14 @@ static void write_other_datasets(struct hdf5_call *call)
     }
 }
 
-static void reshaped(struct hdf5_call *call)
-{
-    struct hdf5 *hdf5 = call->hdf5;
-    const struct object *object = call->object;
-
-    for (size_t hash = 0;
-         !(object && object->type && object->has_path) && hash < COUNT_OF(hdf5->reshapes); hash++)
-        hdf5->reshapes[hash]++;
-    if (object)
-        hdf5->reshapes[object->path_hash]++;
-}
-
 static void succeeded(struct hdf5_call *call, hid id, int64_t result)
 {
     unsigned traits = call->row->traits;
 
+    if (traits & RELINKS)
+        call->hdf5->relinks++;
+    if (argument(call, 'a') & H5F_ACC_SWMR_READ)
+        call->hdf5->has_other_writers = true;
     if (traits & OPENS)
         opened(call, result);
     else if ((traits & (READS | WRITES)) && call->is_recorded)
@@ -185,7 +187,7 @@ static void succeeded(struct hdf5_call *call, hid id, int64_t result)
     else if ((traits & CLOSES) && !result && call->object)
         handle_remove(call->hdf5, id, call->object);
     else if (traits & RESHAPES)
-        reshaped(call);
+        call->hdf5->reshapes++;
     else if (traits & RENAMES)
         call->hdf5->renames++;
     else if (traits & NAMES)
@@ -247,8 +249,10 @@ static word intercept(unsigned symbol, const word *words, const void *caller, un
 
     if (!binding->function)
         return -1;
-    if (hdf5 && (row->traits & FORGETS))
+    if (hdf5 && (row->traits & FORGETS)) {
         handles_remove_all(hdf5);
+        hdf5_forget_sizes(hdf5);
+    }
     if (!hdf5 || must_pass(row) || (row->traits & FORGETS) ||
         (call_is_nested(&call) && library_holds(&hdf5->library, caller)))
         return call_with(binding->function, words);

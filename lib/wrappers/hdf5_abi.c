@@ -7,13 +7,13 @@ void hdf5_read_library(struct library *library, const struct module *module,
 {
     struct hdf5 *hdf5 = (struct hdf5 *)library;
 
-    (void)program;
 #define X(type, name, parameters)                               \
     if (!(hdf5->name = module_definition(module, #name, NULL))) \
         return;
     HDF5_QUERIES(X)
 #undef X
     hdf5->has_queries = true;
+    hdf5->last_predefined_type = module_variable(module, program, "H5T_NATIVE_UINT_FAST64_g");
     hdf5->H5Pget_dxpl_mpio = module_definition(module, "H5Pget_dxpl_mpio", NULL);
     hdf5->H5Dget_chunk_storage_size = module_definition(module, "H5Dget_chunk_storage_size", NULL);
 }
@@ -33,6 +33,33 @@ bool hdf5_is_known(struct hdf5 *hdf5)
     hdf5->attribute_type = H5I_DATASET + (major == 1 && minor < 12 ? 1 : 2); /* maps came between */
     hdf5->state = VERSION_KNOWN;
     return true;
+}
+
+static size_t place_of_size(const struct hdf5 *hdf5, hid type)
+{
+    return hdf5->last_predefined_type ? *hdf5->last_predefined_type - (uint64_t)type : SIZE_MAX;
+}
+
+size_t hdf5_known_size_of(const struct hdf5 *hdf5, hid type)
+{
+    size_t place = place_of_size(hdf5, type);
+
+    return place < COUNT_OF(hdf5->type_sizes) ? hdf5->type_sizes[place] : 0;
+}
+
+size_t hdf5_size_of(struct hdf5 *hdf5, hid type)
+{
+    size_t place = place_of_size(hdf5, type), size = hdf5->H5Tget_size(type);
+
+    if (place < COUNT_OF(hdf5->type_sizes) && size <= UINT16_MAX)
+        hdf5->type_sizes[place] = size;
+    return size;
+}
+
+void hdf5_forget_sizes(struct hdf5 *hdf5)
+{
+    for (size_t i = 0; i < COUNT_OF(hdf5->type_sizes); i++)
+        hdf5->type_sizes[i] = 0;
 }
 
 struct discretion hdf5_begin_queries(const struct hdf5 *hdf5, bool may_fail)

@@ -10,6 +10,7 @@ typedef int64_t hid;
 
 #define H5_DEFAULT 0 /* H5P_DEFAULT, H5E_DEFAULT and H5S_ALL */
 #define H5S_LAST_SPECIAL 2
+#define H5F_ACC_SWMR_READ 0x40
 #define H5_RANK_MAX 32
 
 enum { H5I_FILE = 1, H5I_GROUP, H5I_DATATYPE, H5I_DATASPACE, H5I_DATASET };
@@ -59,7 +60,11 @@ struct hdf5 {
     int attribute_type;       /* H5I_ATTR */
     _Atomic unsigned renames; /* after each, any object may have another path */
     _Atomic unsigned
-        reshapes[256]; /* by a hash of the dataset's path, since it may have many ids */
+        reshapes; /* after each, any dataset may have another shape */
+    _Atomic unsigned relinks; /* after each, a name may lead to another object */
+    _Atomic bool has_other_writers;   /* it has opened a file for SWMR reading */
+    const hid *last_predefined_type;  /* those up to it cannot change. May be NULL */
+    _Atomic uint16_t type_sizes[256]; /* of those, by their distance from it; 0 if unread */
 #define X(type, name, parameters) type(*name) parameters;
     HDF5_QUERIES(X)
 #undef X
@@ -71,6 +76,12 @@ void hdf5_read_library(struct library *library, const struct module *module,
                        const struct module *program);
 /* Call it only just before a call of the program's, since it starts the library. */
 bool hdf5_is_known(struct hdf5 *hdf5);
+
+/* 0 if HDF5 must be asked, which hdf5_size_of does. */
+size_t hdf5_known_size_of(const struct hdf5 *hdf5, hid type);
+size_t hdf5_size_of(struct hdf5 *hdf5, hid type);
+/* After H5close, ids begin again. */
+void hdf5_forget_sizes(struct hdf5 *hdf5);
 
 /* Most of HDF5's functions clear the thread's error stack, and all may print it. Ours must not. */
 struct discretion {

@@ -4,12 +4,13 @@
  *
  *   i the id that it works on    p path of a file    a its flags    n name of a link or attribute
  *   t memory type    m memory space    f file space    x transfer list    z size    - anything else
+ *   l access list of an open by name, whose outcome is remembered
  *   o offset of a chunk    b buffer, which may be NULL    k how many datasets, whose ids are in
  * arrays
  */
 /* clang-format off */
-ASYNC(H5Fcreate,        h5f, OPENS,             "pa--")
-ASYNC(H5Fopen,          h5f, OPENS,             "pa-")
+ASYNC(H5Fcreate,        h5f, OPENS | RELINKS,   "pa--")
+ASYNC(H5Fopen,          h5f, OPENS | RELINKS,   "pa-")
 ASYNC(H5Freopen,        h5f, OPENS,             "i")
 ASYNC(H5Fflush,         h5f, 0,                 "i-")
 ASYNC(H5Fclose,         h5f, CLOSES,            "i")
@@ -19,7 +20,7 @@ ROW(H5Dcreate2,         h5d, OPENS | CREATES,   "in-----")
 ONLY_ASYNC(H5Dcreate,   h5d, OPENS | CREATES,   "in-----")
 ROW(H5Dcreate_anon,     h5d, OPENS | CREATES | UNNAMED, "i----")
 ROW(H5Dopen1,           h5d, OPENS,             "in")
-ROW(H5Dopen2,           h5d, OPENS,             "in-")
+ROW(H5Dopen2,           h5d, OPENS,             "inl")
 ONLY_ASYNC(H5Dopen,     h5d, OPENS,             "in-")
 ASYNC(H5Dclose,         h5d, CLOSES,            "i")
 ASYNC(H5Dread,          h5d, READS,             "itmfx-")
@@ -52,14 +53,19 @@ ROW(H5Gcreate1,         h5g, OPENS,             "in-")
 ROW(H5Gcreate2,         h5g, OPENS,             "in---")
 ONLY_ASYNC(H5Gcreate,   h5g, OPENS,             "in---")
 ROW(H5Gopen1,           h5g, OPENS,             "in")
-ROW(H5Gopen2,           h5g, OPENS,             "in-")
+ROW(H5Gopen2,           h5g, OPENS,             "inl")
 ONLY_ASYNC(H5Gopen,     h5g, OPENS,             "in-")
 ASYNC(H5Gclose,         h5g, CLOSES,            "i")
 ROW(H5Gmove,            h5g, RENAMES,           "in-")
 ROW(H5Gmove2,           h5g, RENAMES,           "in--")
 ROW(H5Lmove,            h5l, RENAMES,           "in----")
+ROW(H5Gunlink,          h5g, RELINKS,           "in")
+ROW(H5Ldelete,          h5l, RELINKS,           "in-")
+ROW(H5Ldelete_by_idx,   h5l, RELINKS,           "in----")
+ROW(H5Fmount,           h5f, RENAMES,           "in--")
+ROW(H5Funmount,         h5f, RENAMES,           "in")
 
-ASYNC(H5Oopen,          h5o, OPENS,             "in-")
+ASYNC(H5Oopen,          h5o, OPENS,             "inl")
 ASYNC(H5Oopen_by_idx,   h5o, OPENS,             "i-----")
 ROW(H5Oopen_by_addr,    h5o, OPENS | UNNAMED,   "i-")
 ROW(H5Oopen_by_token,   h5o, OPENS | UNNAMED,   "i--")

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define NAME_MAX_SIZE 1024 /* of a path in a file */
+#define ROUTES 1024
 #define FILTERS_MAX 32
 #define UNNAMED_PATH "(unnamed)"
 
@@ -34,14 +35,14 @@ const char *format_dimensions(char text[DIMENSIONS_ROOM], const uint64_t *sizes,
 }
 
 /* A copy of `model` with these tags, in its place. */
-static struct object *enter(struct hdf5 *hdf5, hid id, const struct object *model, const char *tags)
+static struct object *enter(const void *owner, hid id, const struct object *model, const char *tags)
 {
     size_t tags_size = model->names_size + model->form.size;
     size_t typed_size = strlen(model->typed_file) + 1, file_size = strlen(model->file) + 1;
     struct object *object = malloc(sizeof(*object) + tags_size + typed_size + file_size);
 
     if (!object) {
-        handle_remove(hdf5, id, NULL);
+        handle_remove(owner, id, NULL);
         return NULL;
     }
     *object = *model;
@@ -49,7 +50,7 @@ static struct object *enter(struct hdf5 *hdf5, hid id, const struct object *mode
 
     object->typed_file = memcpy(typed, model->typed_file, typed_size);
     object->file = memcpy(typed + typed_size, model->file, file_size);
-    handle_enter(&object->handle, hdf5, id);
+    handle_enter(&object->handle, owner, id);
     return object;
 }
 
@@ -70,6 +71,45 @@ struct object *object_opened(struct hdf5 *hdf5, hid id, const struct object *par
     return object;
 }
 
+/* Loaders open a dataset again for each sample, and asking HDF5 costs more than that does. */
+static const void *owner_of_routes(const struct hdf5 *hdf5)
+{
+    return (const void *)&hdf5->relinks;
+}
+
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t next = size;
+
+        if (size - at >= sizeof(next))
+            memcpy(&next, (const char *)bytes + at, sizeof(next));
+        else
+            for (size_t i = at; i < size; i++)
+                next = next << 8 | ((const uint8_t *)bytes)[i];
+        __uint128_t product = (__uint128_t)(hash ^ next) * 0x9e3779b97f4a7c15;
+
+        hash = product ^ product >> 64;
+    }
+    return hash;
+}
+
+struct object *object_opened_by_link(struct hdf5 *hdf5, hid id, const struct object *parent,
+                                     const char *link, hid access_list)
+{
+    const uint64_t state[] = {hdf5->relinks, hdf5->renames, access_list, parent->names_size};
+    uint64_t route = mix(mix(mix(1, state, sizeof(state)), parent->tags, parent->names_size), link,
+                         strlen(link));
+    struct object *known = handle_find(owner_of_routes(hdf5), route % ROUTES);
+    struct object model = {
+        .typed_file = parent->typed_file, .file = parent->file, .has_path = true, .route = route};
+    struct object *object = known && known->route == route ? enter(hdf5, id, known, known->tags)
+                                                           : enter(hdf5, id, &model, "");
+
+    handle_drop(known);
+    return object;
+}
+
 /* Only its tags are used. */
 static void begin_tags(struct call *draft)
 {
@@ -81,6 +121,8 @@ static struct object *replace(struct hdf5 *hdf5, hid id, struct object *old,
 {
     struct object *object = enter(hdf5, id, model, draft->tags->bytes);
 
+    if (model->route)
+        handle_drop(enter(owner_of_routes(hdf5), model->route % ROUTES, model, draft->tags->bytes));
     dft_tags_free(draft->tags);
     handle_drop(old);
     return object;
@@ -102,9 +144,6 @@ static void add_path(struct hdf5 *hdf5, hid id, struct object *model, struct cal
 
     model->has_path =
         add_name(draft, model->type == H5I_DATASET ? "dataset" : "object", name, length);
-    model->path_hash = 0;
-    for (const char *letter = name; length > 0 && *letter; letter++)
-        model->path_hash = model->path_hash * 31 + *letter;
     if (model->type == hdf5->attribute_type)
         add_name(draft, "attribute", name, hdf5->H5Aget_name(id, sizeof(name), name));
 }
@@ -117,7 +156,8 @@ __attribute__((noinline)) static struct object *read_names(struct hdf5 *hdf5, hi
                            .file = old ? old->file : "",
                            .has_path = old && old->has_path,
                            .type = hdf5->H5Iis_valid(id) > 0 ? hdf5->H5Iget_type(id) : 0,
-                           .renames = hdf5->renames};
+                           .renames = hdf5->renames,
+                           .route = old && !old->type ? old->route : 0};
     char typed[PATH_MAX], *absolute = NULL;
     struct call draft;
 
@@ -129,6 +169,7 @@ __attribute__((noinline)) static struct object *read_names(struct hdf5 *hdf5, hi
 
     /* An external link may have led to another file. */
     if (length > 0 && length < PATH_MAX && strcmp(typed, model.typed_file) != 0) {
+        model.route = 0;
         model.typed_file = typed;
         model.file = (absolute = absolute_path(typed)) ?: "";
     }
@@ -235,7 +276,7 @@ __attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, str
     call_add_tags(&draft, old->tags, old->names_size + old->form.shape_at);
     if (!form->size && model.type == H5I_DATASET)
         form->is_virtual = add_storage(hdf5, id, &draft) == H5D_VIRTUAL;
-    form->reshapes = hdf5->reshapes[model.path_hash];
+    form->reshapes = hdf5->reshapes;
     form->elements = form->rank = -1;
     form->shape_at = draft.tags->size - model.names_size;
     /* Asking for a virtual dataset's shape would open its sources, and might make it grow. */
@@ -253,7 +294,7 @@ __attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, str
 struct object *object_with_form(struct hdf5 *hdf5, struct object *object)
 {
     if (!object ||
-        (object->form.size && object->form.reshapes == hdf5->reshapes[object->path_hash]))
+        (object->form.size && object->form.reshapes == hdf5->reshapes))
         return object;
     return read_form(hdf5, object);
 }

@@ -23,9 +23,9 @@ struct object {
     bool has_path;
     int type;         /* 0 until it has been named */
     unsigned renames; /* the library's, when it was */
-    uint8_t path_hash;
     uint16_t names_size;
     struct form form;
+    uint64_t route; /* a hash of how it was opened, under which it is remembered; or 0 */
     char tags[];
 };
 
@@ -34,6 +34,9 @@ struct object {
 /* For an id that has just been opened, from a `parent` or else by a `path`. HDF5 is not asked. */
 struct object *object_opened(struct hdf5 *hdf5, hid id, const struct object *parent,
                              const char *path, bool has_path);
+/* The same for one opened by that link, which may be known from the last time. */
+struct object *object_opened_by_link(struct hdf5 *hdf5, hid id, const struct object *parent,
+                                     const char *link, hid access_list);
 /* With its names. `id` may be anything, and `object` NULL. */
 struct object *object_named(struct hdf5 *hdf5, hid id, struct object *object);
 /* With its form too. */

@@ -68,27 +68,41 @@ static void add_mode(struct call *call, const struct hdf5 *hdf5, hid list)
     add_text(call, "mode", is_collective ? "collective" : "independent", MT_KEY);
 }
 
-void add_transfer(struct call *call, const struct hdf5 *hdf5, const struct object *object,
+/* Returns how many elements it moved, or a negative number. */
+static int64_t add_elements(struct call *call, const struct hdf5 *hdf5, const struct object *object,
+                            const struct transfer *transfer)
+{
+    if (object->type != H5I_DATASET)
+        return object->form.elements;
+
+    int64_t elements = transfer->file_space == H5_DEFAULT ? add_whole(call, object)
+                       : transfer->file_space > H5S_LAST_SPECIAL
+                           ? add_selection(call, hdf5, object, transfer->file_space)
+                           : -1;
+
+    if (hdf5->H5Pget_dxpl_mpio)
+        add_mode(call, hdf5, transfer->list);
+    return elements < 0 && transfer->memory_space > H5S_LAST_SPECIAL
+               ? hdf5->H5Sget_select_npoints(transfer->memory_space)
+               : elements;
+}
+
+void add_transfer(struct call *call, struct hdf5 *hdf5, const struct object *object,
                   const struct transfer *transfer)
 {
-    DISCREETLY(hdf5, false);
-    int64_t elements = object->form.elements;
+    size_t size = hdf5_known_size_of(hdf5, transfer->memory_type);
+    bool asks = !size || transfer->file_space || object->form.elements < 0 ||
+                (transfer->list && hdf5->H5Pget_dxpl_mpio);
+    struct discretion discretion = asks ? hdf5_begin_queries(hdf5, false) : (struct discretion){};
+    int64_t elements = add_elements(call, hdf5, object, transfer);
 
-    if (object->type == H5I_DATASET) {
-        elements = transfer->file_space == H5_DEFAULT ? add_whole(call, object)
-                   : transfer->file_space > H5S_LAST_SPECIAL
-                       ? add_selection(call, hdf5, object, transfer->file_space)
-                       : -1;
-        if (elements < 0 && transfer->memory_space > H5S_LAST_SPECIAL)
-            elements = hdf5->H5Sget_select_npoints(transfer->memory_space);
-        if (hdf5->H5Pget_dxpl_mpio)
-            add_mode(call, hdf5, transfer->list);
-    }
+    if (elements > 0 && !size)
+        size = hdf5_size_of(hdf5, transfer->memory_type);
+    hdf5_end_queries(&discretion);
     if (elements < 0)
         return;
     add_number(call, "elements", elements, MT_VALUE);
-    add_number(call, "bytes", elements ? elements * hdf5->H5Tget_size(transfer->memory_type) : 0,
-               MT_VALUE);
+    add_number(call, "bytes", elements * size, MT_VALUE);
 }
 
 void add_stored_size(struct call *call, const struct hdf5 *hdf5, hid dataset, const uint64_t *chunk)

@@ -9,7 +9,7 @@ struct transfer {
 };
 
 /* The object has its form. */
-void add_transfer(struct call *call, const struct hdf5 *hdf5, const struct object *object,
+void add_transfer(struct call *call, struct hdf5 *hdf5, const struct object *object,
                   const struct transfer *transfer);
 void add_stored_size(struct call *call, const struct hdf5 *hdf5, hid dataset,
                      const uint64_t *chunk);

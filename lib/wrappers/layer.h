@@ -5,6 +5,7 @@
 #include "lib/protocol/wrapped_calls.h"
 #include "modules.h"
 
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
 /*

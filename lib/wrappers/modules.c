@@ -201,6 +201,15 @@ void *module_definition(const struct module *module, const char *name, const cha
     return NULL;
 }
 
+void *module_variable(const struct module *module, const struct module *program, const char *name)
+{
+    size_t own = next_named(module, name, 0, true);
+
+    return own ? module_definition(program, name, module_version(module, own))
+                     ?: module_definition(module, name, NULL)
+               : NULL;
+}
+
 size_t module_reference(const struct module *module, const char *name)
 {
     return next_named(module, name, 0, false);

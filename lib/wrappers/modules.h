@@ -43,6 +43,8 @@ uintptr_t module_number(const struct module *module, int tag);
 
 /* What would satisfy a reference of that version, which may be NULL. */
 void *module_definition(const struct module *module, const char *name, const char *version);
+/* One of its variables, which the linker may have moved into the program. */
+void *module_variable(const struct module *module, const struct module *program, const char *name);
 /* The symbol by which it may refer to that name, or 0. */
 size_t module_reference(const struct module *module, const char *name);
 /* NULL if that symbol has none. */

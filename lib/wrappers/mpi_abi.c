@@ -18,21 +18,13 @@ static bool read_mpich(struct mpi *mpi, const struct module *module)
     return true;
 }
 
-/* The linker may have moved a variable into the program. */
-static word variable(const struct module *module, const struct module *program, const char *name)
-{
-    void *own = module_definition(module, name, NULL);
-
-    return (word)(own ? module_definition(program, name, NULL) ?: own : NULL);
-}
-
 static bool read_open_mpi(struct mpi *mpi, const struct module *module,
                           const struct module *program)
 {
-    mpi->world = variable(module, program, "ompi_mpi_comm_world");
-    mpi->byte = variable(module, program, "ompi_mpi_byte");
-    mpi->no_datatype = variable(module, program, "ompi_mpi_datatype_null");
-    mpi->no_info = variable(module, program, "ompi_mpi_info_null");
+    mpi->world = (word)module_variable(module, program, "ompi_mpi_comm_world");
+    mpi->byte = (word)module_variable(module, program, "ompi_mpi_byte");
+    mpi->no_datatype = (word)module_variable(module, program, "ompi_mpi_datatype_null");
+    mpi->no_info = (word)module_variable(module, program, "ompi_mpi_info_null");
     return mpi->world && mpi->byte && mpi->no_datatype && mpi->no_info &&
            !strstr(module->soname, "mpi_abi");
 }

@@ -30,6 +30,14 @@ static double cpu_ns(void)
         printf("%s %.1f\n", name, best / (count)); \
     } while (0)
 
+static void read_once(hid_t file, const char *name, hid_t type, void *buffer)
+{
+    hid_t dataset = H5Dopen2(file, name, P);
+
+    H5Dread(dataset, type, H5S_ALL, H5S_ALL, P, buffer);
+    H5Dclose(dataset);
+}
+
 int main(int count, char **words)
 {
     static int buffer[64 * 8];
@@ -64,12 +72,17 @@ int main(int count, char **words)
     MEASURE("H5Dread_of_a_row", CALLS, H5Dread(table, type, row, space, P, buffer));
     MEASURE("H5Aread", CALLS, H5Aread(attribute, type, buffer));
     MEASURE("H5Dopen2_and_H5Dclose", CALLS / 10, H5Dclose(H5Dopen2(container, "table", P)));
-    MEASURE("H5Dopen2_H5Dread_and_H5Dclose", CALLS / 10, ({
-                hid_t again = H5Dopen2(container, "table", P);
+    MEASURE("H5Dopen2_H5Dread_and_H5Dclose", CALLS / 10, read_once(container, "table", type, buffer));
 
-                H5Dread(again, type, H5S_ALL, H5S_ALL, P, buffer);
-                H5Dclose(again);
-            }));
+    /* More names than the wrappers remember. */
+    static char names[CALLS][8];
+
+    for (int i = 0; i < CALLS; i++) {
+        snprintf(names[i], sizeof(names[i]), "%d", i);
+        H5Lcreate_hard(container, "table", container, names[i], P, P);
+    }
+    MEASURE("a_first_H5Dopen2_H5Dread_and_H5Dclose", CALLS,
+            read_once(container, names[i], type, buffer));
     MPI_Finalize();
     return 0;
 }

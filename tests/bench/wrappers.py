@@ -1,5 +1,6 @@
 """What the mpi and hdf5 layers add to a call, beside a recording of its syscalls alone."""
 
+import re
 import shutil
 import tempfile
 
@@ -29,12 +30,8 @@ def main():
         calls = name.count("H5") or 1
         added = spread((ours[name] - base[name]) / calls for ours, base in zip(wrapped, plain))
         base = spread(run[name] / calls for run in plain).median
-        goal(
-            f"ns added to {name.replace('_and_', ' and ')}, of {base:.0f}",
-            GOAL_NS,
-            added,
-            spec=".0f",
-        )
+        words = re.sub("(?<!MPI)(?<!File)(?<!File_read)_", " ", name)
+        goal(f"ns added to a call of {base:.0f}: {words}", GOAL_NS, added, spec=".0f")
 
 
 if __name__ == "__main__":

@@ -251,6 +251,15 @@ def test_srun_returns_to_complete_files_with_the_tasks_status(cluster, user):
 
 
 @pytest.mark.soak
+def test_tasks_get_the_wrappers_of_mpi(cluster, user):
+    options = "--dftracer='-q -o out/t -d data --layers mpi,hdf5'"
+    user.call(f"srun --mpi pmi2 {TWO_TASKS} {options} {PAYLOAD}/ranks")
+    traces = user.traces()
+    assert sorted(trace.named("MPI_Init")[0]["args"]["rank"] for trace in traces) == [0, 1]
+    assert not any(notice["name"] == "unwrapped" for t in traces for notice in t.notices)
+
+
+@pytest.mark.soak
 def test_tasks_get_the_collector_of_markers_unless_they_have_one(cluster, user):
     options = "--dftracer='-q -o out/t --layers markers'"
     task = "printenv NVTX_INJECTION64_PATH INTEL_LIBITTNOTIFY64"

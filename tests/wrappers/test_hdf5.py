@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.traces import contains
+from support.analyzer import analyze
+from support.traces import byte_totals, contains
 from support.wrapped import LOCAL, PROGRAMS, TWO_RANKS, args, notices, ranks, run
 
 SERIAL = PROGRAMS / "hdf5_calls-serial"
@@ -59,6 +60,18 @@ def test_names_files_and_shapes_follow_the_dataset(tracer, program):
         ("f.h5", "/z", "2", 8),
     ]
     assert {Path(e["path"]).parent for e in reads} == {tracer.data}
+
+
+def test_what_was_learnt_of_a_name_or_a_type_is_kept_only_while_it_is_true(tracer, program):
+    run(tracer, program, "reopens")
+    assert [args(e, "dataset", "shape", "bytes") for e in tracer.trace().named("H5Dread")] == [
+        *[("/x", "20x8", 640)] * 2,
+        ("/x", "5x8", 160),
+        ("/x", "3", 12),
+        ("/x", "4", 16),
+        *[("/x", "6", 24)] * 2,
+        ("/x", "6", 12),
+    ]
 
 
 def test_the_wrappers_cause_no_io_of_their_own(tracer, program):
@@ -250,3 +263,13 @@ def test_so_is_a_program_that_never_loads_the_wrappers(tracer):
 def test_a_program_that_uses_neither_gets_no_notice(tracer):
     assert "warning" not in run(tracer, "sh", "-c", "(echo > data/a); touch data/b").stderr
     assert [notices(trace, "unwrapped") for trace in tracer.traces()] == [[], []]
+
+
+@pytest.mark.soak
+def test_dftracers_analyzer_loads_a_trace_with_both_layers(tracer):
+    run(tracer, *TWO_RANKS["mpich"], PROGRAMS / "hdf5_calls-mpich", "parallel")
+    run(tracer, *TWO_RANKS["mpich"], PROGRAMS / "mpi_calls-mpich", "messages")
+    assert any(trace.sums for trace in tracer.traces())
+    moved = sum(byte_totals(tracer.traces()).values())
+    summary = analyze(tracer, tracer.out)
+    assert summary["per_layer"]["posix"]["size_bytes"] == moved

@@ -31,6 +31,7 @@ HDF5_LETTERS = {
     "m": r"hid_t mem_space_id(\[\])?",
     "f": r"hid_t file_space_id(\[\])?",
     "x": r"hid_t (dxpl|plist)_id",
+    "l": r"hid_t \wapl_id",
     "pn": r"const char \*\w+",
     "a": r"unsigned flags",
     "zk": r"size_t \w+",

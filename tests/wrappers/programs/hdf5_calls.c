@@ -93,6 +93,47 @@ static void changes(void)
         read_all(H5Dopen2(file, "z", P));
 }
 
+static void read_by_name(hid_t file, const char *name)
+{
+    hid_t dataset = H5Dopen2(file, name, P);
+
+    read_all(dataset);
+    H5Dclose(dataset);
+}
+
+static void create_row(hid_t file, const char *name, hsize_t size)
+{
+    H5Dclose(H5Dcreate2(file, name, H5T_NATIVE_INT, H5Screate_simple(1, &size, NULL), P, P, P));
+}
+
+/* One name, opened again and again, while what lies behind it changes. */
+static void reopens(void)
+{
+    hid_t file = H5Fcreate("data/f.h5", H5F_ACC_TRUNC, P, P), table = create_table(file, "x");
+
+    read_by_name(file, "x");
+    read_by_name(file, "x");
+    H5Dset_extent(table, SIZES(5, 8));
+    H5Dclose(table);
+    read_by_name(file, "x");
+    H5Ldelete(file, "x", P);
+    create_row(file, "x", 3);
+    read_by_name(file, "x");
+    H5Lmove(file, "x", file, "y", P, P);
+    create_row(file, "x", 4);
+    read_by_name(file, "x");
+    H5Fclose(file);
+    H5close();
+    file = H5Fcreate("data/f.h5", H5F_ACC_TRUNC, P, P);
+    create_row(file, "x", 6);
+    read_by_name(file, "x");
+
+    hid_t type = H5Tcopy(H5T_NATIVE_INT), row = H5Dopen2(file, "x", P);
+    H5Dread(row, type, H5S_ALL, H5S_ALL, P, buffer);
+    H5Tset_size(type, 2);
+    H5Dread(row, type, H5S_ALL, H5S_ALL, P, buffer);
+}
+
 static void show(hid_t result)
 {
     printf("%d, %zd errors\n", result < 0, H5Eget_num(H5E_DEFAULT));
@@ -181,6 +222,7 @@ int main(int count, char **words)
     } scenes[] = {
         {"selections", selections},
         {"changes", changes},
+        {"reopens", reopens},
         {"errors", errors},
         {"chunks", chunks},
 #if H5_VERSION_GE(1, 14, 0)
