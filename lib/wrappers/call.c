@@ -12,8 +12,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define RECORD_LINES 7 /* of the cache, for a call of HDF5. MPI's are small enough to be repeats \
-                        */
+#define RECORD_LINES                                                            \
+    7 /* of the cache, for a call of HDF5. MPI's are small enough to be repeats \
+       */
 
 #ifdef __x86_64__
 #define PREFETCH_FOR_WRITING(address) __asm__("prefetchw %0" : : "m"(*(address)))

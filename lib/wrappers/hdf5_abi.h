@@ -57,11 +57,10 @@ struct hdf5 {
     bool has_queries;
     _Atomic enum { VERSION_UNREAD, VERSION_KNOWN, VERSION_UNKNOWN } state;
     char version[40];
-    int attribute_type;       /* H5I_ATTR */
-    _Atomic unsigned renames; /* after each, any object may have another path */
-    _Atomic unsigned
-        reshapes; /* after each, any dataset may have another shape */
-    _Atomic unsigned relinks; /* after each, a name may lead to another object */
+    int attribute_type;               /* H5I_ATTR */
+    _Atomic unsigned renames;         /* after each, any object may have another path */
+    _Atomic unsigned reshapes;        /* after each, any dataset may have another shape */
+    _Atomic unsigned relinks;         /* after each, a name may lead to another object */
     _Atomic bool has_other_writers;   /* it has opened a file for SWMR reading */
     const hid *last_predefined_type;  /* those up to it cannot change. May be NULL */
     _Atomic uint16_t type_sizes[256]; /* of those, by their distance from it; 0 if unread */

@@ -293,8 +293,7 @@ __attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, str
 
 struct object *object_with_form(struct hdf5 *hdf5, struct object *object)
 {
-    if (!object ||
-        (object->form.size && object->form.reshapes == hdf5->reshapes))
+    if (!object || (object->form.size && object->form.reshapes == hdf5->reshapes))
         return object;
     return read_form(hdf5, object);
 }

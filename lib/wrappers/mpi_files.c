@@ -95,7 +95,8 @@ __attribute__((noinline)) static void add_hints(struct mpi_call *call, word open
 
 static void opened(struct mpi_call *call, const char *path)
 {
-    word value = *(const word *)argument(call, 'F');
+    const word *result = (const word *)argument(call, 'F');
+    word value = result ? *result : 0;
     int amode = argument(call, 'a'), size = 0;
 
     call->mpi->Comm_size(argument(call, 'c'), &size);

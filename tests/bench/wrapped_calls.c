@@ -72,7 +72,8 @@ int main(int count, char **words)
     MEASURE("H5Dread_of_a_row", CALLS, H5Dread(table, type, row, space, P, buffer));
     MEASURE("H5Aread", CALLS, H5Aread(attribute, type, buffer));
     MEASURE("H5Dopen2_and_H5Dclose", CALLS / 10, H5Dclose(H5Dopen2(container, "table", P)));
-    MEASURE("H5Dopen2_H5Dread_and_H5Dclose", CALLS / 10, read_once(container, "table", type, buffer));
+    MEASURE("H5Dopen2_H5Dread_and_H5Dclose", CALLS / 10,
+            read_once(container, "table", type, buffer));
 
     /* More names than the wrappers remember. */
     static char names[CALLS][8];

@@ -10,7 +10,7 @@ TEST_PROGRAMS += $(WRAPPED_PROGRAMS)
 headers_of = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(1)))
 # Debian's files for pkg-config also name flags that only its own build wants.
 flags_of = $(call headers_of,$(1)) $(shell pkg-config --libs-only-L --libs-only-l $(1))
-WRAPPED_CC = $(CC) $(PROJECT_FLAGS) $(WARNINGS) -O2 -g -Wl,--as-needed
+WRAPPED_CC = $(CC) $(PROJECT_FLAGS) $(WARNINGS) -O2 -g -pthread -Wl,--as-needed
 HDF5_ARCHIVE = $(call headers_of,hdf5-serial) -l:libhdf5_serial.a -lz -lsz -lcurl -lcrypto -lm
 
 $(WRAPPED)/mpi_calls-%: $(WRAPPED_SOURCES)/mpi_calls.c
@@ -56,7 +56,7 @@ SOAKS += soak-wrappers
 test-wrappers: all $(WRAPPED_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,wrappers,tests/wrappers -m 'not soak')
 
-soak-wrappers: all $(WRAPPED_PROGRAMS) $(VENVS)/core/.ready
+soak-wrappers: all $(WRAPPED_PROGRAMS) $(VENVS)/core/.ready $(VENVS)/mpi4py/.ready
 	$(Q)$(call pytest,core,wrappers-soak,tests/wrappers -m soak)
 
 BENCHES += bench-wrappers

@@ -272,4 +272,4 @@ def test_dftracers_analyzer_loads_a_trace_with_both_layers(tracer):
     assert any(trace.sums for trace in tracer.traces())
     moved = sum(byte_totals(tracer.traces()).values())
     summary = analyze(tracer, tracer.out)
-    assert summary["per_layer"]["posix"]["size_bytes"] == moved
+    assert summary["layers"]["posix"]["size_bytes"] == moved

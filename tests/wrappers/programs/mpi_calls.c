@@ -2,6 +2,8 @@
  */
 #include <errno.h>
 #include <mpi.h>
+#include <pthread.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -150,6 +152,51 @@ static void hang(void)
     MPI_Recv(buffer, 1, MPI_INT, 0, 9, WORLD, IGNORE);
 }
 
+static jmp_buf way_out;
+
+static void jump(MPI_Comm *communicator, int *error, ...)
+{
+    (void)communicator, (void)error;
+    longjmp(way_out, 1);
+}
+
+/* One rank, whose error handler leaves the call as an exception would. */
+static void jumps(void)
+{
+    MPI_Errhandler handler;
+
+    MPI_Comm_create_errhandler(jump, &handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    if (!setjmp(way_out))
+        MPI_Ssend(buffer, 1, MPI_INT, 99, 0, WORLD);
+    for (int i = 0; i < 5; i++)
+        MPI_Barrier(WORLD);
+}
+
+static void *write_and_send(void *file)
+{
+    for (int i = 0; i < 50; i++) {
+        MPI_File_write_at(*(MPI_File *)file, 0, buffer, 1, MPI_INT, IGNORE);
+        MPI_Send(buffer, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+    }
+    return NULL;
+}
+
+/* One rank, with more threads in turn than the ring has lanes. */
+static void threads(void)
+{
+    MPI_File file = open_file("data/f", MPI_INFO_NULL);
+    pthread_t all[4];
+
+    for (int turn = 0; turn < 20; turn++) {
+        for (int i = 0; i < 4; i++)
+            pthread_create(&all[i], NULL, write_and_send, &file);
+        for (int i = 0; i < 4; i++)
+            pthread_join(all[i], NULL);
+    }
+    MPI_File_close(&file);
+}
+
 /* One rank, which waits for a line after it has opened its file. */
 static void late(void)
 {
@@ -181,9 +228,13 @@ int main(int count, char **words)
         const char *name;
         void (*play)(void);
     } scenes[] = {{"writes", writes}, {"requests", requests}, {"messages", messages},
-                  {"errors", errors}, {"hang", hang},         {"late", late}};
+                  {"errors", errors}, {"hang", hang},         {"late", late},
+                  {"jumps", jumps},   {"threads", threads}};
 
-    MPI_Init(&count, &words);
+    if (!strcmp(words[1], "threads"))
+        MPI_Init_thread(&count, &words, MPI_THREAD_MULTIPLE, &(int){0});
+    else
+        MPI_Init(&count, &words);
     MPI_Comm_rank(WORLD, &rank);
     for (int word = 1; word < count; word++)
         for (size_t i = 0; i < sizeof(scenes) / sizeof(*scenes); i++)
