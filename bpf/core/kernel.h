@@ -423,6 +423,7 @@ struct task_group {
 struct task_struct {
     void *stack;
     int on_cpu;
+    int pagefault_disabled;
     unsigned long nvcsw, nivcsw, maj_flt, min_flt;
     struct sched_entity se;
     struct sched_info sched_info;

@@ -370,18 +370,45 @@ static __always_inline void handle_pages_mapped(void)
 }
 
 /* In place of the tracepoints on faults in files. */
-SEC("?perf_event")
-int on_any_fault(struct fault_context *context)
+static __always_inline void begin_any_fault(__u64 address)
 {
     struct subject subject;
 
     if (find_pager(&subject)) {
         settle_page_in(&subject);
         begin_page_in(&subject.thread->page_in, PAGE_IN_BY_FAULT);
-        subject.thread->page_in.address = context->address;
+        subject.thread->page_in.address = address;
     }
+}
+
+#ifdef __TARGET_ARCH_x86
+/* These cost far less than perf's event. They run with interrupts off, so nothing preempts them. */
+SEC("?tp_btf/page_fault_user")
+int on_user_fault(__u64 *context)
+{
+    begin_any_fault(context[0]);
     return 0;
 }
+
+/* Not those that fetch nothing, as when one of our own programs reads a bad address. */
+SEC("?tp_btf/page_fault_kernel")
+int on_kernel_fault(__u64 *context)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+    /* The helper that reads this count raises it by one. */
+    if ((__s64)context[0] > 0 && BPF_CORE_READ(task, pagefault_disabled) == 1)
+        begin_any_fault(context[0]);
+    return 0;
+}
+#else
+SEC("?perf_event")
+int on_any_fault(struct fault_context *context)
+{
+    begin_any_fault(context->address);
+    return 0;
+}
+#endif
 
 SEC("?perf_event")
 int on_fault_end(struct fault_context *context)

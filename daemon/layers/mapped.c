@@ -7,18 +7,22 @@
 #include "daemon/recording/deliver.h"
 #include "layer.h"
 
-static const char *programs[5];
+#ifdef __x86_64__
+static const char *const on_all_faults[] = {"on_user_fault", "on_kernel_fault"};
+#else
+static const char *const on_all_faults[] = {"on_any_fault", NULL};
+#endif
+static const char *const on_file_faults[] = {"on_file_fault", "on_pages_mapped"};
+
+static const char *programs[5] = {"on_new_pages", "on_fault_end"};
+static bool sees_file_faults;
 static struct cpu_events events;
 
 static bool choose_programs(void)
 {
     /* The portable variant does as older kernels must, so that their way is tested anywhere. */
-    bool sees_file_faults = !equals(programs_variant(), "portable") && kernel_traces_file_faults();
-
-    programs[0] = "on_new_pages";
-    programs[1] = "on_fault_end";
-    programs[2] = sees_file_faults ? "on_file_fault" : "on_any_fault";
-    programs[3] = sees_file_faults ? "on_pages_mapped" : NULL;
+    sees_file_faults = !equals(programs_variant(), "portable") && kernel_traces_file_faults();
+    memcpy(&programs[2], sees_file_faults ? on_file_faults : on_all_faults, sizeof(on_all_faults));
     return true;
 }
 
@@ -39,12 +43,11 @@ static int attach(void)
 {
     int result = attach_to(PERF_COUNT_SW_PAGE_FAULTS_MAJ, "on_fault_end");
 
-    if (!result && bpf_program__autoload(program_named("on_any_fault"))) {
+    if (!result && equals(programs[2], "on_any_fault"))
         result = attach_to(PERF_COUNT_SW_PAGE_FAULTS, "on_any_fault");
-        /* There, a fault that only waits is counted as minor. */
-        if (!result && kernel_locks_each_mapping())
-            result = attach_to(PERF_COUNT_SW_PAGE_FAULTS_MIN, "on_fault_end");
-    }
+    /* There, a fault that only waits is counted as minor. */
+    if (!result && !sees_file_faults && kernel_locks_each_mapping())
+        result = attach_to(PERF_COUNT_SW_PAGE_FAULTS_MIN, "on_fault_end");
     if (result)
         detach();
     return result;

@@ -29,8 +29,9 @@ MAP_TYPES = """
     HASH PERCPU_HASH LRU_HASH LRU_PERCPU_HASH HASH_OF_MAPS LPM_TRIE STACK_TRACE
 """
 PROGRAM_TYPES = {"tp_btf", "raw_tp", "tp", "uprobe", "perf_event"}
-# The daemon loads these only where its trial finds the helper.
-TRIED_FIRST = {"perf_event": {"find_vma"}}
+# The daemon loads these only where its trial finds the helper. The second is called only where
+# the kernel's types name it.
+TRIED_FIRST = {"perf_event": {"find_vma"}, ".text": {"task_pt_regs"}}
 HEADER = Path("/usr/include/linux/bpf.h").read_text()
 
 
@@ -47,7 +48,7 @@ class Programs:
     def helpers(self):
         """{section: names}. 85 00 is a call to a helper; 85 10, to a function."""
         names = dict(enumerate(re.findall(r"^\tFN\((\w+)", HEADER, re.MULTILINE)))
-        parts = re.split(r"^Disassembly of section (.*):$", self.code, flags=re.MULTILINE)
+        parts = re.split(r"^Disassembly of section \??(.*):$", self.code, flags=re.MULTILINE)
         return {
             section: {names.get(int(n), n) for n in re.findall(r"\t85 00 .*call (\w+)", code)}
             for section, code in zip(parts[1::2], parts[2::2], strict=True)

@@ -137,4 +137,5 @@ def test_squashfs_says_that_reads_waited_and_gives_unpacked_pages(guest, root):
     root.call(f"dftracer-ctl run -o out/t -d data -- bash -ec '{job}'")
     guest.wait_for(f"umount {root.folder}/data")
     assert totals(root.traces(), "waited")[0] == ("read", "read", 1)
-    assert totals(root.traces())[1] == ("touch", "page_in", SIZE)
+    # It drops some of the pages that readahead has made, and makes them again.
+    assert totals(root.traces())[1] == ("touch", "page_in", pytest.approx(SIZE, rel=0.1))
