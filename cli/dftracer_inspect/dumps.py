@@ -12,7 +12,7 @@ from . import InspectError
 from .units import seconds, some
 
 # How the notes on dumps begin. The last two are shown as warnings.
-READ = "This is dump"
+READ = "This is from a flight recorder"
 SHORT = "Memory held only"
 LEFT_OUT = "Left out dump"
 
@@ -116,10 +116,12 @@ class Dumps:
             return []
         numbers = sorted({dump.number for dump in self.read})
         newest = self.read[0]
-        cause = "" if newest.reason in ("request", "end") else f", made because {newest.cause}"
+        which = "dump" if len(numbers) == 1 else "dumps"
+        made = "made" if len(numbers) == 1 else "of which the last was made"
+        cause = "" if newest.reason in ("request", "end") else f", {made} because {newest.cause}"
         return [
-            f"{READ} {some([str(number) for number in numbers])} of a flight recorder{cause}. "
-            "It holds nothing of the job's earlier time."
+            f"{READ}, and has nothing of the job's earlier time. "
+            f"It is {which} {some([str(number) for number in numbers])}{cause}."
         ]
 
 

@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import sys
 import time
 from functools import partial
 
 from contenders import LOOP, open_arena, require, service_cpu_ns
 from measure import goal, interleave, ratios, spread
 from support.holdings import memory
-from support.tracer import Service, Tracer
+from support.tracer import BUILD, Service, Tracer
+from waits import BOTH, TRAINING, one_round
 
 FLAGS = ("-o", "out/t", "-d", "data")
 KEEP = ("--keep-last", "1h", "--keep-memory", "256M")
@@ -80,8 +82,27 @@ def idle(tracer, service, seconds=5):
         end(tracer, shell, recording)
 
 
-if __name__ == "__main__":
+def training(tracer, service, seconds=10):
+    env = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(BUILD / "python/site")}
+    job = tracer.spawn(sys.executable, "-c", TRAINING, env=env)
+    one_round(job)
+    recording = tracer.start(job.pid, (*FLAGS, *KEEP, *TRIGGERS, *BOTH))
+    start, before = time.monotonic(), service_cpu_ns(service)
+    while (elapsed := time.monotonic() - start) < seconds:
+        one_round(job)
+    share = (service_cpu_ns(service) - before) / elapsed / 1e9
+    (status,) = json.loads(tracer.ctl("status", "--json").stdout)["recordings"]
+    megabytes = status["flight_recorder"]["held_bytes"] / elapsed * 60 / 1e6
+    print(f"PyTorch with waits and stacks: {megabytes:.1f} MB a minute, and {share:.1%} of a core")
+    end(tracer, job, recording)
+
+
+def measure(*parts):
     with open_arena() as arena:
-        for part in (growth, cost, idle):
+        for part in parts:
             with Service(config=CONFIG) as own, Tracer(arena.tracer.folder, own.socket) as client:
                 part(client, own)
+
+
+if __name__ == "__main__":
+    measure(growth, cost, idle, training)

@@ -42,7 +42,7 @@ def test_many_recorders_in_turn_leave_nothing(serve, user):
         wait_for_holdings(service, idle)
         return memory(service)
 
-    warm = run(20)
+    warm = run(200)  # until each of malloc's arenas has had a dump
     assert run(200) - warm < 4 << 20
 
 
