@@ -11,4 +11,4 @@ soak-flight: all $(WORKLOADS) $(USER_PROGRAMS) $(VENVS)/core/.ready
 BENCHES += bench-flight
 .PHONY: bench-flight
 bench-flight: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready
-	$(Q)$(call bench,$(VENVS)/torch/bin/python,flight.py)
+	$(Q)$(call bench,$(VENVS)/torch/bin/python,flight_recorder.py)

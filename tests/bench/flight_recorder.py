@@ -97,7 +97,7 @@ def training(tracer, service, seconds=10):
     end(tracer, job, recording)
 
 
-def measure(*parts):
+def run(*parts):
     with open_arena() as arena:
         for part in parts:
             with Service(config=CONFIG) as own, Tracer(arena.tracer.folder, own.socket) as client:
@@ -105,4 +105,4 @@ def measure(*parts):
 
 
 if __name__ == "__main__":
-    measure(growth, cost, idle, training)
+    run(growth, cost, idle, training)
