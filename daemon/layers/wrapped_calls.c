@@ -1,6 +1,7 @@
 #include "wrapped_calls.h"
 
 #include "daemon/pfw/encoder.h"
+#include "daemon/pfw/keeper.h"
 #include "daemon/recording/deliver.h"
 #include "daemon/recording/member.h"
 #include "layer.h"
@@ -71,10 +72,14 @@ static void write_notice(struct member *member, const struct event *notice, bool
         member_drop_events(member, 1, now_ns(), now_ns());
         return;
     }
+    size_t start = trace->size;
+
     encode_event(trace, notice,
                  &(struct event_view){.tid = member->view.pid, .start_ns = notice->start_ns});
+    if (trace->reel)
+        reel_add_note(trace->reel, trace->text + start, trace->size - start);
     trace->wanted |= is_bad;
-    INCREASE(member->recording->ledger.unwrapped, is_bad);
+    INCREASE(trace->ledger->unwrapped, is_bad);
     member_flush(member, 0);
 }
 
@@ -195,7 +200,7 @@ int wrapped_deliver(struct process *process, uint8_t audience, struct probe_even
 }
 
 /* A program that is static, or was started without LD_PRELOAD, cannot speak for itself. */
-static void settle(struct process *process, uint8_t audience)
+static void tell_of_unloaded(struct process *process, uint8_t audience)
 {
     struct wrapped_state *state = process->layer_state[LAYER_MPI];
 
@@ -216,6 +221,13 @@ static void settle(struct process *process, uint8_t audience)
                 write_notice(member, &notice, true);
         }
     }
+}
+
+static void settle(struct process *process, uint8_t audience)
+{
+    struct wrapped_state *state = process->layer_state[LAYER_MPI];
+
+    tell_of_unloaded(process, audience);
     if (state)
         state->told |= audience;
 }
@@ -228,5 +240,5 @@ static void forget(struct process *process)
     allowance_give_back(&process->share->memory, state, sizeof(*state));
 }
 
-const struct layer mpi_layer = {.settle = settle, .forget = forget};
+const struct layer mpi_layer = {.settle = settle, .preview = tell_of_unloaded, .forget = forget};
 const struct layer hdf5_layer = {};

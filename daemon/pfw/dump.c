@@ -135,46 +135,61 @@ static bool is_overtaken(struct writer *writer, const struct line *line, const s
     return false;
 }
 
-/* Of a `lost` or an `unsupported`, and else NULL. A region may have their name, but has a level. */
-static const char *count_of_notice(const struct line *line, const struct span *span)
+/* The tracer's own, which is no event. A region may have that category, but has a level. */
+static bool is_notice(const struct line *line, const struct span *span)
 {
-    if (!BEGINS(span->title, ",\"name\":\"lost\",\"cat\":\"dftracer\"") &&
-        !BEGINS(span->title, ",\"name\":\"unsupported\",\"cat\":\"dftracer\""))
-        return NULL;
+    const char *name_end = strchr(span->title + LENGTH(",\"name\":\""), '"');
+
+    return BEGINS(name_end, "\",\"cat\":\"dftracer\"") && !FIND(line, ",\"level\":");
+}
+
+static void copy_span(struct writer *writer, const struct line *line, const struct span *span,
+                      bool marks_cut)
+{
+    const char *name = span->title + LENGTH(",\"name\":\"");
+    char *out = mempcpy(line_begin(writer->trace, line->size), name, span->args_end - name);
+
+    if (marks_cut && span->ts < writer->since && !FIND(line, ",\"clipped\":1"))
+        out = PUT(out, ",\"clipped\":1");
+    line_end_in_units(writer->trace, out, MAX(span->ts, writer->since),
+                      MAX(span->ts + span->dur, writer->since));
+}
+
+/* One with a count is of its own time. Any other tells of the whole process. */
+static void take_notice(struct writer *writer, const struct line *line, const struct span *span)
+{
     const char *count = FIND(line, ",\"count\":");
 
-    return count && !FIND(line, ",\"level\":") ? count + LENGTH(",\"count\":") : NULL;
+    if (count && span->ts + span->dur < writer->since)
+        return;
+    if (count && BEGINS(span->title, ",\"name\":\"lost\""))
+        writer->trace->lost += strtoull(count + LENGTH(",\"count\":"), NULL, 10);
+    writer->trace->wanted |= !!count;
+    copy_span(writer, line, span, false);
 }
 
 static void take_span(struct writer *writer, const struct line *line)
 {
-    struct trace *trace = writer->trace;
     struct span span = span_of(line);
-    uint64_t end = span.ts + span.dur, start = MAX(span.ts, writer->since);
+    uint64_t end = span.ts + span.dur;
 
+    if (is_notice(line, &span)) {
+        take_notice(writer, line, &span);
+        return;
+    }
     /* A request that has no end has no length either, and may be of any age. */
     if (writer->in_preview && is_unfinished(line))
-        end = MAX(end, start);
+        end = MAX(end, writer->since);
     if (end < writer->since ||
         (writer->in_flight && end >= writer->late && is_overtaken(writer, line, &span)))
         return;
-    const char *count = count_of_notice(line, &span);
-
-    trace->wanted = true;
-    if (!count && writer->dump->was_cut) {
+    writer->trace->wanted = true;
+    if (writer->dump->was_cut) {
         writer->unwritten++;
         return;
     }
-    if (!count)
-        trace->events++;
-    else if (BEGINS(span.title, ",\"name\":\"lost\""))
-        trace->lost += strtoull(count, NULL, 10);
-    const char *name = span.title + LENGTH(",\"name\":\"");
-    char *out = mempcpy(line_begin(trace, line->size), name, span.args_end - name);
-
-    if (start > span.ts && !count && !FIND(line, ",\"clipped\":1"))
-        out = PUT(out, ",\"clipped\":1");
-    line_end_in_units(trace, out, start, end);
+    writer->trace->events++;
+    copy_span(writer, line, &span, true);
 }
 
 /* Keeps the share of an interval's totals that falls after the dump's start. */
@@ -205,6 +220,15 @@ static void take_part_of_interval(struct writer *writer, const struct line *line
     writer->trace->wanted = true;
 }
 
+/* A wrapper's sum has a span of its own. */
+static uint64_t length_of_sum(const struct line *line, const struct trace_style *style)
+{
+    const char *span = FIND(line, ",\"span\":");
+
+    return MAX(span ? strtoull(span + LENGTH(",\"span\":"), NULL, 10) : 0,
+               style->interval_ns ? (style->interval_ns - 1) / style->unit_ns : 0);
+}
+
 static void take_counter(struct writer *writer, const struct line *line)
 {
     const struct trace_style *style = writer->dump->style;
@@ -215,7 +239,7 @@ static void take_counter(struct writer *writer, const struct line *line)
 
     if (ts < writer->since && !count)
         take_part_of_interval(writer, line, ts);
-    if (ts + (count ? (style->interval_ns - 1) / style->unit_ns : 0) < writer->since)
+    if (ts + (count ? length_of_sum(line, style) : 0) < writer->since)
         return;
     writer->trace->wanted = true;
     if (writer->dump->was_cut) {
@@ -236,14 +260,21 @@ static void take_line(struct writer *writer, const struct line *line)
         take_metadata(writer, line);
 }
 
+typedef void line_visitor(struct writer *writer, const struct line *line);
+
+static void visit_text(struct writer *writer, const char *text, size_t size, line_visitor *visit)
+{
+    for (const char *at = text, *end; (end = memchr(at, '\n', text + size - at)); at = end + 1)
+        visit(writer, &(struct line){at, end + 1 - at});
+}
+
 static void visit_lines(struct writer *writer, const struct excerpt *excerpt, size_t index,
-                        void (*visit)(struct writer *, const struct line *))
+                        line_visitor *visit)
 {
     size_t size;
     AUTO_FREE char *text = excerpt_read(excerpt, index, &size);
 
-    for (const char *at = text, *end; (end = memchr(at, '\n', text + size - at)); at = end + 1)
-        visit(writer, &(struct line){at, end + 1 - at});
+    visit_text(writer, text, size, visit);
 }
 
 static char *describe(const struct dump *dump)
@@ -271,7 +302,7 @@ static void write_segments(struct writer *writer, struct excerpt *excerpt,
 
     for (size_t i = excerpt->first_preview; i < excerpt->count; i++)
         visit_lines(writer, excerpt, i, note_in_flight);
-    copy_line(writer, excerpt->notes, strlen(excerpt->notes));
+    visit_text(writer, excerpt->notes, strlen(excerpt->notes), take_line);
     for (size_t i = 0; i < excerpt->count; i++) {
         writer->in_preview = i >= excerpt->first_preview;
         visit_lines(writer, excerpt, i, take_line);

@@ -35,7 +35,7 @@ struct excerpt {
         uint32_t pid;
         bool exact_name, end_truncated;
     } label;
-    char *notes; /* the CM lines of segments that are not among these */
+    char *notes; /* the lasting lines of segments that are not among these */
     struct segment **segments;
     size_t count, first_preview;
 };

@@ -10,6 +10,7 @@ static struct trace *new_scratch(struct preview *preview, const struct trace *mo
                                     false, model->pid, "");
 
     trace->reel = reel_new(preview->member->recording->keeper, "");
+    trace->wanted = model->wanted;
     return trace;
 }
 
@@ -43,6 +44,7 @@ void preview_begin(struct preview *preview, struct member *member)
     stand_in->trace = new_scratch(preview, member_trace(member));
     if (member->region_trace)
         stand_in->region_trace = new_scratch(preview, member->region_trace);
+    stand_in->striping = (struct striping){};
     stand_in->app_settled = true; /* its strings are the member's */
     memset(stand_in->file_cache, 0, sizeof(stand_in->file_cache));
     preview_losses(preview);
@@ -80,6 +82,7 @@ struct excerpt *preview_take(struct preview *preview, unsigned dump, uint64_t si
 
     member_write_sums(member, UINT64_MAX);
     member_write_sums(stand_in, UINT64_MAX);
+    striping_write(&stand_in->striping, stand_in->trace, true);
     if (stand_in->gap.count)
         encode_notice(stand_in->trace, "lost", member->view.pid, stand_in->gap.start_ns,
                       stand_in->gap.end_ns, stand_in->gap.count);
