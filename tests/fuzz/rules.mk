@@ -4,7 +4,7 @@ FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,protocol python records ring stacks)
 FUZZ_FLAGS := -O1 -g -pthread -fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(BUILD)/obj/fuzz/%.o,$(1))
 FUZZED_SOURCES := $(filter-out $(wildcard daemon/*.c lib/client/*.c),$(DAEMON_SOURCES)) \
-	tests/fuzz/no_kernel.c
+	lib/client/job_note.c tests/fuzz/no_kernel.c
 FUZZED_LIBRARY := $(BUILD)/tests/fuzz/library.so
 TEST_PROGRAMS += $(FUZZERS) $(FUZZED_LIBRARY)
 
