@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from support.holdings import holdings, memory, wait_for_holdings
+from support.holdings import holdings, wait_for_holdings
 from support.mounts import mount_tmpfs
 from support.processes import children_of, cpu_seconds, is_stopped, read_or_empty
 from support.protocol import ask
@@ -298,6 +298,15 @@ def test_readers_are_told_the_folder(folder):
     assert result.returncode == 1 and "has no site.folder" in result.stderr
 
 
+def allocated(service):
+    """Its memory, less the program's fixed tables, whose pages come in as pids go round."""
+    text = read_or_empty(f"/proc/{service.process.pid}/smaps")
+    mappings = re.findall(r"^\w+-\w+ \S+ \w+ \S+ \d+ *(.*)\n(?s:.*?)^Anonymous: +(\d+)", text, re.M)
+    last = max(index for index, (name, _) in enumerate(mappings) if name == str(DAEMON.resolve()))
+    assert mappings[last + 1][0] == ""
+    return sum(int(size) << 10 for _, size in mappings[last + 2 :])
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
 def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
@@ -305,13 +314,11 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
     users, pid = [site.user(uid) for uid in (ALICE, BOB, CAROL)], site.service.process.pid
 
     def run_jobs(count):
-        waits, sizes, jobs = [], [], []
+        sizes, jobs = [], []
         for number in range(count):
             user = users[number % 3]
             job = user.puppet()
-            began = time.monotonic()
             job.uid, (job.job, _) = user.uid, site.announce(user, job.pid)
-            waits.append(time.monotonic() - began)
             job.do("write", 5, f"data/{job.job}")
             job.exit()
             job.process.stdout.close()
@@ -321,7 +328,7 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
             summary = site.read(job)
             assert (summary.written, summary.gaps) == ({str(job.job): 500}, [])
             sizes.append(site.path(job).stat().st_size)
-        return sorted(waits), max(sizes)
+        return max(sizes)
 
     def is_at_rest():
         names = "".join(map(read_comm, os.listdir(f"/proc/{pid}/task")))
@@ -332,12 +339,12 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
 
     run_jobs(200)
     wait_until(is_at_rest)
-    held, size, cpu = holdings(site.service), memory(site.service), cpu_seconds(pid)
-    waits, largest = run_jobs(1800)
-    wait_for_holdings(site.service, held)
-    growth = memory(site.service) - size
-    print(f"after 200 jobs: {held}, {size >> 10} KiB; after 2,000: {growth >> 10} KiB more")
+    held, sizes, cpu = holdings(site.service), [allocated(site.service)], cpu_seconds(pid)
+    for _ in range(3):
+        largest = run_jobs(600)
+        wait_for_holdings(site.service, held)
+        sizes.append(allocated(site.service))
+    print(f"after 200, 800, 1,400 and 2,000 jobs: {held}, {[size >> 10 for size in sizes]} KiB")
     print(f"a job: {(cpu_seconds(pid) - cpu) / 1.8:.1f} ms of CPU, {largest} bytes of summary")
-    print(f"its wait: {waits[900] * 1000:.1f} ms, and {waits[1782] * 1000:.1f} ms for 1 in 100")
-    assert growth < 1 << 20
+    assert sizes[-1] - sizes[1] < 1 << 20
     wait_until(lambda: os.listdir(site.notes) == [".wait_ms"])

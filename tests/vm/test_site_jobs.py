@@ -22,11 +22,21 @@ FOLDER = "/var/log/dftracer"
 METRICS = "/var/lib/prometheus/node-exporter/dftracer.prom"
 SERVICES = "dftracerd second-dftracerd"
 UID = 1000
+NO_NFS_AT_BOOT = " ".join(
+    f"systemd.mask={unit}"
+    for unit in (
+        "nfs-server.service",
+        "nfs-client.target",
+        "nfs-blkmap.service",
+        "rpcbind.service",
+        "rpcbind.socket",
+    )
+)
 
 
 @pytest.fixture(scope="module")
 def guest():
-    with contextlib.closing(Guest(cpus=2, root="root-nfs.img")) as booted:
+    with contextlib.closing(Guest(options=NO_NFS_AT_BOOT, root="root-nfs.img")) as booted:
         yield booted.install()
 
 
@@ -253,8 +263,9 @@ def test_a_folder_on_nfs_that_squashes_root(site, user, other):
     site.guest.call("""
         mkdir -p /srv/export /shared; mkdir -m 755 /srv/export/roots; mkdir -m 1777 /srv/export/all
         echo '/srv/export 127.0.0.0/8(rw,root_squash,no_subtree_check,fsid=1)' >/etc/exports
-        systemctl start nfs-server; exportfs -r
-        mount -t nfs -o vers=3,nolock 127.0.0.1:/srv/export /shared
+        modprobe nfsd; mountpoint /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+        rpcbind; exportfs -r; rpc.mountd; rpc.nfsd --no-nfs-version 4
+        mount -t nfs -o vers=3,nolock,noac 127.0.0.1:/srv/export /shared
     """)
     site.configure("/shared/roots")
     assert user.call("srun true").stderr == ""
@@ -269,7 +280,6 @@ def test_a_folder_on_nfs_that_squashes_root(site, user, other):
 
     site.guest.call(f"""
         touch -d '31 days ago' /srv/export/all/uid-{UID}/job-{job} /srv/export/all/.last-expiry
-        umount --lazy /shared; mount -t nfs -o vers=3,nolock,noac 127.0.0.1:/srv/export /shared
         systemctl restart dftracerd
     """)
     site.guest.wait_for_journal('"removed the summaries of 1 jobs"')
