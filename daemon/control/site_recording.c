@@ -11,7 +11,7 @@
 #include <sys/random.h>
 
 #define STUCK_AGENTS_MAX 16
-#define NAME_PATIENCE_NS (100 * NS_PER_MS)
+#define NAME_PATIENCE_NS (5 * NS_PER_SECOND)
 #define EXPIRY_SECONDS 900
 
 /* systemd hides folders from us and makes the rest read-only, but sees them all itself. */
@@ -49,14 +49,14 @@ static void look_up_name(void *argument)
 }
 
 /* A directory service that is slow must not hold the job back; readers then use the uid. */
-static void add_user_name(struct dft_message *request, uid_t uid)
+static void add_user_name(struct dft_message *request, uid_t uid, bool is_held)
 {
     if (overdue_work_of(uid) >= STUCK_AGENTS_MAX)
         return;
     struct lookup *lookup = NEW(struct lookup);
 
     lookup->uid = uid;
-    if (!finishes_within(NAME_PATIENCE_NS, uid, look_up_name, free, lookup))
+    if (!finishes_within(is_held ? config.site.wait_ns / 3 : NAME_PATIENCE_NS, uid, look_up_name, free, lookup))
         return;
     if (*lookup->name)
         dft_message_addf(request, "summary_fact", "user=%s", lookup->name);
@@ -73,7 +73,6 @@ static void describe(const struct job_note *note, struct dft_message *request)
     dft_message_add(request, "summary", "1");
     dft_message_add(request, "summary_resume", "1");
     dft_message_addf(request, "summary_uid", "%u", note->uid);
-    add_user_name(request, note->uid);
     if (*note->partition)
         dft_message_addf(request, "summary_fact", "partition=%s", note->partition);
     dft_message_foreach (mount, &config.site.take.mounts, "item")
@@ -112,6 +111,7 @@ int site_record(const struct job_note *note, int notes, const char *name, int *t
     if (result)
         return result;
     describe(note, &request);
+    add_user_name(&request, note->uid, job_note_is_held(notes, name));
     result = start_agent(&request, &resolved, failure)
                  ?: session_create(&site, description, note->uid, &resolved.agent,
                                    &resolved.settings, &session, failure);

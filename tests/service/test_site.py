@@ -1,5 +1,6 @@
 """The site's recording of every job. Here a job is a process; tests/vm has Slurm's."""
 
+import functools
 import os
 import re
 import shutil
@@ -309,16 +310,16 @@ def allocated(service):
 
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
-def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
-    site = make_site()
+def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(serve, user, folder):
+    # Else each of glibc's arenas keeps up to 8 MiB that is free, which would hide a small leak.
+    eager = ("env", "GLIBC_TUNABLES=glibc.malloc.trim_threshold=131072")
+    site = Site(functools.partial(serve, launcher=eager), user, folder)
     users, pid = [site.user(uid) for uid in (ALICE, BOB, CAROL)], site.service.process.pid
 
     def run_jobs(count):
         sizes, jobs = [], []
         for number in range(count):
-            user = users[number % 3]
-            job = user.puppet()
-            job.uid, (job.job, _) = user.uid, site.announce(user, job.pid)
+            job = site.job(users[number % 3])
             job.do("write", 5, f"data/{job.job}")
             job.exit()
             job.process.stdout.close()
@@ -346,5 +347,5 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
         sizes.append(allocated(site.service))
     print(f"after 200, 800, 1,400 and 2,000 jobs: {held}, {[size >> 10 for size in sizes]} KiB")
     print(f"a job: {(cpu_seconds(pid) - cpu) / 1.8:.1f} ms of CPU, {largest} bytes of summary")
-    assert sizes[-1] - sizes[1] < 1 << 20
+    assert sizes[-1] - sizes[0] < 1 << 20
     wait_until(lambda: os.listdir(site.notes) == [".wait_ms"])

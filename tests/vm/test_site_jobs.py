@@ -93,7 +93,7 @@ def booted_site(guest):
         printf '%s\\n' '[Service]' ExecStart= \\
             'ExecStart=dftracerd serve --metrics-file {METRICS}' \\
             >/etc/systemd/system/dftracerd.service.d/metrics.conf
-        systemctl daemon-reload
+        systemctl enable dftracerd
     """)
     return site
 
@@ -188,7 +188,7 @@ def test_a_restart_and_an_upgrade_take_up_the_running_jobs_and_mark_the_gap(site
     site.guest.call("systemctl kill -s KILL second-dftracerd")
     first = site.guest.service_property("MainPID")
     site.guest.call(f"dpkg --install {PAYLOAD}/*.deb")
-    site.wait_for("systemctl is-active dftracerd")  # with no client to wake it
+    site.wait_for("systemctl --quiet is-active dftracerd")  # with no client to wake it
     assert site.guest.service_property("MainPID") != first
     site.wait_for(f"[[ $(dftracer-ctl status) =~ 'job {job.id} ' ]]")
     run_stage(job, "during")
@@ -248,7 +248,7 @@ def test_partitions_and_the_opt_out(site, user):
     site.configure()
     refused = user.call(f"srun --dftracer-summary=off {say_id}")
     assert "allows no opting out" in refused.stderr and site.has_summary(job_of(refused))
-    assert "takes on or off" in user.call("sbatch --dftracer-summary=no x", status=None).stderr
+    assert "takes on or off" in user.call("sbatch --dftracer-summary=no --wrap :", status=None).stderr
 
     site.configure(settings="opt_out: true, leave: {partitions: [debug]}")
     assert not site.has_summary(job_of(user.call(f"srun --partition debug {say_id}")))
