@@ -149,7 +149,8 @@ static void take_look(void *argument)
 
         if (owner.privileged && fstat(newcomer->proc, &status) == 0)
             owner = (struct credentials){.uid = status.st_uid, .gid = status.st_gid};
-        if (kernel_vouches_for(newcomer->proc, newcomer->serial, recording))
+        if (!look->session->recording->summary &&
+            kernel_vouches_for(newcomer->proc, newcomer->serial, recording))
             probe_set_attach(&look->session->probes, newcomer->proc, newcomer->serial, ANY_ADDRESS,
                              &owner, &look->failure);
     }

@@ -56,7 +56,8 @@ static void add_user_name(struct dft_message *request, uid_t uid, bool is_held)
     struct lookup *lookup = NEW(struct lookup);
 
     lookup->uid = uid;
-    if (!finishes_within(is_held ? config.site.wait_ns / 3 : NAME_PATIENCE_NS, uid, look_up_name, free, lookup))
+    if (!finishes_within(is_held ? config.site.wait_ns / 3 : NAME_PATIENCE_NS, uid, look_up_name,
+                         free, lookup))
         return;
     if (*lookup->name)
         dft_message_addf(request, "summary_fact", "user=%s", lookup->name);

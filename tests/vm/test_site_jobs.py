@@ -150,7 +150,7 @@ def test_every_job_leaves_a_summary_on_each_node_and_is_read_by_its_id(site, use
     )
     totals = [line for summary in summaries.values() for line in summary.lines("summary_mount")]
     total = sum(line["bytes"] for line in totals if line["value"] == "write")
-    assert json.loads(answer)["totals"]["bytes_written"] == total
+    assert json.loads(answer)["bytes_written"] == total
 
 
 @pytest.mark.parametrize("end", ["TIMEOUT", "CANCELLED"])

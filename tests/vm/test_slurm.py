@@ -270,6 +270,17 @@ def test_tasks_get_the_collector_of_markers_unless_they_have_one(cluster, user):
 
 
 @pytest.mark.soak
+def test_tasks_get_the_wrappers_of_mpi(cluster, user):
+    options = "--dftracer='-q -o out/t -d data --layers mpi'"
+    result = user.call(f"srun --mpi pmi2 {TWO_TASKS} {options} {PAYLOAD}/ranks")
+    traces = user.traces()
+    assert (result.stdout, result.stderr) == ("3000", "")
+    assert written(traces) == {"rank-0": 1000, "rank-1": 2000}
+    for trace in traces:
+        assert trace.named("MPI_Init") and trace.named("MPI_Reduce") and trace.named("MPI_Finalize")
+
+
+@pytest.mark.soak
 def test_salloc_records_its_steps_and_no_other_job_is_recorded(cluster, user):
     user.shell(f"salloc {TWO_TASKS} {TRACED} srun {mark('task')}; srun {mark('plain')}")
     assert written(user.traces()) == marks("task")
