@@ -22,7 +22,9 @@ struct config config = {
     .limits = {.recordings = 256, .processes = 8192, .connections = 1024, .memory = 2ull << 30},
     .metrics_interval_ns = 5 * NS_PER_SECOND,
     .metrics_linger_ns = 30 * NS_PER_SECOND,
-    .site = {.keep_ns = NS_PER_SECOND * 3600 * 24 * 30, .wait_ns = 250 * NS_PER_MS},
+    .site = {.keep_ns = NS_PER_SECOND * 3600 * 24 * 30,
+             .interval_ns = 300 * NS_PER_SECOND,
+             .wait_ns = 250 * NS_PER_MS},
 };
 
 static int set_path(char *text, void *place)
@@ -160,6 +162,14 @@ static int set_site_keep(char *text, void *place)
                : 0;
 }
 
+static int set_site_interval(char *text, void *place)
+{
+    uint64_t *ns = place;
+
+    return parse_duration(text, ns) || *ns < NS_PER_SECOND || *ns > 1800 * NS_PER_SECOND ? -EINVAL
+                                                                                         : 0;
+}
+
 static int set_site_wait(char *text, void *place)
 {
     return parse_duration(text, place) ?: *(uint64_t *)place <= SITE_WAIT_MAX_NS ? 0 : -EINVAL;
@@ -223,6 +233,7 @@ static const struct {
      "a folder's full path, such as /var/log/dftracer"},
     {"site.keep", NULL, set_site_keep, &config.site.keep_ns,
      "a time of 1h or more, such as 30d, or forever"},
+    {"site.interval", NULL, set_site_interval, &config.site.interval_ns, "a time from 1s to 30m"},
     {"site.opt_out", NULL, set_switch, &config.site.opt_out, "true or false"},
     {"site.wait", NULL, set_site_wait, &config.site.wait_ns, "a time from 0 to 20s, such as 250ms"},
     {"site.take.partitions", NULL, add_partitions, &config.site.take.partitions, "their names"},

@@ -23,7 +23,7 @@ struct limits {
 /* A job must be in `take`, if that has any, and must not be in `leave`. */
 struct site {
     char *folder; /* NULL: jobs are not recorded unasked */
-    uint64_t keep_ns, wait_ns;
+    uint64_t keep_ns, interval_ns, wait_ns;
     bool opt_out;
     struct {
         struct dft_message partitions, mounts; /* each an `item` */

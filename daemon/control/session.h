@@ -24,6 +24,7 @@ struct session {
     char *target, *output;
     char *spool; /* its private folder there, or NULL */
     uint64_t duration_ns;
+    uint64_t summary_period_ns; /* between writes of its summary; 0 to go by its age */
     unsigned left_out; /* processes that were there at its start, and that it could not take */
     int cgroup_fd;
     uint32_t starter; /* the process that asked to be traced, if one did */

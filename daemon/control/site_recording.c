@@ -33,6 +33,13 @@ static int start_agent(struct dft_message *request, struct resolved *resolved,
                        request, &resolved->settings, failure);
 }
 
+static uint64_t random_below(uint64_t limit)
+{
+    uint64_t chance;
+
+    return (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) < 0 ? now_ns() : chance) % limit;
+}
+
 struct lookup {
     uid_t uid;
     char name[64];
@@ -127,6 +134,9 @@ int site_record(const struct job_note *note, int notes, const char *name, int *t
         session->left_out = 0;
     else
         summary_mark_gap(session->recording->summary, note->since_ns);
+    /* Or all the nodes of a job would write in its folder at once. */
+    session->summary_period_ns = config.site.interval_ns;
+    session->summary_due_ns = now_ns() + random_below(config.site.interval_ns);
     session_run(session);
     *started = session_hold(session);
     return 0;
@@ -150,11 +160,9 @@ static void expire_summaries(void)
 /* At uneven times, so that nodes which started together do not all find it to be their turn. */
 static void *keep_expiring(void *unused)
 {
-    for (unsigned chance = 0;;) {
+    for (;;) {
         expire_summaries();
-        if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) < 0)
-            chance = now_ns();
-        sleep(EXPIRY_SECONDS + chance % (6 * EXPIRY_SECONDS));
+        sleep(EXPIRY_SECONDS + random_below(6ul * EXPIRY_SECONDS));
     }
     return unused;
 }

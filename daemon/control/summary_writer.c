@@ -72,7 +72,8 @@ void summary_writer_tend(struct session *session)
         return;
     uint64_t period_ns = (time_ns - recording->start_ns) / AGE_PART;
 
-    session->summary_due_ns = time_ns + MIN(MAX(period_ns, PERIOD_MIN_NS), PERIOD_MAX_NS);
+    session->summary_due_ns =
+        time_ns + (session->summary_period_ns ?: MIN(MAX(period_ns, PERIOD_MIN_NS), PERIOD_MAX_NS));
     summary_writer_measure_threads(session);
     shares_visit_recording(recording->serial, settle_member, NULL);
     /* A folder that hangs has one text waiting for it, and no more. */

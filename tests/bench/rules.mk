@@ -33,6 +33,7 @@ bench-waits: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready 
 
 bench-summary: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready
 	$(Q)$(call bench,$(VENVS)/torch/bin/python,summary.py) $(SUMMARY_BENCH_FLAGS)
+
 BENCHES += bench-site
 .PHONY: bench-site
 bench-site: all

@@ -27,7 +27,7 @@ def start_job(tracer, script="read go"):
 
 def end_job(tracer, job):
     job.communicate("\n")
-    (path,) = tracer.folder.glob(f"site/uid-0/job-{job.number}/summary-*")
+    (path,) = wait_until(lambda: list(tracer.folder.glob(f"site/*/job-{job.number}/summary-*")))
     wait_until(lambda: Summary(path.read_bytes()).header["complete"])
     return path
 

@@ -25,5 +25,5 @@ test-service: all $(WORKLOADS) $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/cor
 
 SOAKS += soak-site
 .PHONY: soak-site
-soak-site: all $(USER_PROGRAMS) $(VENVS)/core/.ready
+soak-site: deps-soak-site all $(USER_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,soak-site,tests/service/test_site.py -m soak -rP)

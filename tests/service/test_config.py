@@ -62,6 +62,7 @@ def test_a_file_saved_on_windows_reads_the_same(folder):
         ("site:\n  folder: summaries", "a folder's full path"),
         ("site:\n  keep: 30", "such as 30d"),
         ("site:\n  keep: 5m", "1h or more"),
+        ("site:\n  interval: 0", "from 1s to 30m"),
         ("site:\n  wait: 250", "from 0 to 20s"),
         ("site:\n  take:\n    partitions: []", "site.take.partitions is empty"),
         ("site:\n  leave:\n    users: [no-such-user]", "no-such-user"),

@@ -1,6 +1,5 @@
 """The site's recording of every job. Here a job is a process; tests/vm has Slurm's."""
 
-import functools
 import os
 import re
 import shutil
@@ -10,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from support.holdings import holdings, wait_for_holdings
+from support.holdings import holdings, memory, wait_for_holdings
 from support.mounts import mount_tmpfs
 from support.processes import children_of, cpu_seconds, is_stopped, read_or_empty
 from support.protocol import ask
@@ -281,11 +280,12 @@ def test_roots_top_ranks_the_jobs_by_user_and_mount(make_site, folder):
     assert sorted(int(row[0]) for row in jobs) == storms
     assert last[:2] == [str(BOB), str(writer.job)]
     assert "job_load" not in alice.status()
-    loads = {load["job_id"]: load for load in site.root.status()["job_load"]}
-    assert [loads[str(idle.job)][key] for key in ("metadata_calls", "bytes_written")] == [
-        2,
-        100_000,
-    ]
+
+    def totals():
+        loads = (each for each in site.root.status()["job_load"] if each["job_id"] == str(idle.job))
+        return [(load["metadata_calls"], load["bytes_written"]) for load in loads]
+
+    wait_until(lambda: totals() == [(2, 100_000)])
 
 
 def test_readers_are_told_the_folder(folder):
@@ -300,20 +300,16 @@ def test_readers_are_told_the_folder(folder):
 
 
 def allocated(service):
-    """Its memory, less the program's fixed tables, whose pages come in as pids go round."""
-    text = read_or_empty(f"/proc/{service.process.pid}/smaps")
-    mappings = re.findall(r"^\w+-\w+ \S+ \w+ \S+ \d+ *(.*)\n(?s:.*?)^Anonymous: +(\d+)", text, re.M)
-    last = max(index for index, (name, _) in enumerate(mappings) if name == str(DAEMON.resolve()))
-    assert mappings[last + 1][0] == ""
-    return sum(int(size) << 10 for _, size in mappings[last + 2 :])
+    """Exactly. Its resident size also has what the allocator keeps for later."""
+    command = ["gdb", "-batch", "-p", str(service.process.pid), "-ex", "call (void)malloc_stats()"]
+    subprocess.run(command, capture_output=True, check=True)
+    return int(re.findall(r"in use bytes += +(\d+)", service.log())[-1])
 
 
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
-def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(serve, user, folder):
-    # Else each of glibc's arenas keeps up to 8 MiB that is free, which would hide a small leak.
-    eager = ("env", "GLIBC_TUNABLES=glibc.malloc.trim_threshold=131072")
-    site = Site(functools.partial(serve, launcher=eager), user, folder)
+def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(make_site):
+    site = make_site()
     users, pid = [site.user(uid) for uid in (ALICE, BOB, CAROL)], site.service.process.pid
 
     def run_jobs(count):
@@ -325,6 +321,7 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(serve, user, folder
             job.process.stdout.close()
             jobs.append(job)
         for job in jobs:
+            wait_until(site.path(job).exists)
             wait_until(lambda job=job: site.read(job).header["complete"])
             summary = site.read(job)
             assert (summary.written, summary.gaps) == ({str(job.job): 500}, [])
@@ -347,5 +344,6 @@ def test_2000_jobs_in_turn_leave_memory_and_descriptors_flat(serve, user, folder
         sizes.append(allocated(site.service))
     print(f"after 200, 800, 1,400 and 2,000 jobs: {held}, {[size >> 10 for size in sizes]} KiB")
     print(f"a job: {(cpu_seconds(pid) - cpu) / 1.8:.1f} ms of CPU, {largest} bytes of summary")
-    assert sizes[-1] - sizes[0] < 1 << 20
+    print(f"resident: {memory(site.service) >> 10} KiB")
+    assert sizes[-1] - sizes[0] < 128 << 10 and memory(site.service) < 64 << 20
     wait_until(lambda: os.listdir(site.notes) == [".wait_ms"])

@@ -37,6 +37,7 @@ class Site:
         self.summaries = summaries or folder / "summaries"
         self.socket, self.notes = folder / "socket", folder / "socket.jobs"
         self.config = f"ring_size: 1M\nsite:\n  folder: {self.summaries}\n  wait: {wait}\n"
+        self.config += "  interval: 1s\n"
         self.config += "".join(f"  {line}\n" for line in settings.splitlines())
         self._serve, self._user, self._last_job = serve, user, 0
         self.start()

@@ -46,7 +46,8 @@ class Site(Cluster):
     def configure(self, folder=FOLDER, settings="", wait="20s"):
         """An emulated CPU needs far longer than the usual wait."""
         self.folder = folder
-        config = f"ring_size: 1M\nsite: {{folder: {folder}, wait: {wait}, {settings}}}"
+        config = "ring_size: 1M\n"
+        config += f"site: {{folder: {folder}, wait: {wait}, interval: 5s, {settings}}}"
         if config != self.config:
             self.config = config
             self.guest.call(f"""
