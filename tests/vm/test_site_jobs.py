@@ -250,7 +250,8 @@ def test_partitions_and_the_opt_out(site, user):
     refused = user.call(f"srun --dftracer-summary=off {say_id}")
     assert "allows no opting out" in refused.stderr and site.has_summary(job_of(refused))
     assert (
-        "takes on or off" in user.call("sbatch --dftracer-summary=no --wrap :", status=None).stderr
+        "takes on or off"
+        in user.call("sbatch --dftracer-summary=no --wrap true", status=None).stderr
     )
 
     site.configure(settings="opt_out: true, leave: {partitions: [debug]}")
