@@ -9,7 +9,7 @@ from support.tracer import BUILD, Service, Tracer
 from support.traces import totals
 from support.wrapped import LOCAL
 
-REPEATS = 9
+REPEATS = 15
 GOAL_NS = 500
 
 
