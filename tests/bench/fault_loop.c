@@ -1,6 +1,6 @@
 /*
- * fault_loop FILE: the nanoseconds that each kind of cached fault takes, and a write that adds a page
- * to the cache. Each is the best of many short rounds, which a busy machine disturbs least.
+ * fault_loop FILE: the nanoseconds that each kind of cached fault takes, and a write that adds a
+ * page to the cache. Each is the best of many short rounds, which a busy machine disturbs least.
  */
 #include <fcntl.h>
 #include <math.h>

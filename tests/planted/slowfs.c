@@ -1,7 +1,8 @@
 /*
  * slowfs BACKING MOUNT LOOK_US READ_US WRITE_US CACHED: mirrors a folder as a distant server would.
- * Each lookup or listing, read, and write or sync takes that long. Only if CACHED is 1 or 2 do files go
- * through the page cache, as a mapping needs. With 2, they stay there when they are opened again.
+ * Each lookup or listing, read, and write or sync takes that long. Only if CACHED is 1 or 2 do
+ * files go through the page cache, as a mapping needs. With 2, they stay there when they are opened
+ * again.
  */
 #define FUSE_USE_VERSION 31
 
