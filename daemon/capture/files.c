@@ -97,7 +97,7 @@ static void mark_closed(struct files *files, struct file *file)
 {
     if (!file || file->closed_ns)
         return;
-    file->closed_ns = now_ns();
+    STORE(file->closed_ns, now_ns());
     DL_APPEND(files->closed, file);
     files->closed_count++;
 }

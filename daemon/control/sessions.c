@@ -177,6 +177,8 @@ int session_create(const struct caller *caller, const char *target, uint64_t ten
     }
     *created = session_hold(session);
     summary_writer_name_user(session, tenant);
+    if (!session->recording->summary)
+        shares_wake();
     struct output *output = NULL;
 
     result = output_open(&session->recording->outbox, agent,

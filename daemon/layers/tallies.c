@@ -7,12 +7,20 @@ struct watch {
     uint64_t place;
     const struct tally *tally;
     uint32_t use;
-    struct call_sums taken;
+    bool file_is_closed;       /* so the next harvest is its last */
+    struct watch *prev, *next; /* NULL once it can grow no more */
     UT_hash_handle hh;
+    struct call_sums taken;
 };
 
-static int take_news(struct process *process, const struct tally *tally, struct call_sums *taken)
+/* A job that reads small files leaves every place with a tally that is finished. */
+struct watches {
+    struct watch *by_place, *growing;
+};
+
+static int take_news(struct process *process, const struct tally *tally, struct watch *watch)
 {
+    struct call_sums *taken = &watch->taken;
     static const __u64 no_args[6];
     struct call_sums news = tally->sums;
     struct target target;
@@ -39,66 +47,90 @@ static int take_news(struct process *process, const struct tally *tally, struct 
     news.bytes -= taken->bytes;
     news.storage_bytes -= taken->storage_bytes;
     *taken = tally->sums;
+    watch->file_is_closed = target.file && LOAD(target.file->closed_ns);
     call_deliver(process, tally->header.audience, &call);
     return 0;
 }
 
+static void stop_harvesting(struct watches *watches, struct watch *watch)
+{
+    if (watch->prev)
+        DL_DELETE(watches->growing, watch);
+    watch->prev = NULL;
+}
+
 int tallies_read(struct process *process, const void *bytes, size_t size __attribute__((unused)))
 {
-    struct watch *watches = process->layer_state[LAYER_POSIX], *watch;
+    struct watches *watches = process->layer_state[LAYER_POSIX];
     struct allowance *memory = &process->share->memory;
     const struct tally *record = bytes;
+    struct watch *watch;
 
     if (!kernel_tally(record->place))
         return -EINVAL;
-    TABLE_FIND(watches, record->place, watch);
-    int result = take_news(process, record, watch ? &watch->taken : &(struct call_sums){});
+    if (!watches)
+        watches = process->layer_state[LAYER_POSIX] = NEW(struct watches);
+    TABLE_FIND(watches->by_place, record->place, watch);
+    int result = take_news(process, record, watch ?: &(struct watch){});
 
     if (result)
         return result;
     if (!watch) {
         watch = allowance_take(memory, sizeof(*watch));
-        watch->place = record->place;
-        watch->tally = kernel_tally(record->place);
-        TABLE_ADD(watches, place, watch);
+        *watch = (struct watch){.place = record->place, .tally = kernel_tally(record->place)};
+        TABLE_ADD(watches->by_place, place, watch);
     }
     watch->use = record->use + 1;
     watch->taken = (struct call_sums){};
+    watch->file_is_closed = false;
     if (!record->keeps_place) {
-        HASH_DEL(watches, watch);
+        stop_harvesting(watches, watch);
+        HASH_DEL(watches->by_place, watch);
         allowance_give_back(memory, watch, sizeof(*watch));
+    } else if (!watch->prev) {
+        DL_APPEND(watches->growing, watch);
     }
-    process->layer_state[LAYER_POSIX] = watches;
     return 0;
+}
+
+static int harvest(struct process *process, struct watch *watch)
+{
+    const struct tally *shared = watch->tally;
+    uint64_t calls = LOAD(shared->sums.calls);
+    struct tally tally = *shared;
+
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    /* Its other sums may hold part of one more call, which the next harvest then lacks. */
+    tally.sums.calls = calls;
+    process->made_by_ns = tally.first_ns;
+    return LOAD(shared->use) != watch->use ? -ESTALE : take_news(process, &tally, watch);
 }
 
 int tallies_harvest(struct process *process)
 {
+    struct watches *watches = process->layer_state[LAYER_POSIX];
+    struct watch *watch, *following;
     int result = 0;
 
-    for (struct watch *watch = process->layer_state[LAYER_POSIX]; watch; watch = watch->hh.next) {
-        const struct tally *shared = watch->tally;
-        uint64_t calls = LOAD(shared->sums.calls);
-        struct tally tally = *shared;
+    DL_FOREACH_SAFE (watches ? watches->growing : NULL, watch, following) {
+        bool is_last = watch->file_is_closed;
+        int own = harvest(process, watch);
 
-        __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        /* Its other sums may hold part of one more call, which the next harvest then lacks. */
-        tally.sums.calls = calls;
-        process->made_by_ns = tally.first_ns;
-        if (LOAD(shared->use) != watch->use)
-            result = result ?: -ESTALE;
-        else
-            result = take_news(process, &tally, &watch->taken) ?: result;
+        result = own == -ESTALE ? result ?: own : own ?: result;
+        if (is_last && !own)
+            stop_harvesting(watches, watch);
     }
     return result;
 }
 
 void tallies_forget(struct process *process)
 {
-    struct watch *watches = process->layer_state[LAYER_POSIX], *watch, *following;
+    struct watches *watches = process->layer_state[LAYER_POSIX];
+    struct watch *watch, *following;
 
-    HASH_ITER (hh, watches, watch, following) {
-        HASH_DEL(watches, watch);
+    HASH_ITER (hh, watches->by_place, watch, following) {
+        HASH_DEL(watches->by_place, watch);
         allowance_give_back(&process->share->memory, watch, sizeof(*watch));
     }
+    free(watches);
 }

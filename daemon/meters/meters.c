@@ -4,7 +4,7 @@
 #include "daemon/pfw/json.h"
 #include "daemon/recording/locating.h"
 
-#define HAND_IN_NS (250 * NS_PER_MS)
+#define HAND_IN_NS (200 * NS_PER_MS)
 #define SLIPS 4
 
 /* What it has counted on one mount. */

@@ -9,6 +9,7 @@
 
 static struct recording *published[RECORDING_SLOTS];
 static uint32_t published_serials[RECORDING_SLOTS];
+static unsigned published_with_traces;
 
 static void set_time_unit(struct trace_style *style, const char *name)
 {
@@ -128,13 +129,20 @@ uint64_t recording_size(struct recording *recording)
 
 void recording_publish(struct recording *recording)
 {
+    INCREASE(published_with_traces, !recording->summary);
     STORE(published[RECORDING_SLOT(recording->serial)], recording);
     STORE(published_serials[RECORDING_SLOT(recording->serial)], recording->serial);
 }
 
 void recording_unpublish(struct recording *recording)
 {
+    INCREASE(published_with_traces, -!recording->summary);
     STORE(published_serials[RECORDING_SLOT(recording->serial)], 0);
+}
+
+bool recordings_have_traces(void)
+{
+    return LOAD(published_with_traces);
 }
 
 struct recording *recording_find(uint32_t serial)

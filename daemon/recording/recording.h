@@ -45,6 +45,8 @@ uint64_t recording_size(struct recording *recording);
 void recording_publish(struct recording *recording);
 void recording_unpublish(struct recording *recording);
 struct recording *recording_find(uint32_t serial);
+/* Whether any that is published is no summary. */
+bool recordings_have_traces(void);
 
 struct output *recording_hold_output(struct recording *recording);
 /* Takes over the reference. Files that have begun stay where they are. */

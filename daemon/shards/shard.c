@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #define TICK_MS 20
+#define SUMMARY_TICK_MS 100 /* each wakeup finds the caches cold, and summaries are in no hurry */
 #define FLUSH_AGE_NS (500 * NS_PER_MS)
 #define LATE_CALLS_NS (200 * NS_PER_MS) /* a call is summed in the interval where it began */
 #define TEXT_BUDGET (16 << 20) /* for all of a shard's processes; past it, all are flushed */
@@ -201,6 +202,13 @@ static void run_due_errands(struct shard *shard)
     }
 }
 
+static int pause_ms(const struct shard *shard)
+{
+    if (shard->is_held || shard->taken)
+        return 1;
+    return recordings_have_traces() ? TICK_MS : SUMMARY_TICK_MS;
+}
+
 static void *run_shard(void *argument)
 {
     struct shard *shard = argument;
@@ -219,7 +227,7 @@ static void *run_shard(void *argument)
         }
         /* The kernel wakes us only as the backlog rises through an eighth. */
         if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind)
-            epoll_wait(shard->epoll_fd, events, 2, shard->is_held || shard->taken ? 1 : TICK_MS);
+            epoll_wait(shard->epoll_fd, events, 2, pause_ms(shard));
         eventfd_read(shard->wake_fd, &wakeups);
     }
     LOCKED(&shard->mutex);
@@ -281,6 +289,11 @@ void shard_send(struct shard *shard, struct errand *errand)
     LOCKED(&shard->mutex);
 
     LL_APPEND(shard->errands, errand);
+    eventfd_write(shard->wake_fd, 1);
+}
+
+void shard_wake(struct shard *shard)
+{
     eventfd_write(shard->wake_fd, 1);
 }
 

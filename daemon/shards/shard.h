@@ -26,3 +26,5 @@ void shard_stop(struct shard *shard);
 
 void shard_send(struct shard *shard, struct errand *errand);
 void shard_await(struct shard *shard, struct errand *errand);
+/* Ends its pause. */
+void shard_wake(struct shard *shard);

@@ -328,3 +328,14 @@ void shares_check_alive(void)
     for (unsigned share = 0; share < SHARES_MAX; share++)
         run_in_share(share, UINT64_MAX, &(struct errand){});
 }
+
+void shares_wake(void)
+{
+    LOCKED(&mutex);
+
+    for (int i = 0; i < SHARES_MAX; i++)
+        for (unsigned j = 0; seats[i] && seats[i]->state == OPEN && j < seats[i]->share.shard_count;
+             j++)
+            if (seats[i]->shards[j])
+                shard_wake(seats[i]->shards[j]);
+}

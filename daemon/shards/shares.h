@@ -41,3 +41,5 @@ void shares_end_recording(uint32_t recording);
 
 /* Returns once every shard on the node has answered. */
 void shares_check_alive(void);
+/* For when a recording has been published that needs them more often. It waits for none. */
+void shares_wake(void);
