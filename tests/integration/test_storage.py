@@ -110,4 +110,4 @@ def test_stdio_cannot_be_had_on_an_attach(tracer):
     started = tracer.ctl("start", "--pid", job.pid, "-o", "out/t", "--layers", "stdio,faults")
     assert "needs a program that `dftracer-ctl run` starts" in started.stderr
     tracer.ctl("stop", started.stdout.strip())
-    assert 'no layer "mpi"' in tracer.run("true", flags=["--layers", "mpi"], status=2).stderr
+    assert 'no layer "tape"' in tracer.run("true", flags=["--layers", "tape"], status=2).stderr
