@@ -270,7 +270,7 @@ def test_tasks_get_the_collector_of_markers_unless_they_have_one(cluster, user):
 
 
 @pytest.mark.soak
-def test_tasks_get_the_wrappers_of_mpi(cluster, user):
+def test_wrapped_ranks_give_their_result_their_writes_and_their_mpi_calls(cluster, user):
     options = "--dftracer='-q -o out/t -d data --layers mpi'"
     result = user.call(f"srun --mpi pmi2 {TWO_TASKS} {options} {PAYLOAD}/ranks")
     traces = user.traces()
