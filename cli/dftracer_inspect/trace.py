@@ -42,7 +42,7 @@ def resource(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Spares each piece of text and each column a fresh mapping, with its page faults.
 
     glibc serves blocks from its heap, and keeps them, up to the largest size that it has unmapped.
@@ -74,7 +74,7 @@ class Trace:
         self.has_libraries = False
         self._folder = folder
         self._segment_sources: list[Source] = []
-        _keep_freed_memory()
+        keep_freed_memory()
         # The other half is for Python, and for what DuckDB allocates outside its own account.
         engine_memory = memory // 2
         self.threads = min(len(os.sched_getaffinity(0)), engine_memory // MEMORY_PER_THREAD) or 1

@@ -29,7 +29,7 @@ for turn in range(8):
         os.makedirs(f"data/{n % 120}", exist_ok=True)
         with open(f"data/{n % 120}/{n}", "wb+", 0) as file:
             file.write(bytes(n * 50)), file.seek(0), file.read(n * 50)
-    time.sleep(1)
+    time.sleep(0.5)
 """
 
 
@@ -74,9 +74,9 @@ def main() -> None:
             sys.exit("the ranking's totals are wrong")
         began = time.monotonic()
         subprocess.run(
-            "find site -type f -exec zcat {} + | wc -c", shell=True, cwd=folder, check=True
+            "find site -type f -exec cat {} + | wc -c", shell=True, cwd=folder, check=True
         )
-        print(f"{seconds / (time.monotonic() - began):.2f} times as long as zcat of the same files")
+        print(f"{seconds / (time.monotonic() - began):.1f} times as long as cat of the same files")
         measure("summary --job", [options.inspect, "summary", "--job", 7, "site"], folder)
         goal(f"seconds to rank {options.jobs:,} jobs", LIMIT_S, spread([seconds]), spec=".1f")
 

@@ -5,7 +5,13 @@ import json
 
 from pfw import EPOCH, digest
 
-CALL_OF = {"read": "read", "write": "write", "metadata": "stat", "sync": "fsync"}
+CALL_OF = {
+    "read": "read",
+    "write": "write",
+    "metadata": "stat",
+    "sync": "fsync",
+    "mapped": "page_in",
+}
 
 
 class Summary:

@@ -94,6 +94,7 @@ def test_a_users_folder_says_whose_a_job_is(site, answer, cli):
     assert "choose one with --user" in cli("summary", "--job", 7, site, status=1).err
     found = answer("summary", "--job", 7, "--user", 61002, site)
     assert (found["uid"], found["job_ids"], found["call_time_s"]) == (61002, ["7"], 1)
+    os.chown(reading("7", "node9").save(site, "planted.pfw.gz"), 61002, 0)
     os.chown(site / "uid-61001", 61002, 0)
     ranked = answer("jobs", site)
     assert [user["uid"] for user in ranked["users"]] == [61002]
@@ -189,6 +190,15 @@ def test_why_says_what_totals_can_tell_and_no_more(tmp_path, answer, job, verdic
     assert headline in found["headline"] and "totals only" in found["notes"][-1]
     assert sum(found["time"].values()) == pytest.approx(1)
     assert answer("summary", tmp_path)["verdict"] == (None if verdict == "healthy" else verdict)
+
+
+def test_waits_for_mapped_files_are_reading(tmp_path, answer, cli):
+    found = answer("summary", Summary().io("mapped", 100, 30, 4096).program().save(tmp_path))
+    assert (found["bytes_read"], found["mapped_bytes"]) == (0, 100 << 12)
+    (cause,) = found["why"]["causes"]
+    assert (cause["kind"], cause["share"]) == ("read", pytest.approx(0.3))
+    assert "faults on mapped files" in cause["remedy"]
+    cli("report", tmp_path, "-o", tmp_path / "page.html")
 
 
 def test_findings_of_summaries(tmp_path, answer):

@@ -5,6 +5,7 @@ import random
 
 import pytest
 from dftracer_inspect.findings.chunks import LARGEST_CHUNK, fitting_chunk
+from dftracer_inspect.tables import tables
 from dftracer_inspect.why.libraries import MEETING, LibraryCall, LibraryCalls
 from pfw import Process, digest
 
@@ -62,7 +63,9 @@ def test_each_level_has_its_time_and_bytes_and_no_byte_counts_twice(tmp_path, su
         ("mpiio", None, 2000, 4000),
         ("posix", 4000, 4000, None),
     ]
-    assert "MPI-IO and POSIX" in cli("summary", tmp_path).out
+    assert [table.rows[-1][0] for table in tables(found) if table.title == "Amplification"] == [
+        "MPI-IO and POSIX"
+    ]
     cli("report", tmp_path, "-o", tmp_path / "page.html", "--from", "50us")
     assert "<h2>Amplification</h2>" in (tmp_path / "page.html").read_text()
 
@@ -101,6 +104,23 @@ def test_one_aggregator_is_a_finding_only_for_several_hosts(tmp_path, summary):
     assert found["kind"] == "one_aggregator" and "cb_nodes=2" in found["remedy"]
 
 
+def test_writes_are_aligned_to_stripes_where_those_are_known(tmp_path, summary):
+    """Records of half a stripe, so two ranks share every stripe and no block."""
+    ranks = [rank_of(number) for number in range(2)]
+    for n in range(40):
+        ranks[n % 2].io("pwrite", PATH, 10 * n, 9, ret=2 * MIB, offset=2 * n * MIB)
+    for process in ranks:
+        process.save(tmp_path)
+    assert summary("--all-findings", tmp_path)["findings"] == []
+    stripes = [{"start": 0, "end": -1, "stripe_size": 4 * MIB, "stripe_count": 8}]
+    ranks[0].note("FL", FILE, "lustre", components=stripes)
+    ranks[0].records.insert(1, ranks[0].records.pop())
+    ranks[0].save(tmp_path)
+    (found,) = summary("--all-findings", tmp_path)["findings"]
+    assert (found["data"]["misaligned_writes"], found["data"]["alignment"]) == (40, 4 * MIB)
+    assert found["cost_s"] == pytest.approx(360e-6) and "lfs setstripe" in found["remedy"]
+
+
 def why_of(folder, cli, *processes):
     for process in processes:
         process.save(folder)
@@ -125,6 +145,8 @@ def test_why_tells_a_late_rank_from_a_slow_write(tmp_path, cli):
         pytest.approx(0.89, abs=0.02),
     )
     assert "MPI_File_write_all" in found["causes"][0]["evidence"]
+    # Nothing shows whether the late rank ran or slept, or where.
+    assert "is outside MPI" in found["causes"][0]["evidence"] and "stack" not in found["causes"][0]
 
     slow = [collective_write(0, 10_000), collective_write(1, 10_000)]
     (cause,) = why_of(tmp_path, cli, *slow, collective_write(2, 10_000, 89_000))["causes"]
@@ -159,9 +181,7 @@ def test_the_innermost_call_is_found_at_every_moment():
     def fill(start, end):
         while (start := start + rng.randrange(3)) < end - 1:
             until = rng.randrange(start + 1, end)
-            yield LibraryCall(
-                start * 10**5, until * 10**5, MEETING, "", "", None, None, False, None
-            )
+            yield LibraryCall(start * 10**5, until * 10**5, MEETING, "", "", None, None, False)
             yield from fill(start, until)
             start = until
 

@@ -20,7 +20,8 @@ _COLLECTIVE = (
 )
 _GATHERED = (
     "Put more data in each collective call, with a file view or a selection that covers many "
-    "pieces. With ROMIO, the hints romio_cb_read=enable and romio_cb_write=enable force gathering."
+    "pieces. To force gathering, give MPICH the hints romio_cb_read=enable and "
+    "romio_cb_write=enable, or Open MPI `--mca fcoll vulcan`."
 )
 _WHOLE_CHUNKS = "Write whole chunks at a time, and enlarge the chunk cache (rdcc_nbytes)."
 

@@ -37,7 +37,8 @@ WITH used AS (
 )
 SELECT file, path, dataset, direction, used.calls, ns, used.bytes, elements,
     unnest(json_transform(slowest, '{"shape":"VARCHAR","chunk":"VARCHAR","box":"VARCHAR",
-        "selection":"VARCHAR","filters":"VARCHAR","type_size":"BIGINT"}')),
+        "selection":"VARCHAR","filters":"VARCHAR","type_size":"BIGINT",
+        "chunk_cache":"BIGINT"}')),
     CASE WHEN used.summed OR beneath.summed THEN beneath.bytes ELSE inside_bytes END AS moved,
     CASE WHEN used.summed OR beneath.summed THEN beneath.calls ELSE inside_calls END AS pieces
 FROM used JOIN beneath USING (file) JOIN files USING (file)
@@ -127,7 +128,7 @@ def _misfit(row: Row) -> Row | None:
         f"{row['dataset']} in {row['path']} has chunks of {spell(chunk)}, and a {op} takes "
         f"{spell(box)}, from {plural(touched, 'chunk')}. For {size(asked)} in "
         f"{plural(calls, op)}, {effect}.",
-        _remedy(row, better, touched * chunk_bytes if wastes else None),
+        _remedy(row, better, touched * chunk_bytes if wastes else 0),
         file=row["path"],
         dataset=row["dataset"],
         chunk=spell(chunk),
@@ -139,14 +140,14 @@ def _misfit(row: Row) -> Row | None:
     )
 
 
-def _remedy(row: Row, better: Shape, cache: int | None) -> str:
+def _remedy(row: Row, better: Shape, cache: int) -> str:
     is_netcdf = re.search(r"\.nc4?$", row["path"])
     how = "nc_def_var_chunking" if is_netcdf else f"H5Pset_chunk, or chunks={better} in h5py"
     advice = f"Create the dataset with chunks of {spell(better)} ({how})."
     if row["direction"] == "read" and not is_netcdf:
         layout = shlex.quote(f"{row['dataset']}:CHUNK={spell(better)}")
         advice += f" `h5repack -l {layout} OLD NEW` converts the file."
-    if cache:
+    if cache > (row["chunk_cache"] or 0):
         setting = "nc_set_var_chunk_cache" if is_netcdf else "H5Pset_chunk_cache, rdcc_nbytes"
         advice += (
             f" If one call goes on where the last ended, a chunk cache of {size(cache)} or more "

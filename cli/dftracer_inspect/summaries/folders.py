@@ -14,6 +14,7 @@ from itertools import islice
 
 from .. import InspectError
 from ..inputs import SUFFIXES
+from ..trace import keep_freed_memory
 from ..units import plural, some
 from .parts import CUT_LATE, IRREGULAR, Part, Row, Unusable, read_part
 
@@ -119,7 +120,7 @@ def require_folder(folder: str) -> str:
 def read_parts(
     paths: Iterator[str], skipped: Skipped, *, in_full: bool, follow: bool = False
 ) -> Iterator[Part]:
-    """In a site's folder the place of a file says whose it is, and not what the file says."""
+    """A file's place in a site's folder, or its owner, says whose it is. Its text could lie."""
 
     def read(path: str) -> Part | str:
         try:
@@ -127,6 +128,7 @@ def read_parts(
         except Unusable as reason:
             return str(reason)
 
+    keep_freed_memory()
     with ThreadPoolExecutor(READERS) as pool:
         while batch := list(islice(paths, FILES_AT_ONCE)):
             for path, part in zip(batch, pool.map(read, batch)):
@@ -137,6 +139,8 @@ def read_parts(
                     skipped.add(path, CUT_LATE)
                 if place := _PLACE.fullmatch(os.path.abspath(path)):
                     part.header.update(uid=int(place[1]), value=place[2])
+                elif part.owner not in (0, os.geteuid()):
+                    part.header["uid"] = part.owner
                 yield part
 
 

@@ -13,7 +13,6 @@ KIND_OF_OP = {
     "write": "write",
     "sync": "write",
     "metadata": "metadata",
-    "other": "metadata",
 }
 
 

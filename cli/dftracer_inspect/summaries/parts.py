@@ -49,7 +49,7 @@ _FIELDS = {
     "summary_mount": (("fstype",), _COUNTS),
     "summary_program": ((), ("processes", "process_ns", "calls", "bytes", "io_ns", "most_io_ns")),
     "summary_threads": ((), ("threads", "running_ns", "runnable_ns", "sleeping_ns")),
-    "summary_folder": (("mount",), (*_COUNTS, "subfolders")),
+    "summary_folder": (("mount",), (*_COUNTS, "subfolders", "partial")),
     "summary_file": (
         ("mount",),
         ("calls", "errors", "bytes_read", "bytes_written", "ns", "partial"),
@@ -79,6 +79,8 @@ class Part:
     files: list[Row]
     slow_calls: list[Row]
     is_cut: bool
+    # The uid of the file itself.
+    owner: int
 
     @property
     def length_ns(self) -> int:
@@ -137,7 +139,8 @@ def is_trace(path: os.PathLike[str]) -> bool:
     return sum(b'"ph"' in line for line in _head(path).split(b"\n")[:-1]) > 1
 
 
-def _text_of(path: str, follow: bool) -> tuple[bytes, bool]:
+def _text_of(path: str, follow: bool) -> tuple[bytes, bool, int]:
+    """The text, whether it is whole, and the file's owner."""
     try:
         with _open(path, follow) as file:
             head = file.read(HEAD_BYTES)
@@ -146,13 +149,14 @@ def _text_of(path: str, follow: bool) -> tuple[bytes, bool]:
                 is_stub = len(head) < HEAD_BYTES and text.count(b"\n") < 2
                 is_stub &= not is_whole or b'{"name":"HH"'.startswith(text[:12])
                 raise Unusable(CUT if is_stub else NOT_A_SUMMARY)
-            data = head + file.read(MOST_BYTES)
+            status = os.fstat(file.fileno())
+            data = head + file.read(min(status.st_size, MOST_BYTES))
     except OSError as error:
         raise Unusable((error.strerror or str(error)).lower()) from None
     text, is_whole = _unpack(data, MOST_BYTES + 1)
     if max(len(text), len(data)) > MOST_BYTES:
         raise Unusable(TOO_LARGE)
-    return text, is_whole
+    return text, is_whole, status.st_uid
 
 
 def _is_amount(value: object) -> bool:
@@ -185,7 +189,7 @@ def _row(kind: str, line: bytes, with_series: bool) -> Row:
 
 def read_part(path: str, *, in_full: bool, follow: bool = False) -> Part:
     """Without `in_full` only the totals are parsed. They come first."""
-    text, is_whole = _text_of(path, follow)
+    text, is_whole, owner = _text_of(path, follow)
     header = _HEADER.search(text)
     assert header
     if _HEADER.search(text, header.end()):
@@ -210,4 +214,4 @@ def read_part(path: str, *, in_full: bool, follow: bool = False) -> Part:
     if rows["summary"][0]["complete"]:
         is_whole &= bool(_END.match(last.lstrip(PADDING)))
     (first,), mounts, programs, threads, folders, files, calls = rows.values()
-    return Part(path, first, mounts, programs, threads, folders, files, calls, not is_whole)
+    return Part(path, first, mounts, programs, threads, folders, files, calls, not is_whole, owner)

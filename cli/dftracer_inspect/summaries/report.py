@@ -14,6 +14,7 @@ from .parts import OPS, Row
 from .summary import headline, summarize, tables
 
 MOST_BARS = 64
+OP_COLORS = {**COLORS, "mapped": COLORS["fault"]}
 
 
 def render(job: Job, title: str, top: int, all_findings: bool) -> str:
@@ -61,7 +62,7 @@ def _over_time(job: Job, name: str, title: str, what: str, unit: str, scale: flo
             "x": ((edges[1:] + edges[:-1]) / 2).tolist(),
             "y": (amounts / np.diff(edges) / scale).tolist(),
             "width": float(edges[1]),
-            "marker": {"color": COLORS[op]},
+            "marker": {"color": OP_COLORS[op]},
         }
         for op in OPS
         if (amounts := amounts_between(job, op, what, edges)).any()
@@ -75,7 +76,7 @@ def _histogram(
 ) -> Row:
     labels = [*map(unit, ends), "more"]
     bars = [
-        {"type": "bar", "name": op, "x": labels, "y": counts, "marker": {"color": COLORS[op]}}
+        {"type": "bar", "name": op, "x": labels, "y": counts, "marker": {"color": OP_COLORS[op]}}
         for op in OPS
         if any(counts := histogram((row for row in job.mounts if row["value"] == op), key))
     ]

@@ -51,6 +51,14 @@ def _by(rows: list[Row], key: str, **names: str) -> list[Row]:
     ]
 
 
+def _folders(job: Job) -> list[Row]:
+    return [
+        {"path": rows[0]["name"], "mount": rows[0]["mount"], **_figures(rows)}
+        | {"partial": bool(total(rows, "partial"))}
+        for rows in grouped(job.rows("folders"), lambda row: row["name"])
+    ]
+
+
 def _hosts(job: Job) -> list[Row]:
     parts = [{"host": part.header["host"], "part": part} for part in job.parts]
     return [
@@ -135,7 +143,7 @@ def summarize(job: Job, top: int, all_findings: bool) -> tuple[Row, Explanation]
     breakdowns = {
         "operations": _by(job.mounts, "value", op="value"),
         "mounts": _by(job.mounts, "name", mount="name", fstype="fstype"),
-        "folders": _by(job.rows("folders"), "name", path="name", mount="mount"),
+        "folders": _folders(job),
         "files": _files(job),
         "hosts": _hosts(job),
         "programs": _programs(job),
@@ -237,7 +245,10 @@ _TABLES: dict[str, tuple[str, list[Column]]] = {
         "By mount",
         [("mount", lambda row: verdict.mount_name(row | {"name": row["mount"]})), *_FIGURES],
     ),
-    "folders": ("Busiest folders", [("folder", lambda row: row["path"]), *_FIGURES]),
+    "folders": (
+        "Busiest folders",
+        [("folder", lambda row: row["path"] + " (at least)" * row["partial"]), *_FIGURES],
+    ),
     "files": (
         "Busiest files",
         [("file", lambda row: row["path"] + " (at least)" * row["partial"]), *_AMOUNTS],

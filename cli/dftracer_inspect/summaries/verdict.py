@@ -18,7 +18,7 @@ LOADERS = ("pt_data_worker",)
 SMALL_CALL = 32 << 10
 LIMIT = (
     "A summary has totals only. It cannot tell whether other threads computed during a file call, "
-    "nor show steps, code, page faults, or waits for a lock, a worker or another rank. "
+    "nor show steps, code, or waits for a lock, a worker or another rank. "
     "`dftracer-ctl why` records what is needed."
 )
 
@@ -31,8 +31,9 @@ def explain(job: Job) -> Explanation:
         verdict, period = "hung", stall
         headline = f"Probably hung: a file call had not returned after {seconds(stall.length_s)}."
     elif period.lost < LEAST_SLOW:
+        in_files = sum(map(lost_ns, job.parts)) / (job.node_ns or 1)
         headline = (
-            f"No cause found: file calls take about {_in_files(period):.0%} of the time. "
+            f"No cause found: file calls take about {in_files:.0%} of the time. "
             "A summary cannot rule out other causes."
         )
     elif has_loaders:
@@ -51,17 +52,14 @@ def explain(job: Job) -> Explanation:
     return Explanation(verdict, headline, period, None, None, None, [], False, notes)
 
 
-def _in_files(period: Period) -> float:
-    return sum(period.time.get(kind, 0) for kind in set(KIND_OF_OP.values()))
-
-
 def shares(job: Job) -> dict[str, float]:
     """Of all nodes' time. A node's loss is divided as its time in calls is."""
     found: dict[str, float] = defaultdict(float)
     for part in job.parts:
         lost, in_calls = lost_ns(part), total(part.mounts, "ns") or 1
         for row in part.mounts:
-            found[KIND_OF_OP[row["value"]]] += lost * row["ns"] / in_calls
+            if kind := KIND_OF_OP.get(row["value"]):
+                found[kind] += lost * row["ns"] / in_calls
         found[CONTENTION] += min(queued_share(part) * part.length_ns, part.length_ns - lost)
     return {kind: ns / job.node_ns for kind, ns in found.items() if ns > 0}
 
@@ -107,6 +105,8 @@ def mount_name(row: Row) -> str:
 def _remedy(kind: str, rows: list[Row]) -> str:
     if kind == "metadata":
         return "Pack small files into shards, keep files open, and list folders once."
+    if 2 * total(rows, "ns", "mapped") > total(rows, "ns"):
+        return "These are faults on mapped files. Read the files in one pass before use."
     if 2 * total(rows, "ns", "sync") > total(rows, "ns"):
         return "Sync less often."
     if total(rows, "bytes") < SMALL_CALL * total(rows, "calls", kind):
@@ -122,6 +122,7 @@ def _stall(job: Job) -> Period | None:
         return None
     name = call["value"]
     kind = next((kind for kind in ("read", "write") if kind in name), "metadata")
+    kind = "read" if name == "page_in" else kind
     kind = "lock" if name in ("flock", "fcntl") else "write" if "sync" in name else kind
     lines = [
         f"{name} of {call['name']} had not returned when the recording ended",

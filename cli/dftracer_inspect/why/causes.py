@@ -61,7 +61,7 @@ def _describe(seen: Evidence, regions: Regions) -> Cause:
         thread, cause.region = found
         cause.lines.append(f"{seen.name_of(thread)} is in the region {cause.region}")
     cause.evidence = "; ".join(cause.lines)
-    cause.stack = seen.stack.text or None
+    cause.stack = seen.stack.text if seen.stack and seen.job.has_stacks else None
     cause.code = str(seen.code) if seen.code else None
     cause.remedy = remedy if seen.is_stall else f"{remedy} {seen.gain()}"
     return cause

@@ -34,18 +34,22 @@ def _through_library(seen: Evidence, doing: str, use: FileUse) -> tuple[str, str
         return None
     site = commonest(seen.charges, lambda charge: (call := _library_call(charge)) and call.site)
     assert site
-    name, path, dataset = site
+    name, path, dataset, is_chunked = site
     seen.cause.file = seen.cause.file or path
     what = f"{doing} {f'{dataset} of ' if dataset else ''}{use.label or path or 'a file'} in {name}"
     if use.calls:
         what += f": {plural(use.calls, 'system call')} of {units.size(use.size / use.calls)}"
         what += f" and {duration(use.ns / use.calls)} each"
-    if name.startswith("H5"):
+    if is_chunked:
         advice = "Shape the dataset's chunks like the accesses, or take more in each call"
-    elif "_all" in name or use.size >= _LARGE_CALL * max(1, use.calls):
+    elif use.size >= _LARGE_CALL * use.calls:
         advice = "Move less data, or spread it over more ranks and stripes"
-    else:
+    elif "_all" in name:
+        advice = "Take more in each call, or raise the hint cb_buffer_size"
+    elif seen.busiest.process.has_mpi:
         advice = "Take more in each call, and make the calls collective"
+    else:
+        advice = "Take more in each call"
     return what, f"{advice}; `dftracer-inspect summary` compares the levels."
 
 

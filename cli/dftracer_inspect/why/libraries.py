@@ -36,7 +36,7 @@ SELECT thread, start - $origin, finish - $origin,
         WHEN starts_with(name, 'MPI_Wait') AND process IN (SELECT process FROM begun
             JOIN processes USING (process) WHERE NOT from_daemon) THEN NULL
         WHEN regexp_matches(name, '{_BLOCKING}') THEN '{MEETING}' END AS sort,
-    name, level, file, dataset, unfinished,
+    name, level, file, dataset, unfinished, (args ->> 'chunk') IS NOT NULL,
     CASE WHEN (args ->> 'comm') = 'world'
         THEN coalesce(integer_arg(args, 'source'), integer_arg(args, 'dest')) END
 FROM library_records LEFT JOIN begun USING (process, file)
@@ -55,8 +55,9 @@ class LibraryCall:
     path: str | None
     dataset: str | None
     unfinished: bool
+    is_chunked: bool = False
     # The rank that it sends to or receives from.
-    partner: int | None
+    partner: int | None = None
     # The call of the same thread that it lies in.
     outer: LibraryCall | None = None
     stack: Stack = NO_STACK
@@ -67,8 +68,8 @@ class LibraryCall:
         return self.outer.outermost if self.outer else self
 
     @property
-    def site(self) -> tuple[str, str | None, str | None]:
-        return self.name, self.path, self.dataset
+    def site(self) -> tuple[str, str | None, str | None, bool]:
+        return self.name, self.path, self.dataset, self.is_chunked
 
 
 class _Stretch(NamedTuple):

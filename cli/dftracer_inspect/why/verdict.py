@@ -69,7 +69,7 @@ def explain(trace: Trace, stack_files: Sequence[Path] = ()) -> Explanation:
     remarks = notes.deaths(roles, judged) + asleep + notes.faults_of_trace(state)
     has_sums = state["summed_events"] > state["summed_mpi_calls"]
     remarks += notes.blind_spots(roles, judged, steps, has_sums) + notes.fast_mpi_calls(job)
-    path = _segments(charges)
+    path = _segments(charges, job.has_stacks)
     return Explanation(verdict, headline, judged, startup, steady, steps, path, conclusive, remarks)
 
 
@@ -126,7 +126,7 @@ def _headline(verdict: str, judged: Period, charges: list[Charge]) -> str:
     return f"Slow: {lost:.0%} of the time is lost, {first.share:.0%} {lost_to}."
 
 
-def _segments(charges: list[Charge]) -> list[Segment]:
+def _segments(charges: list[Charge], has_stacks: bool) -> list[Segment]:
     segments: list[Segment] = []
     start, last = charges[0].at / SECOND, None
     for charge in charges:
@@ -135,6 +135,7 @@ def _segments(charges: list[Charge]) -> list[Segment]:
             segments[-1].end_s = end
         else:
             who = thread.process.host, thread.process.pid, thread.tid
-            segments.append(Segment(start, end, charge.kind, *who, charge.stack.text or None))
+            stack = charge.stack.text if charge.stack and has_stacks else None
+            segments.append(Segment(start, end, charge.kind, *who, stack))
         start, last = end, (charge.kind, thread, charge.stack)
     return segments

@@ -49,6 +49,8 @@ def _doing(seen: Evidence, charges: list[Charge]) -> str:
         doing = f"{_DOING[state]} {file_use(seen.job, charges, (state,)).label or 'files'}"
     elif state == ENDED:
         doing = how_it_ended(charges[0].thread.process)
+    elif state == RUNNING and charges[0].thread.process.has_mpi and not seen.job.has_waits:
+        doing = "is outside MPI and file calls"
     elif state == RUNNING:
         doing = _DOING.get(stack.activity or "", "computes") + in_library(stack)
     else:
