@@ -13,6 +13,8 @@
 
 #define REVIEW_MS 1000
 #define PAUSE_MAX_NS (300 * NS_PER_SECOND)
+#define HANDOVER_NS (2 * NS_PER_SECOND)
+#define HANDOVER_PAUSE_US 5000
 
 /* One for each note whose job the site wants. While it is busy, it belongs to that thread. */
 struct job {
@@ -20,6 +22,7 @@ struct job {
     bool is_busy;
     bool was_stopped; /* by root, so it is not taken up again */
     struct session *session;
+    uint32_t id, uid, part; /* its file, from part 1; under the mutex */
     uint64_t pause_ns, next_try_ns;
     UT_hash_handle hh;
 };
@@ -77,6 +80,48 @@ static void drop_if_ended(struct job *job, uint64_t patience_ns)
     session_drop(&job->session);
 }
 
+static struct job *writer_of(const struct job_note *note, unsigned part)
+{
+    for (struct job *job = jobs; job; job = job->hh.next) {
+        if (job->id != note->job || job->uid != note->uid || job->part != part)
+            continue;
+        if (!job->is_busy)
+            drop_if_ended(job, 0);
+        if (job->is_busy || job->session)
+            return job;
+    }
+    return NULL;
+}
+
+static bool has_target(const struct job *job)
+{
+    struct failure ignored;
+    struct job_note note;
+    AUTO_CLOSE int target =
+        job_note_read(notes, job->name, &note, &ignored) ?: job_note_open_target(&note);
+
+    return target >= 0;
+}
+
+/*
+ * A job has a new note whenever Slurm makes its cgroup anew between steps. Two recordings that
+ * continued one file would overwrite each other, so the later waits or takes another file.
+ */
+static bool takes_part(struct job *job, const struct job_note *note, bool is_patient)
+{
+    LOCKED(&mutex);
+    unsigned part = 1;
+
+    job->part = 0;
+    for (const struct job *other; (other = writer_of(note, part)); part++)
+        if (is_patient && part == 1 && !has_target(other))
+            return false;
+    job->id = note->job;
+    job->uid = note->uid;
+    job->part = part;
+    return true;
+}
+
 static void take_up(struct job *job, const struct job_note *note)
 {
     AUTO_CLOSE int target = job->session || job->was_stopped ? -1 : job_note_open_target(note);
@@ -84,7 +129,9 @@ static void take_up(struct job *job, const struct job_note *note)
 
     if (target < 0 || (*note->cgroup && cgroup_is_spent(target, true)))
         return;
-    if (site_record(note, notes, job->name, &target, &job->session, &failure))
+    for (uint64_t end_ns = now_ns() + HANDOVER_NS; !takes_part(job, note, now_ns() < end_ns);)
+        usleep(HANDOVER_PAUSE_US);
+    if (site_record(note, notes, job->name, job->part, &target, &job->session, &failure))
         say("job %u of uid %u is not recorded for now: %s", note->job, note->uid, failure.text);
     /* Also after a start: a recording that a limit ends would otherwise come back at once. */
     job->pause_ns = MIN(MAX(2 * job->pause_ns, NS_PER_SECOND), PAUSE_MAX_NS);

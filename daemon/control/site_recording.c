@@ -71,12 +71,15 @@ static void add_user_name(struct dft_message *request, uid_t uid, bool is_held)
     free(lookup);
 }
 
-static void describe(const struct job_note *note, struct dft_message *request)
+static void describe(const struct job_note *note, unsigned part, struct dft_message *request)
 {
     dft_message_addf(request, "site_uid", "%u", note->uid);
     dft_message_addf(request, "site_gid", "%u", note->gid);
     dft_message_addf(request, "cwd", "%s/uid-%u/job-%u", config.site.folder, note->uid, note->job);
-    dft_message_add(request, "output", "summary");
+    if (part > 1)
+        dft_message_addf(request, "output", "summary-part%u", part);
+    else
+        dft_message_add(request, "output", "summary");
     dft_message_addf(request, "job", "%u", note->job);
     dft_message_add(request, "summary", "1");
     dft_message_add(request, "summary_resume", "1");
@@ -100,8 +103,8 @@ static int enrol(struct session *session, const struct caller *caller, bool is_c
     return enrol_cgroup(session, caller, &unheard, failure);
 }
 
-int site_record(const struct job_note *note, int notes, const char *name, int *target,
-                struct session **started, struct failure *failure)
+int site_record(const struct job_note *note, int notes, const char *name, unsigned part,
+                int *target, struct session **started, struct failure *failure)
 {
     /* Its user may read the summary, so it must hold nothing that they could not trace. */
     const struct caller site = {
@@ -118,7 +121,7 @@ int site_record(const struct job_note *note, int notes, const char *name, int *t
 
     if (result)
         return result;
-    describe(note, &request);
+    describe(note, part, &request);
     add_user_name(&request, note->uid, job_note_is_held(notes, name));
     result = start_agent(&request, &resolved, failure)
                  ?: session_create(&site, description, note->uid, &resolved.agent,

@@ -13,7 +13,7 @@ from support.holdings import holdings, memory, wait_for_holdings
 from support.mounts import mount_tmpfs
 from support.processes import children_of, cpu_seconds, is_stopped, read_or_empty
 from support.protocol import ask
-from support.site_jobs import Site
+from support.site_jobs import Site, Summary
 from support.tracer import DAEMON, wait_until
 from support.traces import load_traces, writes
 from support.users import ALICE, BOB
@@ -164,6 +164,25 @@ def test_a_restarted_service_takes_up_the_running_jobs_and_marks_the_gap(make_si
     assert summary.written == {"first": 100, "second": 200, "third": 300}
     for (start, end), outage in zip(summary.gaps, outages, strict=True):
         assert start < outage < end
+
+
+def test_steps_that_follow_at_once_or_overlap_never_overwrite_each_other(make_site):
+    site = make_site()
+    alice = site.user(ALICE)
+    first = site.job(alice)
+    first.do("write", 1, "data/first")
+    site.finish(first)
+    steps = [alice.puppet() for _ in range(4)]
+    for number, step in enumerate(steps):
+        site.announce(alice, step.pid, number=first.job)
+        step.do("write", 1, f"data/{number}")
+        if number < 2:
+            step.exit()
+    steps[3].exit(), steps[2].exit()
+    wait_until(lambda: not site.recordings())
+    parts = [Summary(path.read_bytes()) for path in site.path(first).parent.iterdir()]
+    written = [pair for part in parts for pair in part.written.items()]
+    assert sorted(written) == [(name, 100) for name in (*"0123", "first")]
 
 
 def test_a_stopped_service_is_waited_for_once_and_then_catches_up(make_site):
