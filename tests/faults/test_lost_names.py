@@ -117,6 +117,7 @@ def test_a_working_directory_keeps_its_name_among_many_chdirs(serve, user):
     assert reads(root) == {("data/set/f", False): 1}
 
 
+@pytest.mark.soak
 def test_a_full_table_of_files_forgets_no_name(serve, user):
     service = serve()
     root = user(service, 0)

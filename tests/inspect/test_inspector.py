@@ -87,6 +87,7 @@ def test_wrong_input_is_explained(tmp_path, cli):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.soak
 class TestExecuTorch:
     @pytest.fixture(scope="class")
     def files(self, tmp_path_factory):

@@ -130,6 +130,7 @@ def test_regions_may_be_named_like_waits(tmp_path, sql):
     assert sql("SELECT DISTINCT kind FROM events", process.save(tmp_path)) == [("region",)]
 
 
+@pytest.mark.soak
 def test_dftracers_readers_find_the_same_io(job, summary, sql):
     found, tools = summary(job.out), VENVS / "core/bin"
     ((calls,),) = sql("SELECT count(*) FROM events WHERE cat = 'POSIX'", job.out)

@@ -39,6 +39,7 @@ def test_the_wheel_is_typed_stable_abi_and_offers_torch():
     assert any("torch" in line and "dynamo" in line for line in requirements)
 
 
+@pytest.mark.soak
 def test_pip_installs_from_a_git_url(new_job, tmp_path):
     source = tmp_path / "source"
     for folder in ("bpf", "lib", "cli"):

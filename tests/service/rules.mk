@@ -23,7 +23,10 @@ SUITES += test-service
 test-service: all $(WORKLOADS) $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,service,tests/service -m 'not soak')
 
-SOAKS += soak-site
-.PHONY: soak-site
+SOAKS += soak-service soak-site
+.PHONY: soak-service soak-site
+soak-service: all $(WORKLOADS) $(SERVICE_PROGRAMS) $(USER_PROGRAMS) $(VENVS)/core/.ready
+	$(Q)$(call pytest,core,$@,tests/service --ignore tests/service/test_site.py -m soak)
+
 soak-site: deps-soak-site all $(USER_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,soak-site,tests/service/test_site.py -m soak -rP)

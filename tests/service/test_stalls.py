@@ -146,6 +146,7 @@ def test_a_hung_output_delays_nobody_else_and_its_losses_are_counted(alice, bob,
     assert trace.lost > 0 and len(trace.events) + trace.lost == issued + 2
 
 
+@pytest.mark.soak
 def test_writers_that_were_given_up_count_as_their_users_stuck_requests(user, serve, gated):
     service = serve()
     alice, bob, limit = user(service), user(service, BOB), 64

@@ -189,6 +189,7 @@ def test_losing_the_service_in_mid_recording_harms_no_program_or_trace(guest, us
     assert (user.traces(complete=False)[0].end is not None) == orderly
 
 
+@pytest.mark.soak
 def test_the_watchdog_is_fed_and_replaces_a_hung_daemon(guest, user, short_watchdog):
     daemon = guest.service_property("MainPID")
     user.start(f"--pid {user.worker(mode='steady').pid}")

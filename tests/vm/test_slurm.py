@@ -182,6 +182,7 @@ def test_run_under_srun(cluster, user):
     ]
 
 
+@pytest.mark.soak
 def test_every_part_of_a_heterogeneous_step_is_recorded(cluster, user):
     step = f"srun --nodes 1 --ntasks 1 {mark('a')} : --nodes 1 --ntasks 1 {mark('b')}"
     job = cluster.submit(user, f"{TWO_TASKS} {TRACED}", step)
