@@ -15,7 +15,8 @@ SAMPLES, BATCH, WORKERS = 24, 4, 2
 
 
 @pytest.mark.parametrize(
-    "method", ["fork", *(pytest.param(way, marks=pytest.mark.soak) for way in ("spawn", "forkserver"))]
+    "method",
+    ["fork", *(pytest.param(way, marks=pytest.mark.soak) for way in ("spawn", "forkserver"))],
 )
 def test_steps_operators_workers_and_reads_share_a_timeline(job, method):
     epochs = 2 if method == "fork" else 1
