@@ -119,15 +119,20 @@ static void opened(struct hdf5_call *call, hid id)
         call->object =
             object_opened(call->hdf5, id, parent, (const char *)argument(call, 'p'), has_path);
     handle_drop(parent);
-    if (!call->is_recorded)
+
+    /* It is the only chance, so it is taken for a recording that may come later too. */
+    bool is_last_chance = hdf5_is_parallel(call->hdf5) && !(call->row->traits & SILENT);
+
+    if (!call->is_recorded && !is_last_chance)
         return;
     call->object = object_named(call->hdf5, id, call->object);
+    if (call->object && call->object->type == H5I_DATASET &&
+        (is_last_chance || (call->row->traits & CREATES)))
+        call->object = object_with_form(call->hdf5, call->object, true);
     call_clear_tags(&call->call);
     add_names(&call->call, call->object);
-    if (call->row->traits & CREATES) {
-        call->object = object_with_form(call->hdf5, call->object);
+    if (call->row->traits & CREATES)
         add_form(&call->call, call->object);
-    }
 }
 
 static void add_op(struct hdf5_call *call)
@@ -143,7 +148,7 @@ static void moved(struct hdf5_call *call, size_t index)
     const struct transfer transfer = {id_of(call, 't', index), id_of(call, 'm', index),
                                       id_of(call, 'f', index), argument(call, 'x')};
 
-    call->object = object_with_form(call->hdf5, call->object);
+    call->object = object_with_form(call->hdf5, call->object, false);
     add_form(&call->call, call->object);
     add_op(call);
     if (has(call, 'z'))

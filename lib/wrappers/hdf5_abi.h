@@ -71,6 +71,11 @@ struct hdf5 {
     int (*H5Dget_chunk_storage_size)(hid, const uint64_t *, uint64_t *);
 };
 
+static inline bool hdf5_is_parallel(const struct hdf5 *hdf5)
+{
+    return hdf5->H5Pget_dxpl_mpio;
+}
+
 void hdf5_read_library(struct library *library, const struct module *module,
                        const struct module *program);
 /* Call it only just before a call of the program's, since it starts the library. */

@@ -181,6 +181,9 @@ __attribute__((noinline)) static struct object *read_names(struct hdf5 *hdf5, hi
     else
         add_path(hdf5, id, &model, &draft);
     model.names_size = draft.tags->size;
+    add_form(&draft, old);
+    if (old && !draft.tags->truncated)
+        model.form = old->form;
 
     struct object *object = replace(hdf5, id, old, &model, &draft);
 
@@ -230,11 +233,11 @@ static void add_chunking(const struct hdf5 *hdf5, hid id, hid list, struct call 
     add_filters(hdf5, list, draft);
 }
 
-/* Returns the layout. */
-static int add_storage(const struct hdf5 *hdf5, hid id, struct call *draft)
+/* Returns the layout, or -1. */
+static int add_storage(const struct hdf5 *hdf5, hid id, bool may_use_header, struct call *draft)
 {
     static const char *const layouts[] = {"compact", "contiguous", "chunked", "virtual"};
-    hid type = hdf5->H5Dget_type(id), list = hdf5->H5Dget_create_plist(id);
+    hid type = hdf5->H5Dget_type(id), list = may_use_header ? hdf5->H5Dget_create_plist(id) : 0;
     int layout = list > 0 ? hdf5->H5Pget_layout(list) : -1;
 
     if (type > 0) {
@@ -264,7 +267,8 @@ static void add_shape(const struct hdf5 *hdf5, hid space, struct form *form, str
     hdf5->H5Sclose(space);
 }
 
-__attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, struct object *old)
+__attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, struct object *old,
+                                                          bool may_use_header)
 {
     DISCREETLY(hdf5, true);
     struct object model = *old;
@@ -275,12 +279,13 @@ __attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, str
     begin_tags(&draft);
     call_add_tags(&draft, old->tags, old->names_size + old->form.shape_at);
     if (!form->size && model.type == H5I_DATASET)
-        form->is_virtual = add_storage(hdf5, id, &draft) == H5D_VIRTUAL;
+        form->may_be_virtual =
+            add_storage(hdf5, id, may_use_header, &draft) == H5D_VIRTUAL || !may_use_header;
     form->reshapes = hdf5->reshapes;
     form->elements = form->rank = -1;
     form->shape_at = draft.tags->size - model.names_size;
     /* Asking for a virtual dataset's shape would open its sources, and might make it grow. */
-    if (!form->is_virtual)
+    if (!form->may_be_virtual)
         add_shape(hdf5, model.type == H5I_DATASET ? hdf5->H5Dget_space(id) : hdf5->H5Aget_space(id),
                   form, &draft);
     form->size = draft.tags->size - model.names_size;
@@ -291,9 +296,9 @@ __attribute__((noinline)) static struct object *read_form(struct hdf5 *hdf5, str
     return replace(hdf5, id, old, &model, &draft);
 }
 
-struct object *object_with_form(struct hdf5 *hdf5, struct object *object)
+struct object *object_with_form(struct hdf5 *hdf5, struct object *object, bool is_just_opened)
 {
     if (!object || (object->form.size && object->form.reshapes == hdf5->reshapes))
         return object;
-    return read_form(hdf5, object);
+    return read_form(hdf5, object, is_just_opened || !hdf5_is_parallel(hdf5));
 }

@@ -10,7 +10,7 @@
 struct form {
     int64_t elements; /* negative if unknown */
     int rank;         /* likewise */
-    bool is_virtual;
+    bool may_be_virtual;
     unsigned reshapes; /* the library's, when it was read */
     uint16_t size;     /* of its tags, which follow the names; 0 if it has not been read */
     uint16_t shape_at; /* the tag for its shape is the last */
@@ -39,8 +39,11 @@ struct object *object_opened_by_link(struct hdf5 *hdf5, hid id, const struct obj
                                      const char *link, hid access_list);
 /* With its names. `id` may be anything, and `object` NULL. */
 struct object *object_named(struct hdf5 *hdf5, hid id, struct object *object);
-/* With its form too. */
-struct object *object_with_form(struct hdf5 *hdf5, struct object *object);
+/*
+ * With its form too. Asking for a dataset's layout looks at its header, which a parallel HDF5 may
+ * do by a broadcast that the other ranks would never join. Only the open has just paid for that.
+ */
+struct object *object_with_form(struct hdf5 *hdf5, struct object *object, bool is_just_opened);
 
 static inline void add_names(struct call *call, const struct object *object)
 {

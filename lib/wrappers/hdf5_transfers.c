@@ -80,7 +80,7 @@ static int64_t add_elements(struct call *call, const struct hdf5 *hdf5, const st
                            ? add_selection(call, hdf5, object, transfer->file_space)
                            : -1;
 
-    if (hdf5->H5Pget_dxpl_mpio)
+    if (hdf5_is_parallel(hdf5))
         add_mode(call, hdf5, transfer->list);
     return elements < 0 && transfer->memory_space > H5S_LAST_SPECIAL
                ? hdf5->H5Sget_select_npoints(transfer->memory_space)
@@ -92,7 +92,7 @@ void add_transfer(struct call *call, struct hdf5 *hdf5, const struct object *obj
 {
     size_t size = hdf5_known_size_of(hdf5, transfer->memory_type);
     bool asks = !size || transfer->file_space || object->form.elements < 0 ||
-                (transfer->list && hdf5->H5Pget_dxpl_mpio);
+                (transfer->list && hdf5_is_parallel(hdf5));
     struct discretion discretion = asks ? hdf5_begin_queries(hdf5, false) : (struct discretion){};
     int64_t elements = add_elements(call, hdf5, object, transfer);
 

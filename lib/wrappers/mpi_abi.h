@@ -8,6 +8,7 @@
 #define MPI_ERR_COUNT 2
 #define MPI_ERR_OTHER 15 /* MPICH's; it is an error in any MPI */
 #define MPI_MODE_SEQUENTIAL 256
+#define MPI_SEEK_SET 600
 
 /* Room for either's. */
 struct mpi_status {

@@ -2,6 +2,7 @@
 #include "mpi_call.h"
 #include "mpi_requests.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +18,8 @@ struct mpi_file {
     struct handle handle;
     int comm_size;
     struct view view;
+    /* Its own pointer in etypes, or -1. To find it in a view with holes, ROMIO walks the file. */
+    _Atomic int64_t pointer;
     char path[];
 };
 
@@ -124,7 +127,7 @@ static void viewed(struct mpi_call *call, const struct mpi_file *file)
         mpi->Type_get_true_extent_x(filetype, &true_start, &true_extent);
     }
     /* A sequential file's disp is negative, and other representations have other sizes. */
-    if (size && view.etype_size && view.disp >= 0 && !strcasecmp(datarep, "native"))
+    if (size && extent > 0 && view.etype_size && view.disp >= 0 && !strcasecmp(datarep, "native"))
         view.kind =
             !start && !true_start && extent == size && true_extent == size ? DENSE : WITH_HOLES;
     if (file)
@@ -147,6 +150,8 @@ static int64_t position_of(const struct mpi_call *call, const struct mpi_file *f
         return -1;
     if (has(call, 'o'))
         return argument(call, 'o');
+    if (file->view.kind == WITH_HOLES && file->pointer >= 0)
+        return file->pointer;
     call->mpi->File_get_position(file->handle.value, &position);
     return position;
 }
@@ -190,7 +195,12 @@ static void add_manner(struct mpi_call *call)
         add_number(&call->call, "nonblocking", 1, MT_KEY);
 }
 
-static void moved(struct mpi_call *call, const struct mpi_file *file, int64_t position,
+static bool moves_pointer(const struct mpi_call *call)
+{
+    return has(call, 'w') || (has(call, 't') && !has(call, 'o') && !(call->row->traits & SHARED));
+}
+
+static void moved(struct mpi_call *call, struct mpi_file *file, int64_t position,
                   const struct mpi_status *status)
 {
     int64_t bytes = bytes_asked(call),
@@ -201,14 +211,19 @@ static void moved(struct mpi_call *call, const struct mpi_file *file, int64_t po
         io_request_begin(call->mpi, mpi_handle_in(call->mpi, argument(call, 'q'), 0), file->path);
     if (read >= 0 && read < bytes)
         bytes = read;
+    else if (file && position >= 0 && moves_pointer(call))
+        atomic_store_explicit(&file->pointer, position + bytes / file->view.etype_size,
+                              memory_order_relaxed);
     add_number(&call->call, "count", count_of(call), MT_IGNORE);
     add_number(&call->call, "bytes", bytes, MT_VALUE);
     if (file && bytes && position >= 0)
         add_place(call, file, position, bytes);
 }
 
-static void succeeded(struct mpi_call *call, const struct mpi_file *file)
+static void succeeded(struct mpi_call *call, struct mpi_file *file)
 {
+    if (file && (int)argument(call, 'w') == MPI_SEEK_SET)
+        file->pointer = argument(call, 'o');
     if (has(call, 'v'))
         viewed(call, file);
     if (file && (call->row->traits & ENDS))
@@ -232,6 +247,8 @@ word mpi_file_call(struct mpi_call *call)
     int64_t position = transfers ? position_of(call, file) : -1;
     const struct mpi_status *status = transfers && (traits & READS) ? status_of(call, 'S') : NULL;
 
+    if (file && moves_pointer(call))
+        atomic_store_explicit(&file->pointer, -1, memory_order_relaxed);
     if (path || file)
         add_text(&call->call, DFT_FILE_TAG, path ?: file->path, MT_KEY);
 

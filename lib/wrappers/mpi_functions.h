@@ -7,7 +7,7 @@
  *   d dest      s source           r root             g tag        c communicator
  *   f file      F pointer to one   p path             a amode      i info       z size
  *   D disp      e etype            v filetype         R datarep    b flag
- *   q requests  k how many         - anything else
+ *   q requests  k how many         w whence           - anything else
  */
 /* clang-format off */
 ROW(Init,                   env,        STARTS,     "--")
@@ -80,7 +80,7 @@ ROW(File_open,              MPIIO,      STARTS,     "cpaiF")
 ROW(File_close,             MPIIO,      ENDS,       "F")
 ROW(File_delete,            MPIIO,      0,          "p-")
 ROW(File_sync,              MPIIO,      0,          "f")
-ROW(File_seek,              MPIIO,      0,          "f--")
+ROW(File_seek,              MPIIO,      0,          "fow")
 ROW(File_seek_shared,       MPIIO,      0,          "f--")
 ROW(File_get_size,          MPIIO,      0,          "f-")
 ROW(File_set_size,          MPIIO,      0,          "fz")

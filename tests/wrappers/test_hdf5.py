@@ -120,6 +120,14 @@ def test_calls_on_many_datasets_and_asynchronous_ones(tracer, newest):
     ]
 
 
+LONE_READ = ("independent", "/y", "contiguous", "20x8")
+
+
+def lone_reads(traces):
+    reads = [read for trace in traces for read in trace.named("H5Dread")]
+    return [args(read, "mode", "dataset", "layout", "shape") for read in reads]
+
+
 def test_parallel_hdf5_encloses_mpi_io_which_encloses_syscalls(tracer):
     run(tracer, *TWO_RANKS["mpich"], PROGRAMS / "hdf5_calls-mpich", "parallel")
     traces = ranks(tracer)
@@ -131,7 +139,15 @@ def test_parallel_hdf5_encloses_mpi_io_which_encloses_syscalls(tracer):
         assert args(middle, "offset", "bytes") == args(bottom, "offset", "ret")
         assert args(top, "fhash", "bytes") == args(middle, "fhash", "bytes")
         assert args(top, "fhash") == args(bottom, "fhash")
-    assert [args(e, "mode") for t in traces for e in t.named("H5Dread")] == [("independent",)]
+    assert lone_reads(traces) == [LONE_READ]
+
+
+@pytest.mark.soak
+def test_the_wrappers_start_no_collective_when_one_rank_reads_alone(tracer, newest_parallel):
+    launcher = (newest_parallel.parent / "bin/mpiexec", *TWO_RANKS["mpich"][1:])
+    job = ("timeout", 60, *launcher, newest_parallel, "parallel")
+    run(tracer, *job, env={"FI_PROVIDER": "shm"})
+    assert lone_reads(ranks(tracer)) == [LONE_READ]
 
 
 def test_netcdf(tracer):

@@ -79,6 +79,13 @@ def test_each_write_says_where_its_bytes_went(tracer, mpi, io):
         assert not notices(trace, "unwrapped")
 
 
+def test_the_pointer_in_a_view_with_holes_is_followed_without_a_walk_through_the_file(tracer):
+    run(tracer, MPICH, "far")
+    (trace,) = ranks(tracer)
+    offsets = [write["args"]["offset"] for write in writes_of(trace, tracer.data / "f")]
+    assert offsets == [24, *range(2**40, 2**40 + 160, 16)]
+
+
 @each_mpi
 def test_slow_messages_are_whole_and_fast_ones_add_up(tracer, mpi):
     job = (*TWO_RANKS[mpi], PROGRAMS / f"mpi_calls-{mpi}", "messages", "requests")

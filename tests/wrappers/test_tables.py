@@ -21,7 +21,7 @@ MPI_LETTERS = {
     "f": r"MPI_File \w+",
     "F": r"MPI_File \*\w+",
     "pR": r"const char \*\w+",
-    "ab": r"int (amode|flag)",
+    "abw": r"int (amode|flag|whence)",
     "i": r"MPI_Info \w+",
     "q": r"MPI_Request (\*\w+|\w+\[\])",
 }

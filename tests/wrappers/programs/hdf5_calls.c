@@ -206,8 +206,12 @@ static void parallel(void)
              buffer);
     H5Dclose(table);
     table = H5Dopen2(file, "x", P);
+    /* After a flush, a newer HDF5 broadcasts the dataset's header to whoever looks at it. */
+    H5Lmove(file, "x", file, "y", P, P);
+    H5Fflush(file, H5F_SCOPE_GLOBAL);
     if (rank == 1)
         read_selected(table, space);
+    MPI_Barrier(MPI_COMM_WORLD);
     H5Dclose(table);
     H5Fclose(file);
     MPI_Finalize();

@@ -210,6 +210,24 @@ static void late(void)
     MPI_File_close(&file);
 }
 
+/* One rank. Asking ROMIO for a pointer that is so far in would take minutes each time. */
+static void far(void)
+{
+    MPI_File file = open_file("data/f", MPI_INFO_NULL);
+    MPI_Datatype comb;
+
+    MPI_Type_create_resized(MPI_INT, 0, 8, &comb);
+    MPI_Type_commit(&comb);
+    MPI_File_set_view(file, 0, MPI_INT, comb, "native", MPI_INFO_NULL);
+    MPI_File_seek(file, 3, MPI_SEEK_CUR);
+    MPI_File_write(file, buffer, 2, MPI_INT, IGNORE);
+    MPI_File_seek(file, 1LL << 37, MPI_SEEK_SET);
+    for (int i = 0; i < 10; i++)
+        MPI_File_write(file, buffer, 2, MPI_INT, IGNORE);
+    MPI_File_set_size(file, 0);
+    MPI_File_close(&file);
+}
+
 /* One rank. */
 static void paths(char **paths)
 {
@@ -229,7 +247,7 @@ int main(int count, char **words)
         void (*play)(void);
     } scenes[] = {{"writes", writes}, {"requests", requests}, {"messages", messages},
                   {"errors", errors}, {"hang", hang},         {"late", late},
-                  {"jumps", jumps},   {"threads", threads}};
+                  {"jumps", jumps},   {"threads", threads},   {"far", far}};
 
     if (!strcmp(words[1], "threads"))
         MPI_Init_thread(&count, &words, MPI_THREAD_MULTIPLE, &(int){0});
