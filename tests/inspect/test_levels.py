@@ -153,6 +153,12 @@ def test_why_tells_a_late_rank_from_a_slow_write(tmp_path, cli):
     assert (cause["kind"], cause["file"], cause["share"]) == ("write", PATH, pytest.approx(0.89))
 
 
+def test_starting_mpi_is_no_exchange_of_data(tmp_path, cli):
+    ranks = [rank_of(number).add("MPI_Init_thread", "env", 2, 100_000, ret=0) for number in (0, 1)]
+    text = json.dumps(why_of(tmp_path, cli, *ranks)["causes"])
+    assert "starting or ending MPI" in text and "Send less" not in text
+
+
 def test_a_wait_for_nonblocking_io_is_io(tmp_path, cli):
     ranks = [rank_of(number) for number in range(2)]
     for process in ranks:

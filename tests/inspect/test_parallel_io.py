@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from support.tracer import BUILD, ROOT, VENVS, Tracer, wait_until
+from support.wrapped import LOCAL
 
 SOURCE = ROOT / "tests/inspect/programs/parallel_io.c"
 MIB = 1 << 20
@@ -26,9 +27,9 @@ def program(tmp_path_factory):
 class Jobs:
     def __init__(self, tracer, program, summary):
         self.tracer, self.program, self._summary = tracer, program, summary
-        self.launcher, self.runs, self.last = ["mpirun.mpich"], 0, None
+        self.launcher, self.runs, self.last = ["mpirun.mpich", "-hosts", "127.0.0.1"], 0, None
         # ROMIO does not know every file system that a test may be on.
-        tracer.env["ROMIO_FSTYPE_FORCE"] = "ufs:"
+        tracer.env.update(LOCAL, ROMIO_FSTYPE_FORCE="ufs:")
 
     def command(self, words, ranks=2, ending=None):
         name = f"data/a.{ending or ('h5' if words.startswith('h5') else 'bin')}"

@@ -81,7 +81,8 @@ def test_sums_count_the_reads_that_waited(tracer, gated):
     (gated.backing / "a").write_bytes(bytes(SIZE))
     (gated.backing / ".uncached").touch()
     flags = ["-o", "out/t", "-d", gated.path, "--aggregate", "1h"]
-    tracer.run("dd", f"if={gated.path}/a", "of=/dev/null", "bs=4k", "count=16", flags=flags)
+    read = "dd", f"if={gated.path}/a", "of=/dev/null", "bs=4k", "count=16"
+    tracer.run(*gated.share_one_cpu(), *read, flags=flags)
     sums = [line["args"] for line in tracer.trace().sums if line["name"] == "read"]
     assert sum(args["waited_sum"] for args in sums) == 16
     assert not any("storage_bytes_sum" in args for args in sums)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import itertools
+import os
 import shutil
 import subprocess
 
@@ -34,6 +35,13 @@ class GatedMount:
             yield
         finally:
             fcntl.flock(self._gate, fcntl.LOCK_UN)
+
+    def share_one_cpu(self):
+        """Returns a launcher for a caller that the server cannot answer while it runs."""
+        cpu = min(os.sched_getaffinity(0))
+        for thread in sorted(map(int, os.listdir(f"/proc/{self._server.pid}/task"))):
+            os.sched_setaffinity(thread, {cpu})
+        return "taskset", "--cpu-list", cpu
 
     def callers(self):
         """How many calls have had to wait."""

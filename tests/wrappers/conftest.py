@@ -12,7 +12,9 @@ def build_with(variant, *libraries):
     prefix = BUILD / f"tests/conda-hdf5-{variant}"
     channel = ("--override-channels", "--channel", "conda-forge")
     if not (prefix / "include/hdf5.h").exists():
-        subprocess.check_call(["micromamba", "create", "-qyp", prefix, *channel, f"hdf5=*={variant}*"])
+        subprocess.check_call(
+            ["micromamba", "create", "-qyp", prefix, *channel, f"hdf5=*={variant}*"]
+        )
     flags = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lhdf5")
     source = ROOT / "tests/wrappers/programs/hdf5_calls.c"
     subprocess.check_call(["cc", "-O2", source, *flags, *libraries, "-o", prefix / "hdf5_calls"])

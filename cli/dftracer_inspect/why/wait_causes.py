@@ -237,6 +237,11 @@ def _all_in_collectives(seen: Evidence) -> tuple[str, str]:
             f"every recorded rank waits{call}, or in another collective",
             "Check that all ranks make the same calls in the same order, and that none is missing.",
         )
+    if call.endswith(("MPI_Init", "MPI_Init_thread", "MPI_Finalize")):
+        return (
+            f"starting or ending MPI{call}",
+            "Do more work in each launch, since this time does not grow with the work.",
+        )
     return (
         f"exchanging data between the ranks{call}",
         "Send less, or less often, or overlap it with computing.",
