@@ -106,7 +106,7 @@ struct dftracer_probe_record *dft_ring_reserve(const struct dft_writer *writer, 
  * reader then wipes, the room is refused.
  */
 static inline bool write_repeat(const struct dft_writer *writer, const struct dft_slot *slot,
-                                uint64_t model_position, uint64_t end_ns)
+                                uint32_t size, uint64_t model_position, uint64_t end_ns)
 {
     struct dft_lane *lane = &writer->ring->lanes[writer->lane];
     uint64_t position = DFT_LOAD(lane->reserved);
@@ -120,7 +120,7 @@ static inline bool write_repeat(const struct dft_writer *writer, const struct df
     uint64_t duration_ns = end_ns - slot->head.start_ns, mask = 0;
     union dft_first_word first = {
         .repeat = {DFT_REPEAT_SAME, DFT_OFFSET_AT(model_position) / WORD, duration_ns, delay_ns}};
-    uint32_t size = slot->head.size, room = WORD;
+    uint32_t room = WORD;
 
     if (model->size != size || first.repeat.delay_ns != delay_ns ||
         first.repeat.duration_ns != duration_ns)
@@ -149,10 +149,9 @@ static inline bool write_repeat(const struct dft_writer *writer, const struct df
 }
 
 __attribute__((noinline)) static void write_model(const struct dft_writer *writer,
-                                                  const struct dft_slot *slot, uint64_t *model,
-                                                  uint64_t end_ns)
+                                                  const struct dft_slot *slot, uint32_t size,
+                                                  uint64_t *model, uint64_t end_ns)
 {
-    uint32_t size = slot->head.size;
     uint64_t position;
     struct dftracer_probe_record *record = reserve(writer, size, end_ns, &position);
 
@@ -167,12 +166,12 @@ __attribute__((noinline)) static void write_model(const struct dft_writer *write
     DFT_STORE(*model, position);
 }
 
-void dft_ring_write_slot(struct dft_writer *writer, const struct dft_slot *slot, const void *site,
-                         uint64_t end_ns)
+void dft_ring_write_slot(struct dft_writer *writer, const struct dft_slot *slot, uint32_t size,
+                         const void *site, uint64_t end_ns)
 {
     uint64_t hash = ((uintptr_t)site + slot->head.level) * 0x9e3779b97f4a7c15;
     uint64_t *model = &writer->models[(hash >> 32) * DFT_MODELS >> 32];
 
-    if (!write_repeat(writer, slot, DFT_LOAD(*model), end_ns))
-        write_model(writer, slot, model, end_ns);
+    if (!write_repeat(writer, slot, size, DFT_LOAD(*model), end_ns))
+        write_model(writer, slot, size, model, end_ns);
 }

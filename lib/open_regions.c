@@ -229,7 +229,15 @@ static inline bool write_slot(struct dft_writer *writer, const struct place *pla
         !(is_as_opened || update_slot(place, region)) ||
         slot->head.flags != DFTRACER_PROBE_UNFINISHED)
         return false;
-    dft_ring_write_slot(writer, slot, region->name, region->end_ns);
+
+    uint32_t size = place->untagged_size + (region->tags ? region->tags->size : 0);
+
+    /* A child of a raw clone has the same slots as its parent. */
+    if (size > sizeof(*slot) || slot->head.size != size || slot->head.start_ns != region->start_ns)
+        writer->distrusts_slots = true;
+    if (writer->distrusts_slots)
+        return false;
+    dft_ring_write_slot(writer, slot, size, region->name, region->end_ns);
     return true;
 }
 

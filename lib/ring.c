@@ -167,6 +167,7 @@ struct dft_writer *dft_take_lane(struct dft_writer *writer)
     writer->lane =
         number < DFT_LANES ? number : DFT_LONE_LANES + number % (DFT_LANES - DFT_LONE_LANES);
     writer->reading = 0;
+    writer->distrusts_slots = false;
     memset(writer->models, 0xff, sizeof(writer->models));
     writer->self = pthread_self();
     writer->tid = tid;

@@ -52,6 +52,7 @@ struct dft_writer {
     uint32_t tid, generation;
     uint32_t reading; /* the last to which it has announced itself */
     uint32_t lane;
+    bool distrusts_slots; /* somebody else has written to one */
     pthread_t self;
     struct dft_ring *ring;
     struct dft_clock clock;
@@ -115,9 +116,11 @@ static inline void dft_ring_commit(struct dftracer_probe_record *record)
     DFT_STORE(record->version, DFTRACER_PROBE_VERSION);
 }
 
-/* Writes the thread's own region as its slot shows it. Those of one `site` are likely to be alike.
+/*
+ * Writes the thread's own region as its slot shows it. The caller knows its `size`, since the slot
+ * is shared memory. Those of one `site` are likely to be alike.
  */
-void dft_ring_write_slot(struct dft_writer *writer, const struct dft_slot *slot, const void *site,
-                         uint64_t end_ns);
+void dft_ring_write_slot(struct dft_writer *writer, const struct dft_slot *slot, uint32_t size,
+                         const void *site, uint64_t end_ns);
 
 #endif

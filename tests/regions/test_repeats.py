@@ -3,7 +3,8 @@
 import collections
 
 import pytest
-from support.c_jobs import PROGRAMS
+from support.c_jobs import PROGRAMS, PUPPET
+from support.traces import Trace
 
 CLOCK_ERROR_NS = 200
 
@@ -33,3 +34,11 @@ def test_every_region_comes_out_as_it_was_marked(job, seed, threads):
             most += start - before_start, end - before_end
     # One distance from the true clock to the trace's must fit them all.
     assert max(least) <= min(most) + CLOCK_ERROR_NS
+
+
+@pytest.mark.parametrize("steps", ["end", "end begin else"])
+def test_a_child_of_a_raw_clone_neither_crashes_its_parent_nor_renames_its_region(job, steps):
+    """The two have one slot for their regions."""
+    job.run(PUPPET, "begin", "both", "raw-clone", *steps.split(), "_exit", "exit", "end")
+    regions = [region for trace in map(Trace, job.paths()) for region in trace.regions]
+    assert [region["name"] for region in regions] == ["both", "both"]

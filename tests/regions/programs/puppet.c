@@ -132,16 +132,30 @@ static void wait_for(pid_t child)
 }
 
 /* The child runs the steps up to `exit`; the parent waits for it and runs the rest. */
-static void fork_child(void)
+static void follow(pid_t child)
 {
-    pid_t child = fork();
-
     if (child == 0)
         return;
     say("child", child);
     wait_for(child);
     while (strcmp(word(), "exit") != 0)
         continue;
+}
+
+static void fork_child(void)
+{
+    follow(fork());
+}
+
+/* libc does not see this one, so the child keeps its parent's ring. */
+static void clone_child(void)
+{
+    follow(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+}
+
+static void leave_now(void)
+{
+    _exit(0);
 }
 
 static void spin_in_regions(void)
@@ -389,6 +403,8 @@ static const struct step {
     {"unflushed", leave_unflushed}, /* PATH */
     {"pause", pause_for_test},
     {"fork", fork_child},
+    {"raw-clone", clone_child},
+    {"_exit", leave_now},
     {"begin-on-thread", begin_on_thread}, /* NAME */
     {"spin", spin_in_regions},
     {"crash", crash},
