@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #define NOTES_SIZE_MAX (64 << 10)
+#define OUTPUT_SIZE (128 << 10) /* stands for its agent and its thread, and bounds their number */
 
 struct segment {
     struct segment *prev, *next; /* in the keeper */
@@ -28,6 +29,12 @@ struct reel {
     bool has_ended, lacks_notes;
     char *notes;
     size_t notes_size, gone_notes_size;
+};
+
+struct held_output {
+    uint64_t address;
+    size_t reels;
+    UT_hash_handle hh;
 };
 
 struct keeper *keeper_new(uint64_t keep_ns, uint64_t bytes)
@@ -98,10 +105,39 @@ static void charge(struct keeper *keeper, uint64_t size)
     INCREASE(keeper->size, size);
 }
 
+/* One is free, since the recording has one anyway. */
+static void list_ended(struct keeper *keeper, struct reel *reel)
+{
+    struct held_output *held;
+
+    DL_APPEND(keeper->ended, reel);
+    TABLE_FIND(keeper->outputs, (uintptr_t)reel->label.output, held);
+    if (!held) {
+        charge(keeper, keeper->outputs ? OUTPUT_SIZE : 0);
+        held = NEW(struct held_output);
+        held->address = (uintptr_t)reel->label.output;
+        TABLE_ADD(keeper->outputs, address, held);
+    }
+    held->reels++;
+}
+
+static void unlist_ended(struct keeper *keeper, struct reel *reel)
+{
+    struct held_output *held;
+
+    DL_DELETE(keeper->ended, reel);
+    TABLE_FIND(keeper->outputs, (uintptr_t)reel->label.output, held);
+    if (!held || --held->reels)
+        return;
+    HASH_DEL(keeper->outputs, held);
+    free(held);
+    charge(keeper, keeper->outputs ? -OUTPUT_SIZE : 0);
+}
+
 static void free_reel(struct reel *reel)
 {
     if (reel->label.output)
-        DL_DELETE(reel->keeper->ended, reel);
+        unlist_ended(reel->keeper, reel);
     charge(reel->keeper, -reel->label_size);
     INCREASE(reel->keeper->size, -reel->notes_size);
     free_label(&reel->label);
@@ -243,7 +279,7 @@ void reel_end(struct trace *trace, const struct trace_subject *subject, uint64_t
         reel->label_size = sizeof(*reel) + strlen(subject->command) + 2 * strlen(reel->cwd) +
                            strlen(subject->affinity ?: "") + trace->end_size + reel->notes_size;
         charge(keeper, reel->label_size);
-        DL_APPEND(keeper->ended, reel);
+        list_ended(keeper, reel);
         make_room(keeper);
     }
     trace->reel = NULL;

@@ -20,6 +20,7 @@ struct keeper {
     uint64_t listed_size;
     struct segment *segments; /* the oldest first */
     struct reel *ended;
+    struct held_output *outputs; /* of those */
 };
 
 /* What one file of a dump is made from. */

@@ -58,6 +58,7 @@ static void add_keeper(struct recording *recording, const struct dft_message *se
     recording->keeper =
         keeper_new(keep_ns, strtoull(dft_message_get(settings, "keep_bytes") ?: "0", NULL, 10));
     recording->triggers = triggers_new(settings);
+    recording->summing.watched_ns = recording->triggers->rules.slow_ns;
 }
 
 static void begin_summary(struct recording *recording, const struct dft_message *settings)

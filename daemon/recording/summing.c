@@ -113,6 +113,8 @@ struct kernel_summing summing_for_kernel(const struct summing *summing,
 
     if (summing->only_floods)
         return (struct kernel_summing){};
+    /* A tally's longest call stays the same for all of its interval. */
+    certain.below_ns = MIN(certain.below_ns, summing->watched_ns ?: UINT64_MAX);
     for (enum rule_field field = RULE_APP; field < RULE_DUR; field++)
         if (rule_reads(summing->inclusion, field) || rule_reads(summing->exclusion, field))
             certain.below_ns = 0;

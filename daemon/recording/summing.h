@@ -10,6 +10,7 @@ struct summing {
     uint64_t below_ns; /* 0 if none is */
     bool only_floods;  /* a process may make one faster call in each `below_ns` */
     bool takes_regions;
+    uint64_t watched_ns; /* if not 0, a trigger must see each call that is this slow */
     struct rule *inclusion, *exclusion;
 };
 

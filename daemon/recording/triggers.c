@@ -18,15 +18,16 @@ void triggers_fire(struct triggers *triggers, enum trigger_kind kind, uint64_t t
                    const char *format, ...)
 {
     LOCKED(&triggers->mutex);
-    struct trigger *due = &triggers->due;
+    struct trigger *trigger = kind > triggers->due.kind ? &triggers->due : &triggers->next;
     va_list arguments;
 
-    if (time_ns <= triggers->covered_ns || kind <= due->kind)
+    if (time_ns <= triggers->covered_ns || kind < trigger->kind)
         return;
-    due->kind = kind;
-    due->time_ns = now_ns();
+    triggers->next.kind = TRIGGER_NONE; /* a dump of this one would stand for it too */
+    trigger->kind = kind;
+    trigger->time_ns = now_ns();
     va_start(arguments, format);
-    vsnprintf(due->cause, sizeof(due->cause), format, arguments);
+    vsnprintf(trigger->cause, sizeof(trigger->cause), format, arguments);
     va_end(arguments);
 }
 
@@ -42,8 +43,12 @@ void triggers_cover(struct triggers *triggers, uint64_t time_ns)
     LOCKED(&triggers->mutex);
 
     STORE(triggers->covered_ns, MAX(triggers->covered_ns, time_ns));
-    if (triggers->due.time_ns <= time_ns)
-        triggers->due.kind = TRIGGER_NONE;
+    if (triggers->next.time_ns <= time_ns)
+        triggers->next.kind = TRIGGER_NONE;
+    if (triggers->due.time_ns <= time_ns) {
+        triggers->due = triggers->next;
+        triggers->next.kind = TRIGGER_NONE;
+    }
 }
 
 const char *trigger_reason(enum trigger_kind kind)

@@ -29,6 +29,7 @@ struct triggers {
     uint64_t kills_expected_ns; /* until then they are the time limit's, which has had its dump */
     pthread_mutex_t mutex;
     struct trigger due;
+    struct trigger next; /* the last of the gravest that came while that one waited */
 };
 
 struct triggers *triggers_new(const struct dft_message *settings);
@@ -38,6 +39,6 @@ void triggers_fire(struct triggers *triggers, enum trigger_kind kind, uint64_t t
                    const char *format, ...) PRINTF_LIKE(4);
 /* The one that is waiting, whose kind may be TRIGGER_NONE. */
 struct trigger triggers_peek(struct triggers *triggers);
-/* Forgets the one that is waiting, if it is from that time or before, and all that were. */
+/* Forgets those that are from that time or before. */
 void triggers_cover(struct triggers *triggers, uint64_t time_ns);
 const char *trigger_reason(enum trigger_kind kind);

@@ -10,6 +10,7 @@ import threading
 import pytest
 from support.c_jobs import Process
 from support.mounts import filled, mount_tmpfs
+from support.processes import is_stopped
 from support.tracer import VENVS, wait_until
 from support.traces import Trace, load_traces, writes
 from support.users import Puppet
@@ -96,8 +97,8 @@ def test_what_is_older_is_forgotten_but_names_and_long_waits_are_whole(alice):
     wait_until(lambda: state(alice)["held_bytes"] < 20000)
 
     def dump_of_one_sleep():
-        traces = dump(alice, recording)
-        return [t for t in traces if ["stack_hash" in e["args"] for e in t.events] == [True]]
+        traces = [t for t in dump(alice, recording) if len(t.events) == 1]
+        return [t for t in traces if {"stack_hash", "clipped"} <= t.events[0]["args"].keys()]
 
     (trace,) = wait_until(dump_of_one_sleep)
     since = trace.start["args"]["dump_since_ns"] // 1000
@@ -152,7 +153,7 @@ def test_open_regions_and_old_metadata_are_in_the_dump(alice):
     wait_until(lambda: state(alice)["held_bytes"] < 200)
     Process.resume(job)
     Process.paused(job)
-    (trace,) = dump(alice, "--all")
+    (trace,) = wait_until(lambda: [t for t in dump(alice, "--all") if not t.named("old")])
     assert {e["name"]: flags(e) - {"clipped"} for e in trace.regions} == {
         "outer": {"unfinished"},
         "inner": {"unfinished"},
@@ -182,6 +183,7 @@ def test_sums_and_losses_add_up_in_a_dump(serve, user):
     started = alice.ctl("start", "--pid", puppet.pid, *FLAGS, *KEEP_ALL)
     assert "leaves this recording 16.0 MiB of the 64.0 MiB" in started.stderr
     service.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: is_stopped(service.process.pid))
     puppet.do("write", 5000, "data/f")
     service.process.send_signal(signal.SIGCONT)
     (trace,) = dump(alice, started.stdout.strip())
@@ -253,3 +255,16 @@ def test_run_and_attach_dump_with_no_service(lone_tracer, programs):
     assert writes(Trace(daemon.stdout.readline().strip())) == {"g": 1}
     lone_tracer.detach(daemon)
     assert len(lone_tracer.traces()) == 2
+
+
+def test_logs_of_programs_that_have_ended_count_as_memory(alice):
+    """Each keeps an agent and a thread for as long as a dump may write to it."""
+    program = f"{alice.programs}/puppet-static init out/log$i data region r fini"
+    script = f"read go; for i in 1 2 3 4 5; do {program}; done; echo; read go"
+    shell = alice.spawn("sh", "-c", script, env={"DFTRACER_ENABLE": "1"})
+    recording = alice.start(shell.pid, (*FLAGS, *KEEP_ALL, "--keep-memory", "256K"))
+    print(file=shell.stdin)
+    shell.stdout.readline()
+    wait_until(lambda: state(alice)["short_of_memory"])
+    logs = {trace.path.name.split("-")[0] for trace in dump(alice, recording)}
+    assert "log5" in logs and "log1" not in logs

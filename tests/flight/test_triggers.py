@@ -103,3 +103,31 @@ def test_the_time_limit_is_dumped_once_before_its_signal(alice):
     wait_until(lambda: not alice.recordings())
     alice.ctl("stop", recording)
     assert reasons(alice) == {1: "time-limit"}
+
+
+def test_a_trigger_that_comes_while_another_waits_gets_its_own_turn(alice):
+    shell = alice.spawn("sh", "-c", "while read go; do sh -c 'kill -KILL $$'; echo; done 2>&-")
+    limits = ("--keep-last", "1s", "--dump-on", "signal", "--max-dumps", "1")
+    alice.start(shell.pid, (*FLAGS, *limits))
+    for _ in range(3):
+        print(file=shell.stdin)
+        shell.stdout.readline()
+        wait_for_dumps(alice)
+    wait_until(lambda: state(alice)["skipped_triggers"] == 2)
+
+
+@pytest.mark.soak
+def test_a_slow_call_in_a_sum_does_not_make_the_later_calls_slow(alice, gated, on_gate):
+    limits = ("--dump-on", "slow=1s", "--dump-pause", "1s")
+    puppet, recording = on_gate(*KEEP_ALL, "--aggregate", "1h", *limits)
+    puppet.do("open", os.O_RDWR, gated.path / "slow")
+    puppet.do("pread", 0)
+    with gated.hanging():
+        puppet.begin("pread", 5000)
+        wait_for_dumps(alice)
+    puppet.answer()
+    for _ in range(40):
+        puppet.do("pread", 0)
+        time.sleep(0.1)
+    alice.ctl("stop", recording)
+    assert reasons(alice) == {1: "slow"}
