@@ -201,6 +201,13 @@ def test_waits_for_mapped_files_are_reading(tmp_path, answer, cli):
     cli("report", tmp_path, "-o", tmp_path / "page.html")
 
 
+def test_a_wait_for_a_file_lock_is_no_lookup(tmp_path, answer):
+    text = Summary().io("metadata", 4, 30).program().text()
+    (tmp_path / "s.pfw").write_bytes(text.replace(b'"name":"stat"', b'"name":"flock"'))
+    (cause,) = answer("why", tmp_path)["causes"]
+    assert (cause["kind"], cause["share"]) == ("lock", pytest.approx(0.3))
+
+
 def test_findings_of_summaries(tmp_path, answer):
     habits = Summary().io("read", 5000, 20, 512).io("metadata", 90_000, 30).io("sync", 50, 10)
     habits.program().save(tmp_path)

@@ -94,5 +94,8 @@ class Job:
         # A part that was cut off by a restart is followed by one that marks the gap.
         lasts = {header["host"]: header for header in self.headers}
         if running := [host for host, header in lasts.items() if not header["complete"]]:
-            problems.append(f"Still running, or cut off at its last write: {some(running)}.")
+            problems.append(
+                f"Still running, or cut off at its last write: {some(running)}. A call that had "
+                "not returned by then is not counted, so a hang does not show."
+            )
         return problems

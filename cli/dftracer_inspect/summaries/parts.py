@@ -34,6 +34,7 @@ IRREGULAR = "not a regular file"
 _HEADER = re.compile(rb'\n\{"name": ?"summary", ?"cat": ?"dftracer"')
 _KIND = re.compile(rb'\{"name": ?"(\w+)"')
 _END = re.compile(rb'\{(?:"id": ?\d+, ?)?"name": ?"end"')
+_LOCK_US = re.compile(rb'\n\{"name": ?"(?:flock|fcntl)",[^\n]*"dur_sum": ?(\d{1,19})')
 _COUNTS = ("calls", "errors", "bytes", "ns", "async_ns", "max_ns")
 _SERIES = ("latencies", "sizes", "calls_over_time", "bytes_over_time", "ns_over_time")
 _LONGEST_SERIES = 64
@@ -81,6 +82,8 @@ class Part:
     is_cut: bool
     # The uid of the file itself.
     owner: int
+    # The part of the time in metadata calls that went on file locks. 0 unless it is read in full.
+    lock_ns: int = 0
 
     @property
     def length_ns(self) -> int:
@@ -214,4 +217,8 @@ def read_part(path: str, *, in_full: bool, follow: bool = False) -> Part:
     if rows["summary"][0]["complete"]:
         is_whole &= bool(_END.match(last.lstrip(PADDING)))
     (first,), mounts, programs, threads, folders, files, calls = rows.values()
-    return Part(path, first, mounts, programs, threads, folders, files, calls, not is_whole, owner)
+    part = Part(path, first, mounts, programs, threads, folders, files, calls, not is_whole, owner)
+    if in_full:
+        metadata_ns = sum(row["ns"] for row in mounts if row["value"] == "metadata")
+        part.lock_ns = min(metadata_ns, 1000 * sum(map(int, _LOCK_US.findall(text))))
+    return part

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from ..units import plural, seconds, size
 from ..why import Cause, Explanation, Period
@@ -18,7 +18,7 @@ LOADERS = ("pt_data_worker",)
 SMALL_CALL = 32 << 10
 LIMIT = (
     "A summary has totals only. It cannot tell whether other threads computed during a file call, "
-    "nor show steps, code, or waits for a lock, a worker or another rank. "
+    "nor show steps, code, or waits for a mutex, a worker or another rank. "
     "`dftracer-ctl why` records what is needed."
 )
 
@@ -57,9 +57,12 @@ def shares(job: Job) -> dict[str, float]:
     found: dict[str, float] = defaultdict(float)
     for part in job.parts:
         lost, in_calls = lost_ns(part), total(part.mounts, "ns") or 1
+        times = Counter({"lock": part.lock_ns, "metadata": -part.lock_ns})
         for row in part.mounts:
             if kind := KIND_OF_OP.get(row["value"]):
-                found[kind] += lost * row["ns"] / in_calls
+                times[kind] += row["ns"]
+        for kind, ns in times.items():
+            found[kind] += lost * ns / in_calls
         found[CONTENTION] += min(queued_share(part) * part.length_ns, part.length_ns - lost)
     return {kind: ns / job.node_ns for kind, ns in found.items() if ns > 0}
 
@@ -81,6 +84,10 @@ def _cause(job: Job, kind: str, share: float) -> Cause:
         queued = seconds(total(job.rows("threads"), "runnable_ns") / 1e9)
         lines = [f"its threads had work and no CPU for {queued} in all"]
         remedy = "Ask for more CPUs, or start fewer threads."
+    elif kind == "lock":
+        waited = seconds(sum(part.lock_ns for part in job.parts) / 1e9)
+        lines = [f"flock and fcntl took {waited} in all"]
+        remedy = "Hold file locks more briefly, or give each process a file of its own."
     else:
         ops = [op for op, of_op in KIND_OF_OP.items() if of_op == kind]
         mounts = grouped((row for row in job.mounts if row["value"] in ops), lambda r: r["name"])
