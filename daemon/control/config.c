@@ -191,6 +191,9 @@ static int add_mounts(char *text, void *place)
     for (char *name; (name = strsep(&text, ","));) {
         if (*(name = trim(name)) != '/' && strchr(name, '/'))
             return -EINVAL;
+        /* Two with no comma between them would match nothing, and /home would be recorded. */
+        if (strstr(name, *name == '/' ? " /" : " "))
+            return -EINVAL;
         if (*name)
             dft_message_add(place, "item", name);
     }
@@ -240,12 +243,12 @@ static const struct {
     {"site.take.users", NULL, add_users, &config.site.take.users,
      "up to 256 known user names or uids"},
     {"site.take.mounts", NULL, add_mounts, &config.site.take.mounts,
-     "up to 32 mount points or types, such as /scratch or lustre"},
+     "up to 32 mount points or types, such as [/scratch, lustre]"},
     {"site.leave.partitions", NULL, add_partitions, &config.site.leave.partitions, "their names"},
     {"site.leave.users", NULL, add_users, &config.site.leave.users,
      "up to 256 known user names or uids"},
     {"site.leave.mounts", NULL, add_mounts, &config.site.leave.mounts,
-     "up to 32 mount points or types, such as /home or tmpfs"},
+     "up to 32 mount points or types, such as [/home, tmpfs]"},
 };
 
 int config_set(const char *key, const char *value, const char *origin, struct failure *failure)

@@ -67,6 +67,8 @@ def test_a_file_saved_on_windows_reads_the_same(folder):
         ("site:\n  take:\n    partitions: []", "site.take.partitions is empty"),
         ("site:\n  leave:\n    users: [no-such-user]", "no-such-user"),
         ("site:\n  take:\n    mounts: scratch/a", "mount points or types"),
+        ("site:\n  leave:\n    mounts: /home /scratch", "such as [/home, tmpfs]"),
+        ("site:\n  take:\n    mounts: lustre nfs", "such as [/scratch, lustre]"),
         ("socket: /" + "x" * 120, "at most 107 bytes"),
         ("shards: 1\nshards: 2", "given twice"),
         ("limits:\n\trecordings: 1", "line 2"),
