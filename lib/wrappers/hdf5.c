@@ -183,6 +183,8 @@ static void succeeded(struct hdf5_call *call, hid id, int64_t result)
 
     if (traits & RELINKS)
         call->hdf5->relinks++;
+    if ((traits & RELINKS) && !(traits & OPENS))
+        call->hdf5->unlinks++;
     if (argument(call, 'a') & H5F_ACC_SWMR_READ)
         call->hdf5->has_other_writers = true;
     if (traits & OPENS)

@@ -59,6 +59,7 @@ struct hdf5 {
     char version[40];
     int attribute_type;               /* H5I_ATTR */
     _Atomic unsigned renames;         /* after each, any object may have another path */
+    _Atomic unsigned unlinks;         /* after each, any object may have no path */
     _Atomic unsigned reshapes;        /* after each, any dataset may have another shape */
     _Atomic unsigned relinks;         /* after each, a name may lead to another object */
     _Atomic bool has_other_writers;   /* it has opened a file for SWMR reading */

@@ -148,15 +148,23 @@ static void add_path(struct hdf5 *hdf5, hid id, struct object *model, struct cal
         add_name(draft, "attribute", name, hdf5->H5Aget_name(id, sizeof(name), name));
 }
 
+/* One rank may use a dataset alone, and HDF5 searches the file for one that has lost its link. */
+static bool may_hang_on_path(const struct hdf5 *hdf5, const struct object *object)
+{
+    return hdf5_is_parallel(hdf5) && object->type == H5I_DATASET &&
+           object->unlinks != hdf5->unlinks;
+}
+
 __attribute__((noinline)) static struct object *read_names(struct hdf5 *hdf5, hid id,
                                                            struct object *old)
 {
     DISCREETLY(hdf5, true);
     struct object model = {.typed_file = old ? old->typed_file : "",
                            .file = old ? old->file : "",
-                           .has_path = old && old->has_path,
+                           .has_path = old && old->has_path && !may_hang_on_path(hdf5, old),
                            .type = hdf5->H5Iis_valid(id) > 0 ? hdf5->H5Iget_type(id) : 0,
                            .renames = hdf5->renames,
+                           .unlinks = hdf5->unlinks,
                            .route = old && !old->type ? old->route : 0};
     char typed[PATH_MAX], *absolute = NULL;
     struct call draft;

@@ -23,6 +23,7 @@ struct object {
     bool has_path;
     int type;         /* 0 until it has been named */
     unsigned renames; /* the library's, when it was */
+    unsigned unlinks; /* likewise */
     uint16_t names_size;
     struct form form;
     uint64_t route; /* a hash of how it was opened, under which it is remembered; or 0 */

@@ -120,7 +120,7 @@ def test_calls_on_many_datasets_and_asynchronous_ones(tracer, newest):
     ]
 
 
-LONE_READ = ("independent", "/y", "contiguous", "20x8")
+LONE_READS = [("independent", name, "contiguous", "20x8") for name in ("/y", "(unnamed)")]
 
 
 def lone_reads(traces):
@@ -139,7 +139,7 @@ def test_parallel_hdf5_encloses_mpi_io_which_encloses_syscalls(tracer):
         assert args(middle, "offset", "bytes") == args(bottom, "offset", "ret")
         assert args(top, "fhash", "bytes") == args(middle, "fhash", "bytes")
         assert args(top, "fhash") == args(bottom, "fhash")
-    assert lone_reads(traces) == [LONE_READ]
+    assert lone_reads(traces) == LONE_READS
 
 
 @pytest.mark.soak
@@ -147,7 +147,7 @@ def test_the_wrappers_start_no_collective_when_one_rank_reads_alone(tracer, newe
     launcher = (newest_parallel.parent / "bin/mpiexec", *TWO_RANKS["mpich"][1:])
     job = ("timeout", 60, *launcher, newest_parallel, "parallel")
     run(tracer, *job, env={"FI_PROVIDER": "shm"})
-    assert lone_reads(ranks(tracer)) == [LONE_READ]
+    assert lone_reads(ranks(tracer)) == LONE_READS
 
 
 def test_netcdf(tracer):

@@ -212,6 +212,14 @@ static void parallel(void)
     if (rank == 1)
         read_selected(table, space);
     MPI_Barrier(MPI_COMM_WORLD);
+    /* So it does with each group that it searches for a dataset that has lost its name. */
+    H5Ldelete(file, "y", P);
+    H5Gclose(H5Gcreate2(file, "g", P, P, P));
+    H5Lmove(file, "g", file, "h", P, P);
+    H5Fflush(file, H5F_SCOPE_GLOBAL);
+    if (rank == 1)
+        read_selected(table, space);
+    MPI_Barrier(MPI_COMM_WORLD);
     H5Dclose(table);
     H5Fclose(file);
     MPI_Finalize();
