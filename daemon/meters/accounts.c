@@ -10,10 +10,12 @@
 #define USER_ACCOUNTS_MAX 256
 #define JOB_ACCOUNTS_MAX 16
 #define MOUNTS_MAX 64
+#define USER_MOUNTS_MAX 32 /* a user can make mounts of their own */
 
 struct metered_mount {
     struct metered_mount *prev, *next;
     unsigned accounts;
+    uint32_t first_uid;
     struct mount_reading reading;
 };
 
@@ -157,13 +159,22 @@ static struct account *look_up_account(const struct metered_job *job, const char
     return account;
 }
 
+static bool may_add_mount(uint32_t uid)
+{
+    size_t own = 0;
+
+    for (const struct metered_mount *mount = mounts; mount; mount = mount->next)
+        own += mount->first_uid == uid;
+    return mount_count < MOUNTS_MAX && own < USER_MOUNTS_MAX;
+}
+
 static bool has_room(const struct metered_job *job, const char *name, const char *fstype)
 {
     struct census census = take_census(job->uid);
 
     return job->account_count < JOB_ACCOUNTS_MAX && census.accounts < ACCOUNTS_MAX &&
            census.own_accounts < USER_ACCOUNTS_MAX &&
-           (mount_count < MOUNTS_MAX || look_up_mount(name, fstype));
+           (look_up_mount(name, fstype) || may_add_mount(job->uid));
 }
 
 static struct account *add_account(struct metered_job *job, const char *name, const char *fstype)
@@ -173,6 +184,7 @@ static struct account *add_account(struct metered_job *job, const char *name, co
 
     if (!mount) {
         mount = NEW(struct metered_mount);
+        mount->first_uid = job->uid;
         snprintf(mount->reading.mount, sizeof(mount->reading.mount), "%s", name);
         snprintf(mount->reading.fstype, sizeof(mount->reading.fstype), "%s", fstype);
         DL_APPEND(mounts, mount);

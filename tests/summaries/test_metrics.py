@@ -71,6 +71,18 @@ def test_each_call_counts_once_by_job_user_and_mount(metrics, user, mount, tmp_p
     assert metrics.total("io_bytes_total", job_id="(other)") > 0
 
 
+def test_one_users_mounts_leave_room_for_anothers(metrics, user, mount):
+    *many, last = (mount(f"m{number}") for number in range(66))
+    alice, bob = (user(metrics.service, uid) for uid in (ALICE, BOB))
+    flags = ("--summary", "-o", "out/t", "-d", last.parent)
+    jobs = (f"SLURM_JOB_ID={n // 13} sh -c 'echo >{place}/f'" for n, place in enumerate(many))
+    bob.run("sh", "-c", ";".join(jobs), flags=flags)
+    alice.run("sh", "-c", f"echo >{last}/f", flags=flags)
+    metrics.await_rounds()
+    assert metrics.total("io_bytes_total", user=BOB, op="write") == len(many)
+    assert metrics.total("io_bytes_total", user=ALICE, op="write", mount=last) == 1
+
+
 def test_stalls_losses_and_the_end_of_a_job_and_of_the_service(serve, folder, user, gated):
     metrics = Metrics(serve, folder, linger="1ms", config="ring_size: 64K")
     root = user(metrics.service, 0)
