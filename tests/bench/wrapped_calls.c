@@ -17,17 +17,18 @@ static double cpu_ns(void)
 }
 
 /* The quickest of a few bursts, which is the one that the machine disturbed least. */
-#define MEASURE(name, count, call)                 \
-    do {                                           \
-        double best = 1e18;                        \
-        for (int burst = 0; burst < 5; burst++) {  \
-            double start = cpu_ns();               \
-            for (int i = 0; i < (count); i++)      \
-                call;                              \
-            double taken = cpu_ns() - start;       \
-            best = taken < best ? taken : best;    \
-        }                                          \
-        printf("%s %.1f\n", name, best / (count)); \
+#define MEASURE(name, count, call)                \
+    do {                                          \
+        const int calls = (count);                \
+        double best = 1e18;                       \
+        for (int burst = 0; burst < 5; burst++) { \
+            double start = cpu_ns();              \
+            for (int i = 0; i < calls; i++)       \
+                call;                             \
+            double taken = cpu_ns() - start;      \
+            best = taken < best ? taken : best;   \
+        }                                         \
+        printf("%s %.1f\n", name, best / calls);  \
     } while (0)
 
 static void read_once(hid_t file, const char *name, hid_t type, void *buffer)

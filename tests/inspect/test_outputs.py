@@ -84,7 +84,7 @@ def test_export_holds_the_documented_table(tmp_path, cli):
     assert list(row.values()) == [
         *("node1", 10, 10, "dd", "io", "POSIX", "pread", "read", "/m/a", "/m", 7, 9, 7),
         *(5e-6, EPOCH + 5, 2.0, (EPOCH + 5) * 1000, 2000, 1, 5, "syscall", None, None, "/m/a", 1),
-        *("posix", "read", 7, None),
+        *("posix", "read", 7, None, None),
     ]
 
 

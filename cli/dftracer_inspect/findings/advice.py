@@ -88,7 +88,7 @@ _REMEDIES: dict[str, dict[str | None, str]] = {
         "on while one process writes.",
     },
     "page_faults": {
-        None: "A fault fetches little at a time. Read the file once from start to end beforehand, "
+        None: "Each fault is waited for in turn. Read the file once from start to end beforehand, "
         "or ask for it with madvise(MADV_WILLNEED); or copy it to a local disk.",
         "database": "Visit the keys in order, and leave read-ahead on if the database fits in "
         "memory; or copy it to a local disk first.",
