@@ -31,6 +31,11 @@ static inline bool dft_probe_is_heard(uint32_t listeners)
            dft_offers == DFT_OFFERS_ALL || dft_event_site != DFT_NOP;
 }
 
+static inline bool dft_is_heard(uint32_t listeners)
+{
+    return (listeners & DFT_RING_IS_READ) || dft_probe_is_heard(listeners);
+}
+
 static inline bool dft_recording(void)
 {
     if (!dft_semaphore)
@@ -39,7 +44,7 @@ static inline bool dft_recording(void)
     uint32_t listeners = dft_listeners();
     if (__builtin_expect(listeners & DFT_READER_IS_AWAITED, 0))
         dft_ring_await_reader();
-    return (listeners & DFT_RING_IS_READ) || dft_probe_is_heard(listeners);
+    return dft_is_heard(listeners);
 }
 
 /* Sets the record's `sequence`, and shows it to all who listen to the probes. */

@@ -39,15 +39,31 @@ static inline bool recording(void)
     return dft_recording();
 }
 
-struct dftracer_progress dftracer_open(const char *name, const char *category, unsigned level)
+/* What may call out is kept apart, so that an unrecorded neighbour's region saves no register. */
+__attribute__((noinline)) static struct dftracer_progress
+open_when_ready(const char *name, const char *category, unsigned level)
 {
     return recording() ? dft_region_open_now(name, category, level) : (struct dftracer_progress){0};
+}
+
+struct dftracer_progress dftracer_open(const char *name, const char *category, unsigned level)
+{
+    uint32_t listeners = dft_listeners();
+
+    if (!atomic_load_explicit(&loaded, memory_order_relaxed) || listeners & DFT_READER_IS_AWAITED)
+        return open_when_ready(name, category, level);
+    if (!dft_semaphore || !dft_is_heard(listeners))
+        return (struct dftracer_progress){0};
+    return dft_region_open_now(name, category, level);
 }
 
 void dftracer_close(const char *name, const char *category, unsigned long long start_ns,
                     unsigned level, void *state)
 {
-    if (state || dft_recording())
+    uint32_t listeners = dft_listeners();
+
+    /* With no state, closing asks dft_recording itself. */
+    if (state || listeners & DFT_READER_IS_AWAITED || dft_is_heard(listeners))
         dft_region_close_now(name, category, start_ns, level, state);
 }
 
