@@ -4,7 +4,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from dftracer_inspect import why
 from dftracer_inspect.main import main
+from dftracer_inspect.trace import open_trace
 
 
 @pytest.fixture(scope="session")
@@ -40,3 +42,14 @@ def sql(cli):
         return [tuple(json.loads(line).values()) for line in lines]
 
     return query
+
+
+@pytest.fixture
+def explain(tmp_path):
+    def of(*programs):
+        for program in programs:
+            program.save(tmp_path)
+        with open_trace([tmp_path]) as trace:
+            return why.explain(trace)
+
+    return of
