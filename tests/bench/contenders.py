@@ -68,16 +68,31 @@ def require(events, issued, who):
         sys.exit(f"{who} recorded {events:,} events of {issued:,}")
 
 
+def make_data(tracer):
+    (tracer.data / "big").write_bytes(os.urandom(1 << 20))
+    shutil.copy(tracer.data / "big", tracer.folder / "outside")
+    (tracer.data / "small").mkdir()
+    for index in range(1000):
+        (tracer.data / "small" / str(index)).write_bytes(os.urandom(4096))
+
+
+def upstream_env(out):
+    return {
+        "LD_PRELOAD": str(next((VENVS / "upstream").rglob("libdftracer_preload.so"))),
+        "DFTRACER_ENABLE": "1",
+        "DFTRACER_INIT": "PRELOAD",
+        "DFTRACER_INC_METADATA": "1",
+        "DFTRACER_DATA_DIR": "data",
+        "DFTRACER_LOG_FILE": str(out / "t"),
+    }
+
+
 class Arena:
     """A folder of data, and an idle service for each variant."""
 
     def __init__(self, tracer, services):
         self.tracer, self.services = tracer, services
-        (tracer.data / "big").write_bytes(os.urandom(1 << 20))
-        shutil.copy(tracer.data / "big", tracer.folder / "outside")
-        (tracer.data / "small").mkdir()
-        for index in range(1000):
-            (tracer.data / "small" / str(index)).write_bytes(os.urandom(4096))
+        make_data(tracer)
 
     def env(self, variant):
         return {"DFTRACER_SOCKET": str(self.services[variant].socket)}
@@ -106,30 +121,10 @@ class Arena:
         self.wait_for_hooks_to_go(variant)
         return run
 
-    def beside_ours(self, command, variant):
-        with self.tracer.spawn("cat") as recorded:
-            recording = self.tracer.start(recorded.pid, env=self.env(variant))
-            run = self.plain(command)
-            self.tracer.ctl("stop", recording, env=self.env(variant))
-        self.wait_for_hooks_to_go(variant)
-        return run
-
-    def yardstick(self, command, hooks, issued=0):
-        run = self.plain([PROGRAMS / "yardstick", PROGRAMS / "yardstick.bpf.o", hooks, *command])
-        require(run.events, issued, "the floor")
-        return run
-
     def upstream(self, command, issued):
         self.tracer.out.mkdir(exist_ok=True)
-        env = {
-            "LD_PRELOAD": str(next((VENVS / "upstream").rglob("libdftracer_preload.so"))),
-            "DFTRACER_ENABLE": "1",
-            "DFTRACER_INIT": "PRELOAD",
-            "DFTRACER_INC_METADATA": "1",
-            "DFTRACER_DATA_DIR": "data",
-            "DFTRACER_LOG_FILE": "out/t",
-        }
-        run = Run(*self.plain(command, env)[:2], *take_traces(self.tracer))
+        run = self.plain(command, upstream_env(self.tracer.out))
+        run = Run(*run[:2], *take_traces(self.tracer))
         require(run.events, issued, "DFTracer")
         return run
 

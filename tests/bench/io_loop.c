@@ -5,7 +5,10 @@
  * io_loop aio FILE COUNT      the same through Linux AIO
  * io_loop faults FILE COUNT   minor faults on a mapping
  * io_loop getppid - COUNT     the cheapest syscall
- * Prints the nanoseconds that one round took. Linked dynamically, so that DFTracer can see it.
+ * Prints the nanoseconds that one pass took. Linked dynamically, so that DFTracer can see it.
+ *
+ * With - as the count it prints its pid. Then it reads counts from stdin, and for each prints the
+ * CPU time of a pass, which other processes cannot add to.
  */
 #include <fcntl.h>
 #include <liburing.h>
@@ -26,31 +29,41 @@
 
 static char buffer[BLOCK];
 
-static double now_ns(void)
+static int kept_fd = -1;
+
+static int kept_open(const char *path)
+{
+    if (kept_fd < 0)
+        kept_fd = open(path, O_RDONLY);
+    return kept_fd;
+}
+
+static double now_ns(clockid_t clock)
 {
     struct timespec time;
 
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
 static int preads(const char *path, long count)
 {
-    int fd = open(path, O_RDONLY);
+    int fd = kept_open(path);
 
     for (long i = 0; i < count; i++)
         if (pread(fd, buffer, BLOCK, i % BLOCKS * BLOCK) != BLOCK)
             return -1;
-    return close(fd);
+    return 0;
 }
 
 static int small_files(const char *folder, long count)
 {
+    static long next;
     struct stat status;
     char path[4096];
 
     for (long i = 0; i < count; i++) {
-        snprintf(path, sizeof(path), "%s/%ld", folder, i % FILES);
+        snprintf(path, sizeof(path), "%s/%ld", folder, next++ % FILES);
         int fd = open(path, O_RDONLY);
 
         if (fstat(fd, &status) || read(fd, buffer, BLOCK) != BLOCK || close(fd))
@@ -61,10 +74,10 @@ static int small_files(const char *folder, long count)
 
 static int uring_reads(const char *path, long count)
 {
-    int fd = open(path, O_RDONLY);
-    struct io_uring ring;
+    static struct io_uring ring;
+    int fd = kept_open(path);
 
-    if (io_uring_queue_init(DEPTH, &ring, 0))
+    if (!ring.ring_fd && io_uring_queue_init(DEPTH, &ring, 0))
         return -1;
     for (long i = 0; i < count; i += DEPTH) {
         for (int j = 0; j < DEPTH; j++)
@@ -81,10 +94,10 @@ static int aio_reads(const char *path, long count)
 {
     struct iocb requests[DEPTH], *list[DEPTH];
     struct io_event events[DEPTH];
-    int fd = open(path, O_RDONLY);
-    aio_context_t context = 0;
+    static aio_context_t context;
+    int fd = kept_open(path);
 
-    if (syscall(SYS_io_setup, DEPTH, &context))
+    if (!context && syscall(SYS_io_setup, DEPTH, &context))
         return -1;
     for (long i = 0; i < count; i += DEPTH) {
         for (int j = 0; j < DEPTH; j++) {
@@ -104,8 +117,10 @@ static int aio_reads(const char *path, long count)
 /* Writes to private pages, since a read would map its neighbours too. */
 static int faults(const char *path, long count)
 {
-    char *pages = mmap(NULL, BLOCKS * BLOCK, PROT_WRITE, MAP_PRIVATE, open(path, O_RDONLY), 0);
+    static char *pages;
 
+    if (!pages)
+        pages = mmap(NULL, BLOCKS * BLOCK, PROT_WRITE, MAP_PRIVATE, kept_open(path), 0);
     for (long i = 0; pages != MAP_FAILED && i < count; i++) {
         if (i % BLOCKS == 0)
             madvise(pages, BLOCKS * BLOCK, MADV_DONTNEED);
@@ -122,26 +137,46 @@ static int getppids(const char *path, long count)
     return 0;
 }
 
+typedef int loop_function(const char *path, long count);
+
+static void time_loop(loop_function *loop, const char *path, const char *number, clockid_t clock)
+{
+    long count = strtol(number, NULL, 10);
+    double start = now_ns(clock);
+
+    if (loop(path, count)) {
+        perror(path);
+        exit(1);
+    }
+    printf("%.1f\n", (now_ns(clock) - start) / count);
+}
+
+static void take_turns(loop_function *loop, const char *path)
+{
+    char line[32];
+
+    setlinebuf(stdout);
+    printf("%d\n", getpid());
+    while (fgets(line, sizeof(line), stdin))
+        time_loop(loop, path, line, CLOCK_PROCESS_CPUTIME_ID);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
-        int (*run)(const char *path, long count);
+        loop_function *run;
     } loops[] = {{"pread", preads},  {"files", small_files}, {"uring", uring_reads},
                  {"aio", aio_reads}, {"faults", faults},     {"getppid", getppids}};
 
     for (size_t i = 0; argc == 4 && i < sizeof(loops) / sizeof(loops[0]); i++) {
         if (strcmp(argv[1], loops[i].name))
             continue;
-        long count = strtol(argv[3], NULL, 10);
-        double start = now_ns();
-
-        if (loops[i].run(argv[2], count)) {
-            perror(argv[2]);
-            return 1;
-        }
-        printf("%.1f\n", (now_ns() - start) / count);
-        return 0;
+        if (strcmp(argv[3], "-"))
+            time_loop(loops[i].run, argv[2], argv[3], CLOCK_MONOTONIC);
+        else
+            take_turns(loops[i].run, argv[2]);
+        return kept_fd >= 0 && close(kept_fd);
     }
     return 2;
 }

@@ -1,7 +1,7 @@
 # `make bench`. Each benchmark adds its goals to one table, which is printed at the end.
 
 BENCH := $(BUILD)/tests/bench
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop io_loop switches yardstick yardstick.bpf.o)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop io_loop lend_hooks.so switches yardstick yardstick.bpf.o)
 GOALS := $(BUILD)/goals.txt
 TEST_PROGRAMS += $(BENCH_PROGRAMS)
 BENCHES += bench-mapped bench-tracer bench-daemon bench-waits bench-summary
@@ -14,13 +14,22 @@ $(BENCH)/fault_loop $(BENCH)/io_loop $(BENCH)/switches $(BENCH)/yardstick: $(BEN
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $< -Wl,--as-needed -luring -lbpf -o $@
 
+$(BENCH)/lend_hooks.so: tests/bench/lend_hooks.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -shared -fPIC $< -lbpf -ldl -o $@
+
 $(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/core/kernel.h
 	$(call say,BPF,$@)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) $(call bpf_defines,$(BPF_ARCH),modern) $(shell pkg-config --cflags libbpf) -c $< -o $@
 
 .PHONY: bench-mapped bench-tracer bench-daemon bench-waits bench-summary
 bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
-	$(Q)$(call bench,$(PYTHON),syscalls.py)
+	$(Q)$(call bench,$(PYTHON),syscalls.py) $(TRACER_BENCH_FLAGS)
+
+BENCHES += bench-whole-runs
+.PHONY: bench-whole-runs
+bench-whole-runs: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
+	$(Q)$(call bench,$(PYTHON),syscalls.py) layers whole_runs
 
 bench-mapped: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),mapped.py)
