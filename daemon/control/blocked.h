@@ -3,5 +3,5 @@
 
 #include "session.h"
 
-/* The `waits` of a status or a summary; docs/usage.md says which count. */
+/* The `waits` of a status or a summary; docs/service.md says which count. */
 json_t *blocked_list(const struct session *session);

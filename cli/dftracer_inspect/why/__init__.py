@@ -1,4 +1,4 @@
-"""Names the cause of a slow or hung job. docs/why.md describes the method."""
+"""Names the cause of a slow or hung job. docs/why-method.md describes the method."""
 
 from .result import Cause, Explanation, Period, Segment, Steps
 from .snapshots import split_inputs
