@@ -61,7 +61,7 @@ static int load_apart(const char *variant, feature_trial *then, struct failure *
     if (child < 0)
         return fail(failure, errno, "cannot start the trial: %m");
     if (child == 0)
-        _exit(layers_load(variant, shared) || (then && then(shared)));
+        _exit(layers_load(variant, shared) || programs_load_late(shared) || (then && then(shared)));
     waitpid(child, &status, 0);
     *failure = *shared;
     munmap(shared, sizeof(*shared));
@@ -97,14 +97,19 @@ static int try_modern(struct failure *failure)
     return load_apart("modern", NULL, failure);
 }
 
+static int attach_hooks(struct failure *failure)
+{
+    return hooks_acquire(failure) ?: hooks_follow_cgroups(failure);
+}
+
 static int try_hooks(struct failure *failure)
 {
-    return load_apart(NULL, hooks_acquire, failure);
+    return load_apart(NULL, attach_hooks, failure);
 }
 
 static int try_unskipped(struct failure *failure)
 {
-    return kernel_preempts_hooks() ? load_apart("preemptible", hooks_acquire, failure) : 0;
+    return kernel_preempts_hooks() ? load_apart("preemptible", attach_hooks, failure) : 0;
 }
 
 static int try_uprobes(struct failure *failure)

@@ -2,6 +2,7 @@
 
 #include "cgroup_walk.h"
 #include "daemon/capture/identity.h"
+#include "daemon/kernel/hooks.h"
 #include "daemon/shards/shares.h"
 #include "jobs.h"
 #include "lib/base/deadline.h"
@@ -306,6 +307,10 @@ static int take_in_member(int proc, void *argument)
 
 int enrol_watch_cgroup(struct session *session, struct failure *failure)
 {
+    int result = hooks_follow_cgroups(failure);
+
+    if (result)
+        return result;
     if (kernel_watch_cgroup(session->recording->serial, session->cgroup_fd))
         return fail(failure, EBUSY,
                     "the cgroup is already in as many recordings as it can be; stop one first");

@@ -1,6 +1,7 @@
 #include "cpu_events.h"
 
 #include "lib/base/basics.h"
+#include "loader.h"
 
 #include <sys/syscall.h>
 
@@ -21,7 +22,7 @@ static int attach_to_cpu(struct cpu_events *events, struct bpf_program *program,
 int cpu_events_attach(struct cpu_events *events, struct bpf_program *program,
                       struct perf_event_attr event)
 {
-    int cpus = libbpf_num_possible_cpus(), result = 0;
+    int cpus = libbpf_num_possible_cpus(), result = loader_require(program);
 
     event.type = PERF_TYPE_SOFTWARE;
     event.size = sizeof(event);

@@ -1,5 +1,6 @@
 #include "extension.h"
 
+#include "loader.h"
 #include "programs.h"
 #include "wait_calls.h"
 
@@ -15,8 +16,7 @@ static bool is_among(const char *name, const char *const *names)
 struct bpf_object *extension_open(const char *name, const char *bytes, size_t size,
                                   const char *const *own_maps)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name);
-    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    struct bpf_object *object = loader_open(name, bytes, size);
     struct wait_settings settings = {};
     struct bpf_map *map;
 
@@ -34,7 +34,7 @@ struct bpf_object *extension_open(const char *name, const char *bytes, size_t si
     }
     if (!result)
         return object;
-    bpf_object__close(object);
+    loader_close(object);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "hooks.h"
 
+#include "loader.h"
 #include "preemption.h"
 #include "programs.h"
 #include "tables.h"
@@ -8,19 +9,19 @@
 #include <bpf/libbpf.h>
 
 #define HOOKS_MAX 32
+#define CGROUP_HOOK "on_cgroup_attach"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct bpf_link *links[HOOKS_MAX];
 static size_t link_count;
-static bool attached;
+static bool attached, follows_cgroups;
 static unsigned users;
 static uint64_t idle_since_ns;
 
 static bool is_hook(const struct bpf_program *program)
 {
-    return bpf_program__autoload(program) &&
-           (bpf_program__type(program) == BPF_PROG_TYPE_TRACING ||
-            bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT);
+    return loader_is_ready(program) && (bpf_program__type(program) == BPF_PROG_TYPE_TRACING ||
+                                        bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT);
 }
 
 static void detach(void)
@@ -28,13 +29,14 @@ static void detach(void)
     while (link_count)
         bpf_link__destroy(links[--link_count]);
     kernel_release_threads();
+    follows_cgroups = false;
     STORE(attached, false);
 }
 
 struct bpf_link *hook_attach(struct bpf_program *program)
 {
     if (bpf_program__type(program) != BPF_PROG_TYPE_TRACEPOINT)
-        return bpf_program__attach(program);
+        return bpf_program__attach_trace(program);
     /* libbpf would need tracefs mounted. */
     int fd = perf_tracepoint_open(bpf_program__section_name(program) + strlen("tp/"));
     struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event(program, fd);
@@ -46,15 +48,22 @@ struct bpf_link *hook_attach(struct bpf_program *program)
     return link;
 }
 
+static int add_link(struct bpf_program *program, struct failure *failure)
+{
+    if (link_count == HOOKS_MAX || !(links[link_count] = hook_attach(program)))
+        return fail(failure, EOPNOTSUPP, "cannot attach to %s: %m; see `dftracer-ctl doctor`",
+                    bpf_program__section_name(program));
+    link_count++;
+    return 0;
+}
+
 int hooks_acquire(struct failure *failure)
 {
     LOCKED(&mutex);
 
     for (struct bpf_program *program = NULL; !attached && (program = programs_next(program));) {
-        if (is_hook(program) &&
-            (link_count == HOOKS_MAX || !(links[link_count++] = hook_attach(program)))) {
-            fail(failure, EOPNOTSUPP, "cannot attach to %s: %m; see `dftracer-ctl doctor`",
-                 bpf_program__section_name(program));
+        if (is_hook(program) && !equals(bpf_program__name(program), CGROUP_HOOK) &&
+            add_link(program, failure)) {
             detach();
             return -EOPNOTSUPP;
         }
@@ -62,6 +71,25 @@ int hooks_acquire(struct failure *failure)
     STORE(attached, true);
     users++;
     return 0;
+}
+
+int hooks_follow_cgroups(struct failure *failure)
+{
+    LOCKED(&mutex);
+
+    if (follows_cgroups || programs_absence())
+        return 0;
+    struct bpf_program *program = program_named(CGROUP_HOOK);
+    int result = loader_require(program);
+
+    if (result)
+        return fail(failure, EOPNOTSUPP,
+                    "the kernel refused the program that follows cgroups: %s; see `dftracer-ctl "
+                    "doctor`",
+                    strerror(-result));
+    result = add_link(program, failure);
+    follows_cgroups = !result;
+    return result;
 }
 
 void hooks_release(void)

@@ -4,6 +4,8 @@
 #include "lib/base/failure.h"
 
 int hooks_acquire(struct failure *failure);
+/* For one who holds them: adds the hook that sees a process enter a cgroup. */
+int hooks_follow_cgroups(struct failure *failure);
 void hooks_release(void);
 /* Detaches hooks that have had no user for `idle_ns`. */
 void hooks_detach_if_idle(uint64_t idle_ns);

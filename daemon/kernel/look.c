@@ -1,6 +1,7 @@
 #include "look.h"
 
 #include "extension.h"
+#include "loader.h"
 
 #include <bpf/libbpf.h>
 #include <stddef.h>
@@ -17,7 +18,7 @@ static const struct thread_look *answer;
 static void load(void)
 {
     object = extension_open("look", bytes, sizeof(bytes) - 1, (const char *[]){"scratches", NULL});
-    if (object && !bpf_object__load(object))
+    if (object && !loader_load(object))
         answer = extension_map_table(object, ".data.look", sizeof(*answer));
 }
 

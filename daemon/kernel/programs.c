@@ -1,6 +1,7 @@
 #include "programs.h"
 
 #include "job_variables.h"
+#include "loader.h"
 #include "mm_features.h"
 #include "operations.h"
 #include "preemption.h"
@@ -15,6 +16,11 @@
 #include <sys/utsname.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+#define PROGRAMS_MAX 32
+
+/* Of the core, but loaded when a recording first has a cgroup, or a process a probe. */
+static const char *const late_programs[] = {"on_cgroup_attach", "on_region", NULL};
 
 static struct bpf_object *object;
 static const char *loaded_variant;
@@ -49,11 +55,6 @@ const char *programs_variant_named(const char *name)
     return NULL;
 }
 
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
-{
-    return level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
-}
-
 static struct bpf_map *map_named(const char *name)
 {
     return bpf_object__find_map_by_name(object, name);
@@ -86,40 +87,85 @@ struct attempt {
     size_t group_count;
 };
 
-/* `wanted` has a bit for each group. */
-static int try_load(const struct attempt *attempt, uint32_t wanted)
+static bool is_among(const struct bpf_program *program, const char *const *names)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "dftracer");
+    while (names && *names && !equals(*names, bpf_program__name(program)))
+        names++;
+    return names && *names;
+}
 
-    bpf_object__close(object);
-    if (!(object = bpf_object__open_mem(attempt->variant->bytes, attempt->variant->size, &options)))
-        return -errno;
+static struct program_group *group_of(const struct attempt *attempt,
+                                      const struct bpf_program *program)
+{
+    for (size_t i = 0; i < attempt->group_count; i++)
+        if (is_among(program, attempt->groups[i].names))
+            return &attempt->groups[i];
+    return NULL;
+}
+
+static int choose_programs(const struct attempt *attempt)
+{
+    int result = 0;
+
     for (size_t i = 0; i < attempt->group_count; i++) {
         struct program_group *group = &attempt->groups[i];
 
-        group->is_loaded = (wanted >> i & 1) && (!group->is_supported || group->is_supported());
+        group->is_usable = !group->is_supported || group->is_supported();
         for (const char *const *name = group->names; name && *name; name++)
-            bpf_program__set_autoload(program_named(*name), group->is_loaded);
+            group->is_usable = group->is_usable && !loader_aim(program_named(*name));
+        for (const char *const *name = group->names; name && *name; name++)
+            bpf_program__set_autoload(program_named(*name), group->is_usable);
     }
-    bpf_map__set_max_entries(map_named("tallies"), programs_tally_count());
-    return bpf_map__set_initial_value(map_named(".rodata.settings"), &attempt->settings,
-                                      sizeof(attempt->settings))
-               ?: bpf_map__reuse_fd(map_named("rings"), ring_table())
-                      ?: bpf_object__load(object);
+    for (struct bpf_program *program = NULL; !result && (program = programs_next(program));)
+        if (bpf_program__autoload(program) && !group_of(attempt, program))
+            result = loader_aim(program);
+    return result;
 }
 
-/* Adds the groups one at a time, so that one which is refused takes no other with it. */
-static int load_what_is_accepted(const struct attempt *attempt)
+/* A group that is refused takes no other with it, unless the attempt is for the `whole`. */
+static int verify(const struct attempt *attempt, bool whole)
 {
-    uint32_t accepted = 0;
-    int result = try_load(attempt, accepted);
+    struct bpf_program *programs[PROGRAMS_MAX];
+    size_t count = 0;
 
-    if (result)
-        return result;
-    for (size_t i = 0; i < attempt->group_count; i++)
-        if (!attempt->groups[i].names || !try_load(attempt, accepted | 1u << i))
-            accepted |= 1u << i;
-    return try_load(attempt, accepted);
+    for (struct bpf_program *program = NULL; (program = programs_next(program));) {
+        const struct program_group *group = group_of(attempt, program);
+
+        if (count == PROGRAMS_MAX)
+            return -E2BIG;
+        if (bpf_program__autoload(program) &&
+            !(group ? group->is_late : is_among(program, late_programs)))
+            programs[count++] = program;
+    }
+    loader_verify(programs, count);
+    for (size_t i = 0; i < count; i++) {
+        struct program_group *group = group_of(attempt, programs[i]);
+        int result = loader_require(programs[i]);
+
+        if (!result)
+            continue;
+        if (!group || whole)
+            return result;
+        group->is_usable = false;
+        for (const char *const *name = group->names; *name; name++)
+            loader_discard(program_named(*name));
+    }
+    return 0;
+}
+
+static int try_load(const struct attempt *attempt, bool whole)
+{
+    loader_close(object);
+    if (!(object = loader_open("dftracer", attempt->variant->bytes, attempt->variant->size)))
+        return -errno;
+    bpf_map__set_max_entries(map_named("tallies"), programs_tally_count());
+    int result = bpf_map__set_initial_value(map_named(".rodata.settings"), &attempt->settings,
+                                            sizeof(attempt->settings));
+
+    result = result ?: bpf_map__reuse_fd(map_named("rings"), ring_table());
+    result = result ?: choose_programs(attempt);
+    result = result ?: loader_relocate(object);
+    return result ?: verify(attempt, whole);
 }
 
 /* Asked first, since the verifier would say no only after the tables have been made. */
@@ -152,10 +198,8 @@ static int load_first_accepted(const char *name, struct attempt *attempt)
                      : (variant->uses_perf && !needs_perf) || (variant->casts && !can_cast))
                 continue;
             loaded_variant = variant->name;
-            result = whole ? try_load(attempt, UINT32_MAX) : load_what_is_accepted(attempt);
             /* Hooks that are not skipped matter more than any one layer. */
-            if (result && whole && variant->uses_perf)
-                result = load_what_is_accepted(attempt);
+            result = try_load(attempt, whole && !name && !variant->uses_perf);
         }
     }
     return result;
@@ -206,7 +250,6 @@ int programs_load(const char *variant, struct program_group *groups, size_t grou
     /* libbpf would otherwise settle for a vmlinux file, which tracepoints cannot use. */
     if (access(KERNEL_BTF, R_OK))
         return explain_refusal(errno, "", failure);
-    libbpf_set_print(strcasecmp(getenv("DFTRACER_LOG_LEVEL") ?: "", "DEBUG") ? NULL : print_libbpf);
     fill_settings(&attempt.settings);
     int result = ring_table() < 0 ? ring_table() : load_first_accepted(variant, &attempt);
 
@@ -218,9 +261,18 @@ int programs_load(const char *variant, struct program_group *groups, size_t grou
     return result ? explain_refusal(-result, loaded_variant, failure) : 0;
 }
 
+int programs_load_late(struct failure *failure)
+{
+    int result = 0;
+
+    for (const char *const *name = late_programs; *name && !result; name++)
+        result = loader_require(program_named(*name));
+    return result ? explain_refusal(-result, loaded_variant, failure) : 0;
+}
+
 void programs_do_without(const struct failure *reason)
 {
-    bpf_object__close(object);
+    loader_close(object);
     object = NULL;
     loaded_variant = "none";
     absence = *reason;

@@ -9,7 +9,8 @@
 struct program_group {
     const char *const *names;   /* up to a NULL */
     bool (*is_supported)(void); /* asked before loading; may be NULL */
-    bool is_loaded;
+    bool is_late;               /* they are loaded when first attached */
+    bool is_usable;
 };
 
 /* The variant's own spelling of its name, or NULL if there is none such. */
@@ -21,6 +22,8 @@ const char *programs_variant_named(const char *name);
  */
 int programs_load(const char *variant, struct program_group *groups, size_t group_count,
                   struct failure *failure);
+/* Loads now the few of the core that would wait until they are needed. */
+int programs_load_late(struct failure *failure);
 const char *programs_variant(void);
 
 /* After a failure to load, goes on with stand_in.h. `programs_absence` is then that failure. */

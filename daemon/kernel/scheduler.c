@@ -3,6 +3,7 @@
 #include "extension.h"
 #include "hooks.h"
 #include "images.h"
+#include "loader.h"
 #include "programs.h"
 
 #include <bpf/bpf.h>
@@ -74,8 +75,8 @@ static bool load(bool with_stacks)
         bpf_program__set_autoload(hook_at(opened, i, !with_stacks), false);
         bpf_program__set_autoload(hook_at(opened, i, with_stacks), true);
     }
-    if (bpf_object__load(opened) || extension_run(opened, SCHEDULER_PREPARE, 0, 0)) {
-        bpf_object__close(opened);
+    if (loader_load(opened) || extension_run(opened, SCHEDULER_PREPARE, 0, 0)) {
+        loader_close(opened);
         return false;
     }
     state = extension_map_table(opened, ".data.scheduler", sizeof(*state));

@@ -289,6 +289,15 @@ static void bury_if_gone(const struct process_entry *entry)
         run(COMMAND_BURY, serial, proc, 0);
 }
 
+/* The table is large, and walking it brings all its pages into the daemon's memory. */
+static bool has_threads(void)
+{
+    for (unsigned share = 0; share < SHARES_MAX; share++)
+        if (LOAD(shared->shares[share].used[TABLE_THREADS]))
+            return true;
+    return false;
+}
+
 void kernel_sweep(void)
 {
     for (unsigned slot = 0; slot < PROCESS_SLOTS; slot++)
@@ -311,7 +320,9 @@ void kernel_measure_thread(int task, uint32_t process)
 
 void kernel_release_threads(void)
 {
-    for (unsigned slot = 0; slot < THREAD_SLOTS; slot++)
+    unsigned end = has_threads() ? THREAD_SLOTS : 0;
+
+    for (unsigned slot = 0; slot < end; slot++)
         if (LOAD(threads[slot].process))
             release_thread(&threads[slot]);
 }

@@ -36,8 +36,9 @@ __attribute__((constructor)) static void index_readers(void)
 int layers_load(const char *variant, struct failure *failure)
 {
     for (int i = 0; i < LAYER_COUNT; i++)
-        groups[i] =
-            (struct program_group){rows[i].layer->programs, rows[i].layer->is_supported, false};
+        groups[i] = (struct program_group){.names = rows[i].layer->programs,
+                                           .is_supported = rows[i].layer->is_supported,
+                                           .is_late = rows[i].when == ON_REQUEST};
     int result = programs_load(variant, groups, LAYER_COUNT, failure);
 
     if (!result)
@@ -48,7 +49,7 @@ int layers_load(const char *variant, struct failure *failure)
 void layers_do_without_kernel(const struct failure *reason)
 {
     for (int i = 0; i < LAYER_COUNT; i++)
-        groups[i].is_loaded = rows[i].when == WITH_REGIONS;
+        groups[i].is_usable = rows[i].when == WITH_REGIONS;
     programs_do_without(reason);
     kernel_map_tables();
 }
@@ -81,7 +82,7 @@ uint16_t layers_acquire(uint16_t layers)
     for (int i = 0; i < LAYER_COUNT; i++) {
         int (*attach)(void) = rows[i].layer->attach;
 
-        if ((layers >> i & 1) && groups[i].is_loaded && (users[i] || !attach || !attach()))
+        if ((layers >> i & 1) && groups[i].is_usable && (users[i] || !attach || !attach()))
             users[i]++;
         else
             layers &= ~(1 << i);

@@ -1,5 +1,6 @@
 #include "uprobes.h"
 
+#include "daemon/kernel/loader.h"
 #include "daemon/kernel/programs.h"
 #include "daemon/kernel/tables.h"
 #include "held_rings.h"
@@ -140,6 +141,10 @@ static int examine(void *argument)
 static int attach_sites(const struct examination *examination, struct attachment **attachment)
 {
     struct bpf_program *program = program_named("on_region");
+    int result = loader_require(program);
+
+    if (result)
+        return result;
     struct attachment *fresh = NEW(struct attachment);
 
     fresh->device = examination->file.st_dev;

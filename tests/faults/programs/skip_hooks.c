@@ -1,6 +1,6 @@
 /*
  * Preloaded into the daemon. The hooks named in SKIPPED_HOOKS never run, as Linux 7 may have it,
- * and the kernel seems to refuse the program that REFUSED_PROGRAM names.
+ * and the verifier seems to refuse the program that REFUSED_PROGRAM names.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -35,7 +35,7 @@ long syscall(long number, ...)
     real_syscall = real_syscall ?: dlsym(RTLD_NEXT, "syscall");
     const union bpf_attr *request = (void *)args[1];
 
-    if (number == SYS_bpf && (int)args[0] == BPF_PROG_LOAD && request->prog_name[0] &&
+    if (number == SYS_bpf && (int)args[0] == BPF_PROG_LOAD && request->insn_cnt > 2 &&
         !strncmp(request->prog_name, getenv("REFUSED_PROGRAM") ?: "",
                  sizeof(request->prog_name) - 1))
         return errno = EINVAL, -1;
