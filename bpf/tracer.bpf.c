@@ -1,5 +1,6 @@
 /* All the kernel programs. Built once for each variant; see rules.mk. */
 #include "bpf/core/commands.bpf.h"
+#include "bpf/core/roll_call.bpf.h"
 #include "bpf/layers/faults.bpf.h"
 #include "bpf/layers/regions.bpf.h"
 

@@ -157,6 +157,18 @@ static struct dftracer_tags *tags_of(struct place *place)
     return place->tags ?: dft_tags_at(place->tag_room, sizeof(place->tag_room));
 }
 
+bool dft_region_keep_tags(void *state, const struct dftracer_tags *tags)
+{
+    struct place *place = place_of(state);
+    size_t size = sizeof(*tags) + tags->size;
+
+    if (!place || size > sizeof(place->tag_room))
+        return false;
+    place->tags = memcpy(place->tag_room, tags, size);
+    place->tags->capacity = sizeof(place->tag_room) - sizeof(*tags);
+    return true;
+}
+
 __attribute__((noinline)) static void *set_any_tag(void *state, enum dftracer_tag_type type,
                                                    const char *key, const void *value, int use)
 {
@@ -232,7 +244,7 @@ static inline bool write_slot(struct dft_writer *writer, const struct place *pla
 
     uint32_t size = place->untagged_size + (region->tags ? region->tags->size : 0);
 
-    /* A child of a raw clone has the same slots as its parent. */
+    /* A child of a raw clone that went unnoticed has the same slots as its parent. */
     if (size > sizeof(*slot) || slot->head.size != size || slot->head.start_ns != region->start_ns)
         writer->distrusts_slots = true;
     if (writer->distrusts_slots)

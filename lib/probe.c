@@ -6,11 +6,9 @@
 #include <unistd.h>
 
 #if defined(__x86_64__)
-#define LARGEST_PAGE 4096
 #define REGISTERS "8@%rdi 8@%rsi 8@%rdx 8@%rcx 4@%r8d"
 #define FUNCTION_ENTRY "endbr64\n"
 #elif defined(__aarch64__)
-#define LARGEST_PAGE 65536
 #define REGISTERS "8@x0 8@x1 8@x2 8@x3 4@x4"
 #define FUNCTION_ENTRY "hint 34\n" /* bti c */
 #else
@@ -22,7 +20,7 @@
  * the data segment on the last page of the relocated one, so the semaphore must begin a page.
  */
 volatile unsigned short dft_semaphore
-    __attribute__((section(".probes"), aligned(LARGEST_PAGE), used));
+    __attribute__((section(".probes"), aligned(DFT_LARGEST_PAGE), used));
 
 _Atomic enum dft_offers dft_offers;
 

@@ -16,16 +16,28 @@
 #define READER_PATIENCE_NS 1000000000
 
 struct dft_ring *dft_ring;
-uint32_t dft_ring_generation;
+struct dft_fork_page dft_fork_page;
 __thread struct dft_writer dft_own_writer;
 
 static const void *own_probe;
 static void (*begin_child)(uint32_t parents_listeners);
 static uint32_t listeners_at_fork;
+static uint32_t last_generation;
+static bool notices_clones;
+static __thread struct {
+    uint32_t stale, actual;
+} cloned_tid; /* after a raw clone, libc still has the parent's */
 
 static uint32_t own_tid(void)
 {
-    return dft_tid_of(pthread_self());
+    uint32_t tid = dft_tid_of(pthread_self());
+
+    return tid == cloned_tid.stale ? cloned_tid.actual : tid;
+}
+
+static void begin_generation(void)
+{
+    DFT_STORE(dft_ring_generation, ++last_generation);
 }
 
 static uint32_t own_pid(void)
@@ -52,7 +64,7 @@ static bool map_ring(void *place, int fd, uint32_t pid, uint32_t listeners)
     memcpy(ring->magic, DFT_RING_MAGIC, sizeof(ring->magic));
     DFT_STORE(ring->pid, pid);
     DFT_STORE(dft_ring, ring);
-    DFT_STORE(dft_ring_generation, dft_ring_generation + 1);
+    begin_generation();
     return true;
 }
 
@@ -71,9 +83,14 @@ void dft_ring_make(const void *probe, void (*on_fork)(uint32_t parents_listeners
 {
     own_probe = probe;
     begin_child = on_fork;
-    dft_ring_generation = 1;
+    begin_generation();
     map_ring(NULL, -1, own_pid(), 0);
     pthread_atfork(before_fork, NULL, after_fork);
+}
+
+void dft_ring_notice_clones(void)
+{
+    notices_clones = madvise(&dft_fork_page, sizeof(dft_fork_page), MADV_WIPEONFORK) == 0;
 }
 
 void dft_ring_renew(uint32_t listeners)
@@ -81,7 +98,7 @@ void dft_ring_renew(uint32_t listeners)
     struct dft_ring *parents = dft_ring;
 
     dft_ring = NULL;
-    dft_ring_generation++;
+    begin_generation();
     if (parents)
         map_ring(parents, -1, own_tid(), listeners);
 }
@@ -149,14 +166,26 @@ void dft_ring_await_reader(void)
             __atomic_and_fetch(&dft_ring->listeners, ~DFT_READER_IS_AWAITED, __ATOMIC_ACQ_REL);
 }
 
+/* No syscall is made where libc shows that it has seen the fork. */
+static void note_clone(const struct dft_writer *writer)
+{
+    if (writer->tid && writer->tid != own_tid())
+        return;
+    cloned_tid.stale = dft_tid_of(pthread_self());
+    cloned_tid.actual = syscall(SYS_gettid);
+}
+
 struct dft_writer *dft_take_lane(struct dft_writer *writer)
 {
-    uint32_t tid = own_tid();
-
-    /* In a child of _Fork, which runs no handlers. A signal handler may just have set both. */
-    if (DFT_LOAD(writer->generation) == dft_ring_generation && writer->tid != tid)
+    /* Neither _Fork nor a raw clone runs handlers. A signal handler may just have taken a lane. */
+    if (!DFT_LOAD(dft_ring_generation)) {
+        note_clone(writer);
         begin_child(dft_listeners());
+    } else if (DFT_LOAD(writer->generation) == dft_ring_generation && writer->tid != own_tid()) {
+        begin_child(dft_listeners());
+    }
 
+    uint32_t tid = own_tid();
     uint32_t generation = DFT_LOAD(dft_ring_generation);
     struct dft_ring *ring = DFT_LOAD(dft_ring);
     if (!ring)
@@ -168,6 +197,7 @@ struct dft_writer *dft_take_lane(struct dft_writer *writer)
         number < DFT_LANES ? number : DFT_LONE_LANES + number % (DFT_LANES - DFT_LONE_LANES);
     writer->reading = 0;
     writer->distrusts_slots = false;
+    writer->notices_clones = notices_clones;
     memset(writer->models, 0xff, sizeof(writer->models));
     writer->self = pthread_self();
     writer->tid = tid;

@@ -13,14 +13,24 @@
 
 #define DFT_THREADS_ARE_IN_LIBC __GLIBC_PREREQ(2, 34)
 
+#ifdef __x86_64__
+#define DFT_LARGEST_PAGE 4096
+#else
+#define DFT_LARGEST_PAGE 65536
+#endif
+
 #define DFT_HIDDEN __attribute__((visibility("hidden")))
 #define DFT_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define DFT_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 /* NULL if this copy has none. */
 extern struct dft_ring *dft_ring DFT_HIDDEN;
-/* Changes whenever the ring is replaced, as in a forked child. */
-extern uint32_t dft_ring_generation DFT_HIDDEN;
+/* It has a page to itself, which the kernel may be asked to clear in every child. */
+extern struct dft_fork_page {
+    /* Changes whenever the ring is replaced, as in a forked child. */
+    _Alignas(DFT_LARGEST_PAGE) uint32_t generation;
+} dft_fork_page DFT_HIDDEN;
+#define dft_ring_generation (dft_fork_page.generation)
 
 static inline uint32_t dft_listeners(void)
 {
@@ -31,6 +41,8 @@ static inline uint32_t dft_listeners(void)
 
 /* `on_fork` runs in each child, which must call dft_ring_renew. */
 void dft_ring_make(const void *probe, void (*on_fork)(uint32_t parents_listeners));
+/* Lets a child of a raw clone, which libc does not see, find out that it is one. Takes madvise. */
+void dft_ring_notice_clones(void);
 /* In a forked child: an empty ring in place of the parent's. */
 void dft_ring_renew(uint32_t listeners);
 /* For a daemon that can open nothing but a descriptor. The caller closes it. Negative on failure.
@@ -53,6 +65,7 @@ struct dft_writer {
     uint32_t reading; /* the last to which it has announced itself */
     uint32_t lane;
     bool distrusts_slots; /* somebody else has written to one */
+    bool notices_clones;  /* so a child cannot have this generation */
     pthread_t self;
     struct dft_ring *ring;
     struct dft_clock clock;
@@ -88,7 +101,8 @@ static inline struct dft_writer *dft_ring_writer(void)
     struct dft_writer *writer = &dft_own_writer;
 
     __asm__("" : "+r"(writer)); /* or the compiler would look it up anew at each use */
-    if (writer->generation == dft_ring_generation && writer->tid == dft_tid_of(writer->self))
+    if (writer->generation == dft_ring_generation &&
+        (writer->notices_clones || writer->tid == dft_tid_of(writer->self)))
         return writer;
     return dft_take_lane(writer);
 }

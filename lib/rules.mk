@@ -6,7 +6,7 @@ LIB_FLAGS := -fPIC -fvisibility=hidden -fno-plt -fno-lto -fno-sanitize=all
 LIB_HEADERS := $(wildcard lib/include/dftracer/*.h)
 lib_objects = $(patsubst %,$(BUILD)/obj/libdftracer/%.o,$(1))
 # python/build_hook.py reads the next two lines, so they hold plain names.
-LIB_SESSION := session exchange process sandbox clock ring lanes warning
+LIB_SESSION := session greeting exchange process sandbox clock ring lanes warning
 LIB_EVENTS := emit probe tags blocks open_regions
 LIB_SESSION_OBJECTS := $(call lib_objects,$(LIB_SESSION) $(PROTOCOL_SOURCES:lib/%.c=%))
 LIB_OBJECTS := $(call lib_objects,regions functions $(LIB_EVENTS)) $(LIB_SESSION_OBJECTS)

@@ -1,27 +1,49 @@
 #include "peers.h"
 
+#include "daemon/kernel/programs.h"
 #include "lib/base/proc.h"
 #include "lib/protocol/client.h"
 
+#include <bpf/libbpf.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #define ANSWER_TIMEOUT_MS 200
 
 static int own_beacon = -1;
 
+static int bind_beacon(int index, int type)
+{
+    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+    struct dft_address address = dft_beacon_address(index);
+
+    return bind(fd, (struct sockaddr *)&address.name, address.length) ? -errno : take_fd(&fd);
+}
+
+/* See bpf/core/roll_call.bpf.h. With no filter, it tells every program to greet us. */
+static int open_roll_call(int index)
+{
+    AUTO_CLOSE int fd = bind_beacon(index, SOCK_DGRAM);
+
+    if (fd < 0 || shutdown(fd, SHUT_RD))
+        return -EADDRINUSE;
+    if (!programs_absence()) {
+        int filter = bpf_program__fd(program_named("roll_call"));
+
+        setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &filter, sizeof(filter));
+    }
+    return take_fd(&fd);
+}
+
 int peers_open_beacon(void)
 {
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
     for (int i = 0; i < DFT_BEACON_COUNT; i++) {
-        struct sockaddr_un address = {.sun_family = AF_UNIX};
-        int length =
-            snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, DFT_BEACON_FORMAT, i);
+        /* First, and kept for good: programs believe it because they trust the beacon. */
+        AUTO_CLOSE int roll_call = open_roll_call(i);
+        AUTO_CLOSE int fd = roll_call < 0 ? -1 : bind_beacon(i, SOCK_STREAM);
 
-        if (bind(fd, (struct sockaddr *)&address,
-                 offsetof(struct sockaddr_un, sun_path) + 1 + length) == 0) {
+        if (fd >= 0) {
             own_beacon = i;
+            take_fd(&roll_call);
             return listen(fd, SOMAXCONN) ? -errno : take_fd(&fd);
         }
     }

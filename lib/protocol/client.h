@@ -18,7 +18,10 @@
 /* Set by `dftracer-ctl run`, or by hand: so many seccomp filters are known to allow sockets. */
 #define DFT_FILTERS_VARIABLE "DFTRACER_SECCOMP_FILTERS"
 
-/* Every daemon also listens on the first free one of these abstract sockets. */
+/*
+ * Every daemon also listens on the first free one of these abstract sockets. It holds the datagram
+ * socket of that name too, which takes a byte only from a process that it does not record.
+ */
 #define DFT_BEACON_FORMAT "dftracerd/beacon/%d"
 #define DFT_BEACON_COUNT 16
 

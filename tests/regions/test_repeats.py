@@ -4,6 +4,7 @@ import collections
 
 import pytest
 from support.c_jobs import PROGRAMS, PUPPET
+from support.tracer import CTL
 from support.traces import Trace
 
 CLOCK_ERROR_NS = 200
@@ -37,8 +38,21 @@ def test_every_region_comes_out_as_it_was_marked(job, seed, threads):
 
 
 @pytest.mark.parametrize("steps", ["end", "end begin else"])
-def test_a_child_of_a_raw_clone_neither_crashes_its_parent_nor_renames_its_region(job, steps):
-    """The two have one slot for their regions."""
-    job.run(PUPPET, "begin", "both", "raw-clone", *steps.split(), "_exit", "exit", "end")
+def test_a_child_of_a_raw_clone_has_its_own_regions(job, steps):
+    command = [PUPPET, "begin", "both", "raw-clone", *steps.split(), "_exit", "exit", "end"]
+    job.run(CTL, "run", "-q", "-o", job.out / "trace", "--", *command, env=job.bare)
+    traces = [Trace(path).regions for path in job.paths()]
+    assert all(region["tid"] == region["pid"] for regions in traces for region in regions)
+    assert sorted([region["name"] for region in regions] for regions in traces) == [
+        ["both"],
+        ["both", *steps.split()[2:]],
+    ]
+
+
+@pytest.mark.parametrize("steps", ["end", "end begin else"])
+def test_one_that_goes_unnoticed_neither_crashes_its_parent_nor_renames_its_region(job, steps):
+    """Without madvise, the two have one slot for their regions."""
+    strace = ["strace", "-o", "/dev/null", "-e", "inject=madvise:error=EINVAL"]
+    job.run(*strace, PUPPET, "begin", "both", "raw-clone", *steps.split(), "_exit", "exit", "end")
     regions = [region for trace in map(Trace, job.paths()) for region in trace.regions]
     assert [region["name"] for region in regions] == ["both", "both"]

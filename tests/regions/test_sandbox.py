@@ -1,6 +1,7 @@
 """A job under a seccomp allow-list, and one that has not asked to be traced."""
 
 import signal
+import socket
 
 import pytest
 from support.c_jobs import PROGRAMS, PUPPET
@@ -68,17 +69,38 @@ def socket_calls(job):
 
 
 @new_network()
-def test_with_tracing_off_no_daemon_is_asked_unless_it_records(lone_job):
+def test_with_tracing_off_no_daemon_is_asked_unless_it_records_this_process(lone_job):
     assert socket_calls(lone_job) == ["socket"] * 2
     with Service() as service:
         lone_job.bare["DFTRACER_SOCKET"] = lone_job.enabled["DFTRACER_SOCKET"] = service.socket
         assert set(socket_calls(lone_job)) == {"socket"}
         lone_job.start(PUPPET, "pause").paused()
-        assert "poll" in socket_calls(lone_job)
+        assert set(socket_calls(lone_job)) == {"socket", "sendto"}
+        assert waits_when_recorded(lone_job)
         service.process.send_signal(signal.SIGSTOP)
         wait_until(lambda: is_stopped(service.process.pid))
-        assert set(socket_calls(lone_job)) == {"socket"}
+        assert set(socket_calls(lone_job)) == {"socket", "sendto"}
         service.process.send_signal(signal.SIGCONT)
+
+
+def waits_when_recorded(job):
+    log = job.folder / "recorded-log"
+    command = f"read go; exec strace -e poll -o {log} {PUPPET} region a"
+    process = job.start("sh", "-c", command, env=job.bare)
+    job.record(process.pid)
+    process.resume()
+    assert process.finish() == []
+    return "poll(" in log.read_text()
+
+
+@new_network()
+def test_a_stranger_cannot_answer_the_roll_call_in_the_daemons_place(lone_job):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as stranger:
+        stranger.bind("\0dftracerd/beacon/0")
+        with Service() as service:
+            lone_job.bare["DFTRACER_SOCKET"] = str(service.socket)
+            assert waits_when_recorded(lone_job)
+            assert "poll" not in socket_calls(lone_job)
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])

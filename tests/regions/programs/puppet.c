@@ -147,7 +147,7 @@ static void fork_child(void)
     follow(fork());
 }
 
-/* libc does not see this one, so the child keeps its parent's ring. */
+/* libc does not see this one, so no fork handler runs. */
 static void clone_child(void)
 {
     follow(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
