@@ -2,8 +2,8 @@
 #ifndef DFT_GREETING_H
 #define DFT_GREETING_H
 
+#include "probe.h"
 #include "protocol/client.h"
-#include "session.h"
 #include "warning.h"
 
 #define DFT_HELLO_TIMEOUT_MS 3000
@@ -15,6 +15,14 @@ enum dft_endpoint {
     DFT_PRIVATE,
     DFT_FIRST_BEACON,
     DFT_ENDPOINT_END = DFT_FIRST_BEACON + DFT_BEACON_COUNT
+};
+
+struct dft_probe {
+    const void *address;
+    volatile unsigned short *semaphore; /* the library sets it itself where no daemon can */
+    _Atomic enum dft_offers *offers;
+    bool (*is_recording)(void);
+    void (*announce)(const struct dft_writer *writer); /* NULL for a copy that has no ring */
 };
 
 /* This copy of the library. */

@@ -14,6 +14,9 @@
 /* Returns the state. The region's tags are only shown, should it never end. */
 void *dft_region_open(const struct dft_event *region);
 
+/* Makes the tags that it was opened with the state's own. False if there is no room for them. */
+bool dft_region_keep_tags(void *state, const struct dftracer_tags *tags);
+
 /* As dft_set_tag. Returns the state, which may have changed. */
 void *dft_region_tag(void *state, enum dftracer_tag_type type, const char *key, const void *value,
                      int use);

@@ -1,7 +1,6 @@
 #include "session.h"
 
 #include "exchange.h"
-#include "greeting.h"
 #include "protocol/spawn.h"
 #include "protocol/switches.h"
 #include "sandbox.h"

@@ -5,17 +5,9 @@
 #ifndef DFT_SESSION_H
 #define DFT_SESSION_H
 
-#include "probe.h"
+#include "greeting.h"
 
 enum dft_layer { DFT_LAYER_IO = 1, DFT_LAYER_REGIONS = 2 };
-
-struct dft_probe {
-    const void *address;
-    volatile unsigned short *semaphore; /* the library sets it itself where no daemon can */
-    _Atomic enum dft_offers *offers;
-    bool (*is_recording)(void);
-    void (*announce)(const struct dft_writer *writer); /* NULL for a copy that has no ring */
-};
 
 /*
  * Call once, when the library is loaded. Makes `probe` live if the process is recorded, and asks

@@ -51,9 +51,10 @@ void dft_tags_free(struct dftracer_tags *tags);
 #define DFT_SHORT_TEXT 16
 #define DFT_SHORT_TAG (2 + 2 * DFT_SHORT_TEXT)
 
+/* Python's four standard tags all differ in this. */
 static inline uint32_t dft_key_bit(const char *key, size_t length)
 {
-    return 1u << (length ? length + 3 * (uint8_t)key[0] + (uint8_t)key[length - 1] : 0) % 32;
+    return 1u << (length ? length + 3 * (uint8_t)key[0] + 2 * (uint8_t)key[length - 1] : 0) % 32;
 }
 
 /* Returns its size, or 0 if it is not short. libc's calls would cost more than this. */

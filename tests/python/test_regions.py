@@ -416,3 +416,23 @@ def test_a_change_of_tags_or_of_the_switch_reaches_the_next_region(job):
     found = [tags(each) for each in sorted(trace.regions, key=lambda each: each["ts"])]
     updated = [{"epoch": 1}, {"epoch": 1, "image_idx": 2}]
     assert found == [{}, {}, *updated, {}, {}, {"long": "x" * 1000, "step": 3}]
+
+
+def test_a_calls_own_tags_yield_to_an_update_inside_it_and_stay_with_that_call(job):
+    trace = job.api("""
+        d = dft_fn("app")
+        f = d.log(lambda step, then: then(), "f")
+        f(1, lambda: f(2, int))
+        f(3, lambda: d.update(step=30, args={"k": "v"}))
+        f(4, int)
+        d.update(args={"k": "x" * 300})
+        f(5, int)
+    """)
+    found = [tags(each) for each in sorted(trace.regions, key=lambda each: each["id"])]
+    assert found == [
+        {"step": 2},
+        {"step": 1},
+        {"step": 30, "k": "v"},
+        {"step": 4, "k": "v"},
+        {"step": 5, "k": "x" * 300},
+    ]

@@ -24,7 +24,10 @@ static bool record(const struct event *event, uint64_t end_ns)
     TEXT name = text_of(event->name);
     TEXT category = text_of(settings->category);
     DFT_LOCAL_TAGS(tags);
-    bool has_more = (event->own && event->own->count) || (event->last && event->last != Py_None);
+    bool has_last = event->last && event->last != Py_None;
+    bool has_own = event->own && event->own->count;
+    bool are_kept = has_own && !has_last && level->shown && level->tagged_by == settings->serial;
+    bool has_more = !are_kept && (has_own || has_last);
     bool is_whole = !has_more || (copy_tags(&tags, settings) &&
                                   (!event->own || add_own(&tags, event->own, settings->updates)) &&
                                   add_dict(&tags, event->last));
@@ -35,7 +38,9 @@ static bool record(const struct event *event, uint64_t end_ns)
         .start_ns = event->start_ns,
         .end_ns = end_ns,
         .level = level->number,
-        .tags = has_more ? tags : encoded_tags(settings),
+        .tags = are_kept   ? NULL
+                : has_more ? tags
+                           : encoded_tags(settings),
     };
 
     if (is_whole && end_ns) {
@@ -43,6 +48,8 @@ static bool record(const struct event *event, uint64_t end_ns)
         level->shown = NULL;
     } else if (is_whole && level->is_open && !level->shown) {
         level->shown = dft_region_open(&region);
+        level->tagged_by =
+            has_own && !has_last && dft_region_keep_tags(level->shown, tags) ? settings->serial : 0;
     }
     dft_tags_free(tags);
     return is_whole;

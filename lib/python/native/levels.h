@@ -17,7 +17,8 @@ struct level {
     PyObject ob_base;
     bool is_open;
     uint32_t number;
-    void *shown; /* from dft_region_open, while its region would be written as unfinished */
+    void *shown;        /* from dft_region_open, while its region would be written as unfinished */
+    uint64_t tagged_by; /* the serial of the settings whose tags `shown` has kept, or 0 */
 
     struct level *outer;
     struct level *original; /* for a level that a generator has put back in the chain */

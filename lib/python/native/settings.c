@@ -1,6 +1,7 @@
 #include "settings.h"
 
 static PyTypeObject *settings_type;
+static uint64_t serials;
 
 static struct {
     PyObject *settings, *enable, *category, *initial, *position, *thread, *updates;
@@ -26,6 +27,7 @@ static struct settings *make(const struct settings *values)
 
     if (made) {
         *made = *values;
+        made->serial = ++serials;
         PyObject_Init((PyObject *)made, settings_type);
         memcpy(made->tags, tags, size);
         share(made->category), share(made->initial), share(made->position), share(made->updates);

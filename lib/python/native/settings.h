@@ -9,6 +9,7 @@
 
 struct settings {
     PyObject ob_base;
+    uint64_t serial;
     uint64_t thread;
     bool is_enabled;
     PyObject *category;
