@@ -1,5 +1,6 @@
 #include "peers.h"
 
+#include "daemon/kernel/loader.h"
 #include "daemon/kernel/programs.h"
 #include "lib/base/proc.h"
 #include "lib/protocol/client.h"
@@ -26,7 +27,7 @@ static int open_roll_call(int index)
 
     if (fd < 0 || shutdown(fd, SHUT_RD))
         return -EADDRINUSE;
-    if (!programs_absence()) {
+    if (!programs_absence() && !loader_require(program_named("roll_call"))) {
         int filter = bpf_program__fd(program_named("roll_call"));
 
         setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &filter, sizeof(filter));

@@ -86,7 +86,7 @@ static void prepare_libbpf(void)
     } kinds[] = {
         {"tp_btf+", BPF_PROG_TYPE_TRACING},       {"tp+", BPF_PROG_TYPE_TRACEPOINT},
         {"raw_tp", BPF_PROG_TYPE_RAW_TRACEPOINT}, {"perf_event", BPF_PROG_TYPE_PERF_EVENT},
-        {"uprobe", BPF_PROG_TYPE_KPROBE},
+        {"uprobe", BPF_PROG_TYPE_KPROBE},         {"socket", BPF_PROG_TYPE_SOCKET_FILTER},
     };
     LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_prepare_load_fn = set_aside);
 

@@ -19,8 +19,8 @@
 
 #define PROGRAMS_MAX 32
 
-/* Of the core, but loaded when a recording first has a cgroup, or a process a probe. */
-static const char *const late_programs[] = {"on_cgroup_attach", "on_region", NULL};
+/* Of the core, but loaded by those who need them, so that a refusal is theirs to judge. */
+static const char *const late_programs[] = {"on_cgroup_attach", "on_region", "roll_call", NULL};
 
 static struct bpf_object *object;
 static const char *loaded_variant;
