@@ -19,11 +19,15 @@ static int become_unwinder(struct options *options)
 
 static const struct subcommand commands[] = {
     {"attach", attach_main, FOR_ATTACH, true,
-     "record PID, its threads and its descendants, until they exit, Ctrl-C or --duration"},
+     "record PID, its threads and its descendants, until they exit, Ctrl-C or --duration",
+     "PID [OPTIONS]", "  dftracerd attach 4242 -o out/job -d /scratch/data --duration 30\n"},
     {"serve", serve_main, FOR_SERVE, false,
-     "be the node's service, in the foreground, for dftracer-ctl and every user"},
+     "be the node's service, in the foreground, for dftracer-ctl and every user",
+     "[--socket PATH] [--config FILE] [--ring-size SIZE] [--metrics-file FILE]",
+     "  dftracerd serve --ring-size 64M\n"},
     {"check", check_main, FOR_CHECK, false,
-     "try each kernel feature that tracing needs, and say what is missing"},
+     "try each kernel feature that tracing needs, and say what is missing", "",
+     "  dftracerd check\n"},
     {.name = "site-folder", .main = site_folder_main},
     {.name = "private", .main = private_main},
     {.name = "agent", .main = become_agent},
@@ -34,12 +38,7 @@ static const struct subcommand commands[] = {
 static const struct program program = {
     .name = "dftracerd",
     .commands = commands,
-    .help_before = "Usage: dftracerd attach PID [OPTIONS]\n"
-                   "       dftracerd serve [--socket PATH] [--config FILE] [--ring-size SIZE]\n"
-                   "                       [--metrics-file FILE]\n"
-                   "       dftracerd check\n"
-                   "\n"
-                   "Records the file I/O of running processes into DFTracer traces. Needs root.\n",
+    .purpose = "Records the file I/O of running processes into DFTracer traces. Needs root.\n",
     .help_after = "Examples:\n"
                   "  dftracerd attach 4242 -o out/job -d /scratch/data --duration 30\n"
                   "  dftracerd serve --ring-size 64M\n"

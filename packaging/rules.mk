@@ -14,7 +14,7 @@ ALERTS := $(PREFIX)/share/dftracer/dftracer-alerts.yml
 INSTALLS += install-service
 INSTALLED += $(INSTALLED_PROGRAMS:%=$(PREFIX)/bin/%) $(INSTALLED_PROGRAMS:%=$(COMPLETIONS)/%) \
 	$(UNITDIR)/dftracerd.service $(UNITDIR)/dftracerd.socket $(SAMPLE_CONFIG) $(ALERTS) \
-	$(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
+	$(foreach page,$(MAN_PAGES),$(call man_path,$(page))) $(COMPLETIONS)/dftracer-inspect
 
 .PHONY: install-service dist deb rpm
 install-service: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
@@ -27,6 +27,7 @@ install-service: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
 	$(Q)install -D -m 644 packaging/prometheus/dftracer-alerts.yml $(DESTDIR)$(ALERTS)
 	$(Q)install -D -m 644 packaging/completions/dftracer.bash $(DESTDIR)$(COMPLETIONS)/dftracer-ctl
 	$(Q)ln -sf dftracer-ctl $(DESTDIR)$(COMPLETIONS)/dftracerd
+	$(Q)ln -sf dftracer-ctl $(DESTDIR)$(COMPLETIONS)/dftracer-inspect
 	$(Q)$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(DESTDIR)$(call man_path,$(page)) &&) true
 
 DIST_NAME := dftracerd-$(VERSION)

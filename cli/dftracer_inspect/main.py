@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import InspectError, how_to_install, limits
+from .completions import completions
+from .examples import add_examples
 from .units import printable
 
 MIN_MEMORY = 1 << 30
@@ -91,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="dftracer-inspect",
         description="Explains where a job's time went, from its DFTracer traces.",
-        epilog="Start with: dftracer-inspect summary FOLDER",
+        epilog="Start with: dftracer-inspect why FOLDER. Each command has its own --help.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -123,7 +125,9 @@ def build_parser() -> argparse.ArgumentParser:
                 "--dump", type=_count, metavar="N", help="of a flight recorder's dumps, read this"
             )
         if output:
-            sub.add_argument("-o", "--output", type=Path, required=True, metavar=output)
+            sub.add_argument(
+                "-o", "--output", type=Path, required=True, metavar=output, help="the file to write"
+            )
         sub.add_argument(
             "--memory",
             type=_memory,
@@ -211,7 +215,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     purpose = "turn an ExecuTorch ETDump into a trace"
     etdump = commands.add_parser("import-etdump", help=purpose, description=purpose)
-    etdump.add_argument("etdump", type=Path, metavar="ETDUMP")
+    etdump.add_argument("etdump", type=Path, metavar="ETDUMP", help="the file that a run wrote")
     etdump.add_argument(
         "--etrecord", type=Path, metavar="FILE", help="adds modules and source lines"
     )
@@ -228,12 +232,17 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="EPOCH_US",
         help="when the first event began (default: so that the last ends when ETDUMP was written)",
     )
+    add_examples(commands.choices)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
-    options = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["--completions"]:
+        print(*completions(parser, *words[1:2]), sep="\n")
+        return 0
+    options = parser.parse_args(words)
     since, until = getattr(options, "since", None), getattr(options, "until", None)
     if since is not None and until is not None and since > until:
         parser.error("--from is after --to")

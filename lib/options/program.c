@@ -2,6 +2,8 @@
 
 #include "layer_names.h"
 
+#include <ctype.h>
+
 #define HELP_COLUMN 24
 
 #define FOR_EACH_COMMAND(command, program) \
@@ -67,9 +69,36 @@ static void print_other_option(const struct program *program, const struct optio
     }
 }
 
+static void print_usage(const char *title, const struct program *program,
+                        const struct subcommand *command)
+{
+    printf("%-6s %s %s%s%s\n", title, program->name, command->name, *command->usage ? " " : "",
+           command->usage);
+}
+
+static int print_command_help(const struct program *program, const struct subcommand *command)
+{
+    int shown = 0;
+
+    print_usage("Usage:", program, command);
+    printf("\n%c%s.\n", toupper((unsigned char)*command->help), command->help + 1);
+    FOR_EACH_OPTION (row) {
+        if (!row->help || !(row->commands & command->flags))
+            continue;
+        if (!shown++)
+            printf("\nOptions:\n");
+        print_flag(row);
+        print_meaning(row);
+    }
+    return printf("\nExamples:\n%s", command->examples) < 0;
+}
+
 static int print_help(const struct program *program)
 {
-    printf("%s\n", program->help_before);
+    FOR_EACH_COMMAND (command, program)
+        if (command->flags)
+            print_usage(command == program->commands ? "Usage:" : "", program, command);
+    printf("\n%s\n", program->purpose);
     FOR_EACH_COMMAND (command, program)
         if (command->flags)
             printf("  %-8s %s\n", command->name, command->help);
@@ -85,7 +114,8 @@ static int print_help(const struct program *program)
     FOR_EACH_OPTION (row)
         if (row->help && !is_for_recordings(row))
             print_other_option(program, row);
-    return printf("\n%s", program->help_after) < 0;
+    return printf("\n%s\n`%s COMMAND --help` shows one command's options and examples.\n",
+                  program->help_after, program->name) < 0;
 }
 
 static const struct subcommand *find_command(const struct program *program, const char *name)
@@ -136,7 +166,7 @@ static int run_command(const struct program *program, const struct subcommand *c
     if (command->flags && options_parse(argc, argv, command->flags, &options, &failure))
         return report_failure(&failure);
     if (options.given[OPTION_HELP])
-        return print_help(program);
+        return print_command_help(program, command);
     if (command->flags && !command->takes_operands && options.operands[0]) {
         say("%s takes no \"%s\"; see `%s --help`", command->name, options.operands[0],
             program->name);
@@ -152,8 +182,11 @@ int program_main(const struct program *program, int argc, char **argv)
 
     if (command)
         return run_command(program, command, argc - 1, argv + 1);
-    if (equals(name, "--help") || equals(name, "-h") || equals(name, "help"))
-        return print_help(program);
+    if (equals(name, "--help") || equals(name, "-h") || equals(name, "help")) {
+        command = find_command(program, argv[2]);
+        return command && command->flags ? print_command_help(program, command)
+                                         : print_help(program);
+    }
     if (equals(name, "--version"))
         return printf("%s " DFTRACERD_VERSION "\n", program->name) < 0;
     if (equals(name, "--completions"))

@@ -1,4 +1,4 @@
-# Bash completion for dftracer-ctl and dftracerd. Each tells its own commands and flags.
+# Bash completion for dftracer-ctl, dftracerd and dftracer-inspect. Each tells its own commands and flags.
 
 _dftracer_offer() {
     mapfile -t COMPREPLY < <(compgen "$@" -- "$current")
@@ -56,16 +56,20 @@ _dftracer() {
     local program=${1/#\~/$HOME} command=${COMP_WORDS[1]} current=$2 previous=$3 flag offer flags=
     local -A takes=()
 
+    # dftracer-inspect takes paths where the others take a command or an id.
+    local takes_paths='' version=--version
+    [[ ${program##*/} != dftracer-inspect ]] || takes_paths=1 version=
+
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _dftracer_offer -W "$("$program" --completions 2>/dev/null) --help --version"
+        _dftracer_offer -W "$("$program" --completions 2>/dev/null) --help $version"
         return
     fi
     while read -r flag offer; do
         takes[$flag]=$offer
         [[ $flag != --* || $flag == --help ]] || flags+=" $flag"
     done < <("$program" --completions "$command" 2>/dev/null)
-    [[ $command == run || $command == why ]] && _dftracer_complete_command && return
+    [[ ! $takes_paths && $command =~ ^(run|why)$ ]] && _dftracer_complete_command && return
 
     # Bash makes three words of --option=value.
     [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
@@ -76,7 +80,13 @@ _dftracer() {
     cgroup) current=${current:-/sys/fs/cgroup/} _dftracer_offer_paths -d ;;
     pid) _dftracer_offer_pids ;;
     list\ *) _dftracer_offer_list "${offer#list }" ;;
+    choice\ *) _dftracer_offer -W "${offer#choice }" ;;
+    user) _dftracer_offer -u ;;
     switch)
+        if [[ $takes_paths && $current != -* ]]; then
+            _dftracer_offer_paths -f
+            return
+        fi
         case $command:$current in
         *:-*) _dftracer_offer -W "$flags --help" ;;
         stop:* | dump:* | top:*) _dftracer_offer_recordings ;;
@@ -87,4 +97,4 @@ _dftracer() {
     esac
 }
 
-complete -F _dftracer dftracer-ctl dftracerd
+complete -F _dftracer dftracer-ctl dftracerd dftracer-inspect

@@ -2,5 +2,6 @@
 
 .PHONY: test-packaging
 test-packaging: deps-build deps-deb deps-rpm deps-packaging
-	$(Q)$(MAKE) -j$(JOBS) all $(BPF_OBJECTS) $(BUILD)/deb/.ready $(BUILD)/rpm/.ready $(VENVS)/pytest/.ready
+	$(Q)$(MAKE) -j$(JOBS) all $(BPF_OBJECTS) $(BUILD)/deb/.ready $(BUILD)/rpm/.ready $(VENVS)/pytest/.ready \
+		$(INSPECT_LIBRARIES)
 	$(Q)$(call pytest,pytest,packaging,tests/packaging)

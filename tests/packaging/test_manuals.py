@@ -1,13 +1,16 @@
 """The man pages, the sample configuration and the completion, in step with the programs."""
 
+import functools
 import os
 import re
+import shlex
 import subprocess
 
 import pytest
 from support.tracer import BIN, CTL, ROOT, Service, Tracer, clean_environment
 
 PAGES = {"dftracerd": "dftracerd.8", "dftracer-ctl": "dftracer-ctl.1"}
+INSPECT = "dftracer-inspect"
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 UNLISTED = {"--help", "--version"}
 
@@ -27,12 +30,21 @@ def section(text, title):
     return re.search(rf"^{title}\n(.*?)^\S", text, re.MULTILINE | re.DOTALL)[1]
 
 
-def usage(program):
-    return subprocess.check_output([BIN / program, "--help"], text=True)
+@functools.cache
+def usage(program, *command):
+    env = {**os.environ, "COLUMNS": "1000"}
+    return subprocess.check_output([BIN / program, *command, "--help"], env=env, text=True)
 
 
 def commands(program):
-    return set(re.findall(r"^  ([a-z]+)  +\w", usage(program), re.MULTILINE))
+    listed = r"^    ([a-z-]+)\s" if program == INSPECT else r"^  ([a-z]+)  +\w"
+    return set(re.findall(listed, usage(program), re.MULTILINE))
+
+
+def flags_of(program, command):
+    """Those that the command's own help describes."""
+    described = re.findall(r"^ {2,6}(?:-\w(?: \S+)?, )?(--[a-z-]+)", usage(program, command), re.M)
+    return set(described) | {"--help"}
 
 
 def complete(*words, folder=None, socket="/nonexistent"):
@@ -59,6 +71,46 @@ def test_a_man_page_has_the_commands_flags_and_variables_of_the_help(program):
     flags = set(re.findall(FLAG, page[: page.index("\nEXAMPLES")]))
     assert flags == set(re.findall(FLAG, text)) | UNLISTED
     assert set(re.findall(r"DFTRACER_\w+", page)) >= set(re.findall(r"DFTRACER_\w+", text))
+
+
+def test_inspects_page_has_every_command_and_says_which_take_each_flag():
+    page = manual(f"{INSPECT}.1")
+    assert set(re.findall(rf"{INSPECT} (\S+)", section(page, "SYNOPSIS"))) == commands(INSPECT)
+    assert set(re.findall(r"^ {7}(\S+)", section(page, "COMMANDS"), re.M)) == commands(INSPECT)
+    described = {command: {"--help"} for command in commands(INSPECT)}
+    for entry in section(page, "OPTIONS").strip().split("\n\n")[1:-1]:
+        for command in " ".join(entry.split()).rpartition("For ")[2].rstrip(".").split(", "):
+            described[command].add(re.search(FLAG, entry)[0])
+    assert described == {command: flags_of(INSPECT, command) for command in commands(INSPECT)}
+
+
+@pytest.mark.parametrize("program", [*PAGES, INSPECT])
+def test_each_command_has_its_own_help_and_completion(program):
+    assert len(commands(program)) >= 3
+    for command in commands(program):
+        text, flags = usage(program, command), flags_of(program, command)
+        assert text.lower().startswith(f"usage: {program} {command}")
+        assert complete(program, command, "--") == flags
+        examples = text.partition("\nExamples:\n")[2].splitlines()
+        assert examples, command
+        for example in examples:
+            words = shlex.split(example.partition(f"{program} {command}")[2].partition(" -- ")[0])
+            assert f"{program} {command}" in example
+            assert {word for word in words if word.startswith("--")} <= flags
+
+
+def test_completion_offers_inspects_commands_paths_and_choices(tmp_path):
+    (tmp_path / "traces").mkdir()
+    for words, expected in (
+        (("",), commands(INSPECT) | {"--help"}),
+        (("why", "tr"), {"traces"}),
+        (("diff", "traces", ""), {"traces"}),
+        (("report", "-o", "tr"), {"traces"}),
+        (("export", "--folded", ""), {"running", "waiting", "bytes"}),
+        (("summary", "--top", ""), set()),
+        (("jobs", "--user", "roo"), {"root"}),
+    ):
+        assert complete(INSPECT, *words, folder=tmp_path) == expected, words
 
 
 def test_the_configuration_page_has_every_key():
