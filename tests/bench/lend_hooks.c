@@ -24,14 +24,24 @@ static void let_go(int fd)
     close(nothing);
 }
 
-struct bpf_link *bpf_program__attach(const struct bpf_program *prog)
+static struct bpf_link *attach_and_lend(const char *function, const struct bpf_program *program)
 {
-    typeof(bpf_program__attach) *attach = dlsym(RTLD_NEXT, __func__);
-    struct bpf_link *link = attach(prog);
+    typeof(bpf_program__attach) *attach = dlsym(RTLD_NEXT, function);
+    struct bpf_link *link = attach(program);
 
-    if (is_lent(link, prog))
+    if (is_lent(link, program))
         let_go(bpf_link__fd(link));
     return link;
+}
+
+struct bpf_link *bpf_program__attach(const struct bpf_program *prog)
+{
+    return attach_and_lend(__func__, prog);
+}
+
+struct bpf_link *bpf_program__attach_trace(const struct bpf_program *prog)
+{
+    return attach_and_lend(__func__, prog);
 }
 
 struct bpf_link *bpf_program__attach_perf_event(const struct bpf_program *prog, int pfd)

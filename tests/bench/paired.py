@@ -22,6 +22,7 @@ from released.recordings import RELEASED_CTL, RELEASED_DAEMON
 from support.tracer import CTL, DAEMON, VARIANTS, Service, Tracer
 
 LENDING = ("env", f"LD_PRELOAD={PROGRAMS / 'lend_hooks.so'}")
+SPARE_EVENTS = 8  # for opening and closing the file
 YARDSTICKS = {"empty hooks": "empty", "floor": "floor"}
 RELEASED = ("released modern", "released portable") if RELEASED_DAEMON.exists() else ()
 EVERYONE = (*YARDSTICKS, *VARIANTS, *RELEASED, "DFTracer")
@@ -183,6 +184,8 @@ def check_and_weigh(name, runner, out, figures):
         size, events = take_traces(SimpleNamespace(out=out))
         each = case.upstream_events if name == "DFTracer" else case.events
         require(events, runner.traced_passes * each, name)
+        if name != "DFTracer" and events > runner.traced_passes * each + SPARE_EVENTS:
+            sys.exit(f"{name} recorded calls outside its turns: lend_hooks.c missed its hooks")
         figures.size = size / runner.traced_passes
     shutil.rmtree(out, ignore_errors=True)
 
