@@ -13,6 +13,11 @@ from recording import MODES, Recorder, compile_libraries
 from scores import HEADER, Score, goals, row, score
 
 RESULTS = "## Results\n"
+MISSES = """\
+These are the recordings in which the cause, its share or the verdict was wrong:
+
+| Job | Under | What happens | Planted | Found |
+|---|---|---|---|---|"""
 
 
 def record(wanted: list[tuple[Case, str, Path]]) -> None:
@@ -42,12 +47,21 @@ def summary(scores: list[Score]) -> list[str]:
     return [f"- {line}" for line in lines]
 
 
+def miss(score: Score) -> str:
+    case = score.case
+    planted = f"{case.kind or 'none'}, {score.lost:.0%}"
+    found = f"{score.found}, {score.share:.0%}" if score.found else "none"
+    return (
+        f"| `{case.name}` | {score.mode} | {case.story}. | {planted} | {found}; {score.verdict} |"
+    )
+
+
 def publish(page: Path, scores: list[Score]) -> None:
     """Replaces the page from its results on."""
-    jobs = [f"| `{case.name}` | {case.story}. |" for case in dict.fromkeys(s.case for s in scores)]
     lines = [page.read_text().partition(RESULTS)[0] + RESULTS, *summary(scores), ""]
-    lines += [HEADER, *map(row, scores), "", "## The jobs\n", "| Job | What happens |", "|---|---|"]
-    page.write_text("\n".join([*lines, *jobs, ""]))
+    if misses := [miss(score) for score in scores if score.faults]:
+        lines += [MISSES, *misses, ""]
+    page.write_text("\n".join(lines))
 
 
 def main() -> int:
@@ -75,6 +89,7 @@ def main() -> int:
             missing.append(kept.name)
     if scores:
         print("", *summary(scores), sep="\n")
+        (options.folder / "results.md").write_text("\n".join([HEADER, *map(row, scores), ""]))
     if missing:
         sys.exit(f"Not recorded: {', '.join(missing)}")
     if options.page:
