@@ -31,7 +31,6 @@ INSTALLS :=      # targets behind `make install`
 INSTALLED :=     # what they install, without DESTDIR, for `make uninstall`
 TEST_PROGRAMS := # built before any suite
 SUITES :=        # targets behind `make test`
-SIDE_SUITES :=   # those that record nothing here, and so can run beside the others
 SOAKS :=         # targets behind `make soak`
 BENCHES :=       # targets behind `make bench`
 LINTS :=         # targets behind `make lint`
@@ -61,14 +60,14 @@ ci-prerequisites:
 		$(patsubst %,$(VENVS)/%/.ready,core upstream pytest lint mypy) $(ROOTS)/debian-13.tar \
 		$(call python_folders,$(CI_PYTHONS)) $(DIST)
 
-# What both halves need is made first. MORE_SUITES follow the side suites.
+# What several suites need is made first, and the longest begin first. MORE_SUITES share one lane.
+LANES ?= 3
+LONG_SUITES := $(addprefix test-,python inspect-offline inspect-recorded faults tracer service regions)
 test: test-programs
 	$(Q)rm -rf $(BUILD)/results
-	$(Q)$(MAKE) -j$(JOBS) $(INSPECT_TEST_NEEDS)
-	$(Q)env --default-signal=INT,QUIT nice -n 5 $(MAKE) -k -j1 $(SIDE_SUITES) $(MORE_SUITES) \
-		>$(BUILD)/side-suites.log 2>&1 & \
-		$(MAKE) -k -j1 $(SUITES); status=$$?; wait $$! || status=1; cat $(BUILD)/side-suites.log; \
-		$(PYTHON) tests/count_results.py $(BUILD)/results $$status
+	$(Q)$(MAKE) -j$(JOBS) $(INSPECT_TEST_NEEDS) $(VENVS)/torch/.ready
+	$(Q)MAKE=$(MAKE) $(PYTHON) tests/run_suites.py $(LANES) '$(MORE_SUITES)' $(LONG_SUITES) \
+		$(filter-out $(LONG_SUITES),$(SUITES)); $(PYTHON) tests/count_results.py $(BUILD)/results $$?
 
 soak: test-programs
 	$(Q)$(MAKE) -k -j1 $(SOAKS)

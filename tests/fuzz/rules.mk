@@ -30,7 +30,7 @@ $(FUZZERS): $(BUILD)/tests/fuzz/%: $(call fuzz_objects,tests/fuzz/%.c $(FUZZED_S
 	$(call say,LINK,$@)
 	$(Q)$(call link_wrapped,tests/fuzz/$*.c tests/fuzz/no_kernel.c) -fsanitize=fuzzer
 
-SIDE_SUITES += test-fuzz
+SUITES += test-fuzz
 .PHONY: test-fuzz
 test-fuzz: $(FUZZERS) $(FUZZED_LIBRARY) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,fuzz,tests/fuzz)

@@ -1,5 +1,5 @@
 SUITES += test-inspect-recorded
-SIDE_SUITES += test-inspect-offline
+SUITES += test-inspect-offline
 SOAKS += soak-inspect
 BENCHES += bench-inspect bench-jobs
 LINTS += lint-inspect

@@ -21,7 +21,7 @@ $(REPLAY)/job: tests/released/job.c $(REGION_ARCHIVE)
 	$(call say,CC,$@)
 	$(Q)$(REGION_CC) $< $(REGION_WITHOUT_RING) -o $@
 
-SIDE_SUITES += test-replay
+SUITES += test-replay
 .PHONY: test-replay replay-fixtures
 test-replay: $(REPLAY)/player $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,replay,tests/replay)
