@@ -1,6 +1,8 @@
 /*
  * io_loop pread FILE COUNT    cached 4 KiB preads
  * io_loop files FOLDER COUNT  open, fstat, read and close, around FOLDER/0 to FOLDER/999
+ * io_loop once FOLDER COUNT   the same from FOLDER/0 upwards, so each file is read once
+ * io_loop stats FOLDER COUNT  stat by path, around FOLDER/0 to FOLDER/999
  * io_loop uring FILE COUNT    the same preads through io_uring, 16 at a time
  * io_loop aio FILE COUNT      the same through Linux AIO
  * io_loop faults FILE COUNT   minor faults on a mapping
@@ -56,7 +58,33 @@ static int preads(const char *path, long count)
     return 0;
 }
 
+static int read_files(const char *folder, long count, long files)
+{
+    static long next;
+    struct stat status;
+    char path[4096];
+
+    for (long i = 0; i < count; i++) {
+        snprintf(path, sizeof(path), "%s/%ld", folder, next++ % files);
+        int fd = open(path, O_RDONLY);
+
+        if (fstat(fd, &status) || read(fd, buffer, BLOCK) != BLOCK || close(fd))
+            return -1;
+    }
+    return 0;
+}
+
 static int small_files(const char *folder, long count)
+{
+    return read_files(folder, count, FILES);
+}
+
+static int new_files(const char *folder, long count)
+{
+    return read_files(folder, count, count);
+}
+
+static int stats(const char *folder, long count)
 {
     static long next;
     struct stat status;
@@ -64,9 +92,7 @@ static int small_files(const char *folder, long count)
 
     for (long i = 0; i < count; i++) {
         snprintf(path, sizeof(path), "%s/%ld", folder, next++ % FILES);
-        int fd = open(path, O_RDONLY);
-
-        if (fstat(fd, &status) || read(fd, buffer, BLOCK) != BLOCK || close(fd))
+        if (stat(path, &status))
             return -1;
     }
     return 0;
@@ -166,8 +192,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         loop_function *run;
-    } loops[] = {{"pread", preads},  {"files", small_files}, {"uring", uring_reads},
-                 {"aio", aio_reads}, {"faults", faults},     {"getppid", getppids}};
+    } loops[] = {{"pread", preads},  {"files", small_files}, {"once", new_files},
+                 {"stats", stats},   {"uring", uring_reads}, {"aio", aio_reads},
+                 {"faults", faults}, {"getppid", getppids}};
 
     for (size_t i = 0; argc == 4 && i < sizeof(loops) / sizeof(loops[0]); i++) {
         if (strcmp(argv[1], loops[i].name))

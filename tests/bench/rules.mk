@@ -47,3 +47,8 @@ BENCHES += bench-site
 .PHONY: bench-site
 bench-site: all
 	$(Q)$(call bench,$(PYTHON),site_jobs.py)
+
+BENCHES += bench-sums
+.PHONY: bench-sums
+bench-sums: all $(BENCH_PROGRAMS)
+	$(Q)$(call bench,$(PYTHON),sums.py) $(SUMS_BENCH_FLAGS)

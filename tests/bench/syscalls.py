@@ -72,9 +72,15 @@ def bystanders(track):
             added_goal(figures, f"time of {case.title}", name, "empty hooks", limit, of="whole")
 
 
+def io_uring(track):
+    case = Case("io_uring read, cached 4 KiB", "uring", "data/big", 2048, 1)
+    figures = track.compare(case, (*VARIANTS, *RELEASED))
+    for released in RELEASED:
+        added_goal(figures, "time added to an io_uring read", released.split()[-1], released, 0.5)
+
+
 def layers(track):
-    """The other tracers see none of these."""
-    track.compare(Case("io_uring read, cached 4 KiB", "uring", "data/big", 2048, 1), VARIANTS)
+    """The other tracers see none of these, and none of io_uring's."""
     track.compare(Case("AIO read, cached 4 KiB", "aio", "data/big", 2048, 1), VARIANTS)
 
 
@@ -114,7 +120,7 @@ def compare_runs(arena, title, command, contenders):
 
 
 def main():
-    parts = {part.__name__: part for part in (preads, small_files, bystanders, layers, whole_runs)}
+    parts = {part.__name__: part for part in (preads, small_files, bystanders, io_uring, layers, whole_runs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--rounds", type=int, default=80)
@@ -123,7 +129,7 @@ def main():
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)}")
     with open_track(options.rounds, options.only and options.only.split(",")) as track:
-        for chosen in options.parts or ("preads", "small_files", "bystanders"):
+        for chosen in options.parts or ("preads", "small_files", "bystanders", "io_uring"):
             parts[chosen](track)
 
 
