@@ -219,6 +219,8 @@ struct thread_entry {
     __u64 fault_start_ns;
     __u64 last_closed_id;
     __u64 stream_id;
+    __u64 young_id; /* the file that it opened last, until it has made YOUNG_CALLS on it */
+    __u64 young_calls;
     struct async_request request;
     struct page_in page_in;
 };

@@ -10,7 +10,7 @@ static __always_inline void finish_transfer(struct subject *subject, __s64 ret, 
     __s64 offset = transfer_offset(call, spec_of(call->nr), ret);
     __s64 storage_bytes = storage_bytes_of(call);
 
-    if (subject->thread->may_sum && tally_call(subject->slot, ret, end_ns, storage_bytes))
+    if (may_tally(subject->thread) && tally_call(subject->slot, ret, end_ns, storage_bytes))
         return;
     __u64 flags = 0;
     struct transfer_record *record = call->target[0].file_id == UNANNOUNCED
@@ -63,7 +63,7 @@ static __always_inline void finish_on_descriptor(struct subject *subject, __s64 
         if (descriptor_moved(call, 0, argument(call, spec->target[0].fd)))
             call->flags |= EVENT_FILE_UNCERTAIN;
     }
-    if (subject->thread->may_sum && tally_call(subject->slot, ret, end_ns, -1))
+    if (may_tally(subject->thread) && tally_call(subject->slot, ret, end_ns, -1))
         return;
     struct call_record *record = reserve_event(subject, sizeof(*record), &flags);
 
@@ -86,10 +86,12 @@ VERIFIED_ONCE int submit_call(__u32 slot, __u32 outcome, __s64 ret, __u64 end_ns
     struct call *call = &subject.thread->call;
     struct scratch *scratch = scratch_of(subject.thread->scratch);
 
+    if (spec_of(call->nr)->traits & TRAIT_OPENS)
+        note_young_file(subject.thread);
     /* Only this hook has a CPU's tallies to itself, and only the daemon can judge a path. */
-    if (subject.thread->may_sum && scratch && outcome == OUTCOME_RECORD &&
-        subject.thread->scratch == SCRATCH_EXIT && scratch->size == sizeof(scratch->call) &&
-        tally_call(slot, ret, end_ns, scratch->call.storage_bytes))
+    else if (scratch && outcome == OUTCOME_RECORD && subject.thread->scratch == SCRATCH_EXIT &&
+             scratch->size == sizeof(scratch->call) && may_tally(subject.thread) &&
+             tally_call(slot, ret, end_ns, scratch->call.storage_bytes))
         return 0;
     if (scratch && outcome == OUTCOME_RECORD && past_gap(&subject)) {
         scratch->call.header.flags = call->flags;

@@ -18,6 +18,26 @@ static __always_inline struct tally *tally_at(__u32 place)
     return bpf_map_lookup_elem(&tallies, &place);
 }
 
+/* A new tally costs more than a call sent whole, and many files are closed after a few calls. */
+#define YOUNG_CALLS 8
+
+static __always_inline void note_young_file(struct thread_entry *thread)
+{
+    thread->young_id = thread->call.target[0].file_id;
+    thread->young_calls = 0;
+}
+
+static __always_inline bool may_tally(struct thread_entry *thread)
+{
+    if (!thread->may_sum)
+        return false;
+    if (thread->young_id != thread->call.target[0].file_id)
+        return true;
+    if (++thread->young_calls == YOUNG_CALLS)
+        thread->young_id = NOT_A_FILE;
+    return false;
+}
+
 static __always_inline bool takes_call(__u32 recording, __u64 nr, __u64 ns)
 {
     const struct kernel_summing *summing = &recording_at(recording)->summing;

@@ -6,14 +6,24 @@
 
 #define SUMS_MAX 16384 /* to a trace; readers add up a key that is written twice */
 
+#define SUMS_FIRST 16
+
 struct sum {
-    struct hashed_key {
-        uint64_t mixed; /* the table hashes only this */
-        struct sum_key key;
-    } id;
+    struct sum_key key;
     struct call_sums sums;
-    UT_hash_handle hh;
 };
+
+/* The sums lie in the order in which they began, and an index with open addressing finds them. */
+struct sum_table {
+    uint32_t count, capacity;
+    struct sum *sums;
+    uint32_t *index; /* twice the capacity. Half of a key's hash, above its sum's number + 1 */
+};
+
+#define NUMBER_BITS 16
+#define NUMBER_MASK ((1u << NUMBER_BITS) - 1)
+
+_Static_assert(SUMS_MAX <= NUMBER_MASK, "the index has room for a sum's number");
 
 void sums_merge(struct call_sums *total, const struct call_sums *sums)
 {
@@ -27,23 +37,76 @@ void sums_merge(struct call_sums *total, const struct call_sums *sums)
     total->most_bytes = MAX(total->most_bytes, sums->most_bytes);
 }
 
+static uint64_t hash_of(const struct sum_key *key)
+{
+    return ((key->file_hash + key->interval_start_ns + key->error) * 0x9e3779b97f4a7c15ull +
+            (uintptr_t)key->name) *
+           0x9e3779b97f4a7c15ull;
+}
+
+static uint32_t mark_of(uint64_t hash)
+{
+    return (hash >> 32) << NUMBER_BITS;
+}
+
+/* The place of the index that has the key, or the free one where it belongs. */
+static uint32_t *place_of(const struct sum_table *table, const struct sum_key *key, uint64_t hash)
+{
+    for (uint32_t at = hash >> (64 - NUMBER_BITS);; at++) {
+        uint32_t *place = &table->index[at & (2 * table->capacity - 1)];
+
+        if (!*place || ((*place & ~NUMBER_MASK) == mark_of(hash) &&
+                        !memcmp(&table->sums[(*place & NUMBER_MASK) - 1].key, key, sizeof(*key))))
+            return place;
+    }
+}
+
+static void resize(struct sum_table *table, uint32_t capacity)
+{
+    free(table->index);
+    table->capacity = capacity;
+    table->sums = must(reallocarray(table->sums, capacity, sizeof(*table->sums)));
+    table->index = must(calloc((size_t)2 * capacity, sizeof(*table->index)));
+    for (uint32_t i = 0; i < table->count; i++) {
+        uint64_t hash = hash_of(&table->sums[i].key);
+
+        *place_of(table, &table->sums[i].key, hash) = mark_of(hash) | (i + 1);
+    }
+}
+
+static void write_ended(struct trace *trace, uint64_t before_ns);
+
+static void make_room(struct trace *trace)
+{
+    struct sum_table *table = trace->sums ?: (trace->sums = NEW(struct sum_table));
+
+    if (table->count == SUMS_MAX)
+        write_ended(trace, UINT64_MAX);
+    resize(table, MIN(SUMS_MAX, MAX(SUMS_FIRST, 2 * table->capacity)));
+}
+
+static void begin_sum(struct trace *trace, const struct sum_key *key, uint64_t hash,
+                      const struct call_sums *sums)
+{
+    if (!trace->sums || trace->sums->count == trace->sums->capacity)
+        make_room(trace);
+    struct sum_table *table = trace->sums;
+
+    *place_of(table, key, hash) = mark_of(hash) | (table->count + 1);
+    if (!table->count || (int64_t)key->interval_start_ns < (int64_t)trace->first_sum_ns)
+        trace->first_sum_ns = key->interval_start_ns;
+    table->sums[table->count++] = (struct sum){*key, *sums};
+}
+
 void sums_add(struct trace *trace, const struct sum_key *key, const struct call_sums *sums)
 {
-    struct hashed_key id = {key->file_hash + key->interval_start_ns + (uintptr_t)key->name, *key};
-    struct sum *sum;
+    uint64_t hash = hash_of(key);
+    uint32_t number = trace->sums ? *place_of(trace->sums, key, hash) & NUMBER_MASK : 0;
 
-    HASH_FIND(hh, trace->sums, &id, sizeof(id), sum);
-    if (!sum) {
-        if (HASH_COUNT(trace->sums) >= SUMS_MAX)
-            sums_write(trace, UINT64_MAX);
-        sum = NEW(struct sum);
-        *sum = (struct sum){id, {.least_ns = UINT64_MAX, .least_bytes = UINT64_MAX}, {}};
-        HASH_ADD(hh, trace->sums, id, sizeof(id), sum);
-        trace->first_sum_ns = HASH_COUNT(trace->sums) == 1 ? key->interval_start_ns
-                                                           : MIN((int64_t)trace->first_sum_ns,
-                                                                 (int64_t)key->interval_start_ns);
-    }
-    sums_merge(&sum->sums, sums);
+    if (number)
+        sums_merge(&trace->sums->sums[number - 1].sums, sums);
+    else
+        begin_sum(trace, key, hash, sums);
     trace->events_in_text -= sums->calls; /* trace_count adds them, but they wait here */
 }
 
@@ -103,27 +166,46 @@ static void write_sum(struct trace *trace, const struct sum_key *key, const stru
     trace->events_in_text += sums->calls;
 }
 
+/* Leaves the index out of date. */
+static void write_ended(struct trace *trace, uint64_t before_ns)
+{
+    struct sum_table *table = trace->sums;
+    uint32_t kept = 0;
+
+    trace->first_sum_ns = INT64_MAX;
+    for (const struct sum *sum = table->sums; sum < table->sums + table->count; sum++) {
+        int64_t start_ns = sum->key.interval_start_ns;
+
+        if (sums_have_ended(trace, start_ns, before_ns)) {
+            write_sum(trace, &sum->key, &sum->sums);
+        } else {
+            trace->first_sum_ns = MIN((int64_t)trace->first_sum_ns, start_ns);
+            table->sums[kept++] = *sum;
+        }
+    }
+    table->count = kept;
+}
+
 void sums_write(struct trace *trace, uint64_t before_ns)
 {
-    struct sum *sum, *following;
+    struct sum_table *table = trace->sums;
 
-    if (!trace->sums || !sums_have_ended(trace, trace->first_sum_ns, before_ns))
+    if (!table || !sums_have_ended(trace, trace->first_sum_ns, before_ns))
         return;
-    trace->first_sum_ns = INT64_MAX;
-    HASH_ITER (hh, trace->sums, sum, following) {
-        int64_t start_ns = sum->id.key.interval_start_ns;
+    bool was_roomy = table->capacity > SUMS_FIRST && table->count < table->capacity / 4;
 
-        if (!sums_have_ended(trace, start_ns, before_ns)) {
-            trace->first_sum_ns = MIN((int64_t)trace->first_sum_ns, start_ns);
-            continue;
-        }
-        write_sum(trace, &sum->id.key, &sum->sums);
-        HASH_DEL(trace->sums, sum);
-        free(sum);
+    write_ended(trace, before_ns);
+    if (table->count) {
+        resize(table, was_roomy ? table->capacity / 2 : table->capacity);
+        return;
     }
+    free(table->sums);
+    free(table->index);
+    free(table);
+    trace->sums = NULL;
 }
 
 size_t sums_size(const struct trace *trace)
 {
-    return HASH_COUNT(trace->sums) * sizeof(struct sum);
+    return trace->sums ? trace->sums->capacity * (sizeof(struct sum) + 2 * sizeof(uint32_t)) : 0;
 }

@@ -62,7 +62,7 @@ struct trace {
     uint64_t latest_ns; /* of the times in its lines */
     uint64_t next_id, events, lost, skipped_hooks, left_out;
     uint64_t events_in_text; /* lost if it cannot be written */
-    struct sum *sums;
+    struct sum_table *sums;
     uint64_t first_sum_ns; /* when their earliest interval began */
     struct region_sum *region_sums;
     uint64_t first_region_sum_ns;

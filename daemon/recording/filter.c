@@ -47,42 +47,48 @@ static const char *const versioned_names[] = {"/lib/python", "/lib64/python", "/
 static const char *const program_endings[] = {".py",         ".pyc", ".so",
                                               "/pyvenv.cfg", ".pfw", ".pfw.gz"};
 
-#define ANY(list, test)                                           \
-    ({                                                            \
-        bool found = false;                                       \
-        for (size_t i = 0; i < ARRAY_SIZE(list) && !found; i++) { \
-            const char *item = (list)[i];                         \
-            found = (test);                                       \
-        }                                                         \
-        found;                                                    \
+#define ANY(list, test)                                                                  \
+    ({                                                                                   \
+        bool found = false;                                                              \
+        _Pragma("GCC unroll 32") for (size_t i = 0; i < ARRAY_SIZE(list) && !found; i++) \
+        {                                                                                \
+            const char *item = (list)[i];                                                \
+            found = (test);                                                              \
+        }                                                                                \
+        found;                                                                           \
     })
 
-/* Whether `name`, and then only `version` characters, ends a component of the path. */
-static bool has_part(const char *path, const char *name, const char *version)
+/* Whether `name` is here, and then only `version` characters until the component ends. */
+static bool is_part(const char *at, const char *name, const char *version)
 {
-    while ((path = strstr(path, name))) {
-        path += strlen(name);
-        const char *end = path + strspn(path, version);
+    if (at[1] != name[1] || !starts_with(at, name))
+        return false;
+    const char *end = at + strlen(name);
 
-        if (!*end || *end == '/' || equals(end, "zip"))
-            return true;
-    }
-    return false;
+    end += strspn(end, version);
+    return !*end || *end == '/' || equals(end, "zip");
 }
 
 static bool is_system_file(const char *path, const char *fstype)
 {
-    return ANY(system_fstypes, equals(fstype, item)) ||
+    return (fstype && ANY(system_fstypes, *fstype == *item && equals(fstype, item))) ||
            (ANY(system_folders, path[0] && path[1] == item[1] && path_is_within(path, item)) &&
             !ANY(data_in_system_folders, path_is_within(path, item)));
 }
 
+/* In one pass, since each new file's path comes this way. */
 static bool is_program_file(const char *path)
 {
-    return ANY(program_endings, ends_with(path, item)) ||
-           ANY(program_folders, has_part(path, item, "")) ||
-           ANY(versioned_names, has_part(path, item, "0123456789.t")) ||
-           has_part(path, ".so.", "0123456789.");
+    for (const char *at = path; *at; at++) {
+        if (*at == '/' && (ANY(program_folders, is_part(at, item, "")) ||
+                           ANY(versioned_names, is_part(at, item, "0123456789.t"))))
+            return true;
+        if ((*at == '/' || *at == '.') &&
+            (ANY(program_endings, at[1] == item[1] && equals(at, item)) ||
+             is_part(at, ".so.", "0123456789.")))
+            return true;
+    }
+    return false;
 }
 
 static bool has_dir(const struct filter *filter, const char *given)

@@ -3,6 +3,7 @@
 #include "summary.h"
 
 #define FILES_KEPT 1024
+#define FILES_MAX ((size_t)2 * FILES_KEPT)
 
 static int busier_first(const void *left, const void *right)
 {
@@ -12,26 +13,75 @@ static int busier_first(const void *left, const void *right)
     return (a->weight < b->weight) - (a->weight > b->weight);
 }
 
+static void weigh(struct summary *summary)
+{
+    for (size_t i = 0; i < summary->files_by_hash.count; i++)
+        summary->files[i]->weight = call_counts_weight(&summary->files[i]->counts, &summary->total);
+}
+
 struct file_row **files_ranked(struct summary *summary)
 {
-    struct file_row **ranked = must(calloc(HASH_COUNT(summary->files) + 1, sizeof(*ranked)));
-    size_t count = 0;
+    size_t count = summary->files_by_hash.count;
+    struct file_row **ranked = must(calloc(count + 1, sizeof(*ranked)));
 
-    for (struct file_row *file = summary->files; file; file = file->hh.next) {
-        file->weight = call_counts_weight(&file->counts, &summary->total);
-        ranked[count++] = file;
-    }
+    weigh(summary);
+    for (size_t i = 0; i < count; i++)
+        ranked[i] = summary->files[i];
     qsort(ranked, count, sizeof(*ranked), busier_first);
     return ranked;
 }
 
+/*
+ * The greatest weight that FILES_KEPT rows reach. Weights are not negative, so they are in the
+ * order of their bits, and it is found a byte at a time with no sorting. `above` counts those
+ * beyond it.
+ */
+static uint64_t least_weight_kept(const uint64_t weights[FILES_MAX], size_t *above)
+{
+    uint64_t candidates[FILES_MAX], least = 0;
+    size_t count = FILES_MAX;
+
+    memcpy(candidates, weights, sizeof(candidates));
+    *above = 0;
+    for (int shift = 56; shift >= 0; shift -= 8) {
+        uint16_t with_byte[256] = {};
+        size_t left = 0;
+        uint8_t byte = UINT8_MAX;
+
+        for (size_t i = 0; i < count; i++)
+            with_byte[(uint8_t)(candidates[i] >> shift)]++;
+        while (*above + with_byte[byte] < FILES_KEPT)
+            *above += with_byte[byte--];
+        least |= (uint64_t)byte << shift;
+        for (size_t i = 0; i < count; i++) {
+            candidates[left] = candidates[i];
+            left += (uint8_t)(candidates[i] >> shift) == byte;
+        }
+        count = left;
+    }
+    return least;
+}
+
+/* Of those that weigh the same, the earlier stay. */
 static void forget_quiet_files(struct summary *summary)
 {
-    AUTO_FREE struct file_row **ranked = files_ranked(summary);
+    uint64_t weights[FILES_MAX];
+    size_t above, kept = 0;
 
-    for (size_t i = FILES_KEPT; ranked[i] && summary->files; i++) {
-        HASH_DEL(summary->files, ranked[i]);
-        free(ranked[i]);
+    weigh(summary);
+    for (size_t i = 0; i < FILES_MAX; i++)
+        memcpy(&weights[i], &summary->files[i]->weight, sizeof(weights[i]));
+    uint64_t least = least_weight_kept(weights, &above);
+
+    for (size_t i = 0; i < FILES_MAX; i++) {
+        struct file_row *file = summary->files[i];
+
+        if (weights[i] > least || (weights[i] == least && above++ < FILES_KEPT)) {
+            summary->files[kept++] = file;
+        } else {
+            number_map_remove(&summary->files_by_hash, file->hash);
+            free(file);
+        }
     }
     summary->has_forgotten_files = true;
     summary->generation++;
@@ -40,12 +90,13 @@ static void forget_quiet_files(struct summary *summary)
 struct file_row *file_find(struct summary *summary, unsigned mount, const char *path, uint64_t hash)
 {
     char name[SHORT_NAME_SIZE];
-    struct file_row *file;
+    struct file_row *file = number_map_find(&summary->files_by_hash, hash);
 
-    TABLE_FIND(summary->files, hash, file);
     if (file)
         return file;
-    if (HASH_COUNT(summary->files) >= 2 * FILES_KEPT)
+    if (!summary->files)
+        summary->files = must(calloc(FILES_MAX, sizeof(*summary->files)));
+    if (summary->files_by_hash.count == FILES_MAX)
         forget_quiet_files(summary);
     size_t size = name_shorten(name, path, strlen(path)) + 1;
 
@@ -53,8 +104,17 @@ struct file_row *file_find(struct summary *summary, unsigned mount, const char *
     *file =
         (struct file_row){.hash = hash, .mount = mount, .is_partial = summary->has_forgotten_files};
     memcpy(file->path, name, size);
-    TABLE_ADD(summary->files, hash, file);
+    summary->files[summary->files_by_hash.count] = file;
+    number_map_put(&summary->files_by_hash, hash, file);
     return file;
+}
+
+void file_rows_free(struct summary *summary)
+{
+    for (size_t i = 0; i < summary->files_by_hash.count; i++)
+        free(summary->files[i]);
+    free(summary->files);
+    number_map_clear(&summary->files_by_hash);
 }
 
 json_t *summary_list_files(struct summary *summary)

@@ -85,6 +85,7 @@ void profile_add(struct profile *total, const struct profile *more)
 
 static void remove_row(struct summary *summary, struct folder_row *folder)
 {
+    summary->last_folder = NULL;
     HASH_DEL(summary->folders, folder);
     for (int op = 0; op < CALL_CLASSES; op++)
         free(folder->profiles[op]);
@@ -203,8 +204,11 @@ struct folder_row *folder_find(struct summary *summary, unsigned mount, const ch
     *is_settled = true;
     if (!top->is_whole)
         return standing_in(find_or_add(summary, mount, top->path, top->length));
-    if ((folder = look_up(summary, mount, path, length)))
+    if ((folder = summary->last_folder) && folder->mount == mount && folder->length == length &&
+        !memcmp(folder->path, path, length))
         return folder;
+    if ((folder = look_up(summary, mount, path, length)))
+        return summary->last_folder = folder;
     size_t fitting = length;
 
     while (!name_fits(path, fitting))

@@ -121,7 +121,7 @@ static void read_file(struct summary *summary, const struct dft_message *line)
                                         file->bytes[CLASS_READ] + file->bytes[CLASS_WRITE] +
                                             file->bytes[CLASS_MAPPED],
                                         number_of(line, "ns")};
-    summary->has_forgotten_files |= HASH_COUNT(summary->files) >= FILES_LISTED;
+    summary->has_forgotten_files |= summary->files_by_hash.count >= FILES_LISTED;
 }
 
 static void read_slow_call(struct summary *summary, const struct dft_message *line)

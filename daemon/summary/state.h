@@ -8,6 +8,7 @@
 #include "daemon/pfw/json.h"
 #include "daemon/pfw/trace_state.h"
 #include "lib/base/hash_table.h"
+#include "lib/base/number_map.h"
 #include "names.h"
 
 #define INTERVALS 64
@@ -15,6 +16,8 @@
 #define FOLDERS_MAX 96
 #define FILES_LISTED 100
 #define SERIES_MAX 192
+#define RECENT_SERIES_BITS 6
+#define RECENT_SERIES (1 << RECENT_SERIES_BITS)
 #define SLOW_CALLS_MAX 50
 #define PROGRAMS_MAX 48
 #define THREAD_NAMES_MAX 96
@@ -51,7 +54,6 @@ struct folder_row {
 
 struct file_row {
     uint64_t hash; /* of its whole path */
-    UT_hash_handle hh;
     unsigned mount;
     bool is_partial; /* it may have been forgotten once */
     double weight;
@@ -81,6 +83,13 @@ struct series {
     UT_hash_handle hh;
     struct series_key key;
     struct call_sums cells[INTERVALS];
+};
+
+/* Spares a call the making of its key. An event's strings are constants, so addresses will do. */
+struct recent_series {
+    const char *name, *via;
+    uint64_t rest;
+    struct series *series;
 };
 
 struct slow_call {
@@ -127,10 +136,13 @@ struct summary {
     size_t mount_count;
     struct mount_row mounts[MOUNTS_MAX]; /* the first is OTHER_NAME */
     struct folder_row *folders;
-    uint64_t pruning_spent_ns; /* see folders.c */
-    struct file_row *files;
+    uint64_t pruning_spent_ns;      /* see folders.c */
+    struct folder_row *last_folder; /* that a file was found in, until rows are freed */
+    struct file_row **files;        /* in the order in which they came */
+    struct number_map files_by_hash;
     bool has_forgotten_files;
     struct series *series;
+    struct recent_series recent_series[RECENT_SERIES];
     size_t slow_count;
     struct slow_call slow_calls[SLOW_CALLS_MAX]; /* the slowest first */
     struct usage_table programs, threads;
@@ -180,6 +192,7 @@ struct file_row *file_find(struct summary *summary, unsigned mount, const char *
                            uint64_t hash);
 /* NULL-terminated, the busiest first. */
 struct file_row **files_ranked(struct summary *summary);
+void file_rows_free(struct summary *summary);
 
 /* usage.c */
 

@@ -46,7 +46,7 @@ void summary_free(struct summary *summary)
     if (!summary)
         return;
     folders_free(summary);
-    TABLE_FREE(summary->files);
+    file_rows_free(summary);
     TABLE_FREE(summary->series);
     free(summary->programs.rows);
     free(summary->threads.rows);
@@ -57,7 +57,7 @@ size_t summary_memory(struct summary *summary)
 {
     LOCKED(&summary->mutex);
     size_t size = sizeof(*summary) + HASH_COUNT(summary->series) * sizeof(struct series) +
-                  HASH_COUNT(summary->files) * (sizeof(struct file_row) + SHORT_NAME_SIZE);
+                  summary->files_by_hash.count * (sizeof(struct file_row) + SHORT_NAME_SIZE);
 
     for (const struct folder_row *folder = summary->folders; folder; folder = folder->hh.next)
         for (int op = 0; op < CALL_CLASSES; op++)
@@ -154,8 +154,7 @@ static struct series *look_up_series(struct summary *summary, const struct serie
     return series;
 }
 
-void series_add(struct summary *summary, struct series_key key, uint64_t time_ns,
-                const struct call_sums *sums)
+static struct series *series_find(struct summary *summary, struct series_key key)
 {
     struct series *series = look_up_series(summary, &key);
 
@@ -170,7 +169,42 @@ void series_add(struct summary *summary, struct series_key key, uint64_t time_ns
         series->hash = hash_text((const char *)&key, sizeof(key));
         TABLE_ADD(summary->series, hash, series);
     }
+    return series;
+}
+
+void series_add(struct summary *summary, struct series_key key, uint64_t time_ns,
+                const struct call_sums *sums)
+{
+    struct series *series = series_find(summary, key);
+
     add_to_cell(&series->cells[axis_reach(summary, time_ns)], sums);
+}
+
+static struct series *series_of(struct summary *summary, const struct event *event, unsigned mount,
+                                bool moves_bytes)
+{
+    uint64_t rest = (uint64_t)event->error << 32 | (event->traits & EVENT_TELLS_SOURCE) << 9 |
+                    moves_bytes << 8 | mount;
+    struct recent_series *recent =
+        &summary
+             ->recent_series[((uintptr_t)event->name ^ rest << 20 ^ rest) * 0x9e3779b97f4a7c15ull >>
+                             (64 - RECENT_SERIES_BITS)];
+
+    if (recent->name == event->name && recent->via == event->via && recent->rest == rest)
+        return recent->series;
+    struct series_key key = {
+        .error = event->error,
+        .mount = mount,
+        .has_failed = !!event->error,
+        .moves_bytes = moves_bytes,
+        .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
+        .has_waited = !!(event->traits & EVENT_HAS_WAITED),
+    };
+
+    set_text(key.name, sizeof(key.name), event->name);
+    set_text(key.via, sizeof(key.via), event->via);
+    *recent = (struct recent_series){event->name, event->via, rest, series_find(summary, key)};
+    return recent->series;
 }
 
 struct slow_call *slow_call_insert(struct summary *summary, uint64_t ns)
@@ -248,32 +282,23 @@ void summary_count(struct summary *summary, const struct summary_call *call,
     const struct counted_call *counted = call->counted;
     const struct event *event = call->event;
     uint64_t time_ns = call->start_ns + summary->style->wall_offset_ns;
-    struct series_key key = {
-        .error = event->error,
-        .has_failed = !!event->error,
-        .moves_bytes = class_moves_bytes(counted->op) && !event->error,
-        .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
-        .has_waited = !!(event->traits & EVENT_HAS_WAITED),
-    };
-
-    set_text(key.name, sizeof(key.name), event->name);
-    set_text(key.via, sizeof(key.via), event->via);
+    bool moves_bytes = class_moves_bytes(counted->op) && !event->error;
     LOCKED(&summary->mutex);
 
     call_counts_add(&summary->total, &counted->counts);
     struct folder_row *folder =
         rows->generation == summary->generation ? rows->folder : find_rows(summary, location, rows);
     struct profile *profile = folder_profile(folder, counted->op);
+    unsigned interval = axis_reach(summary, time_ns);
 
-    add_to_profile(profile, counted, axis_reach(summary, time_ns),
-                   key.moves_bytes && !(event->flags & EVENT_UNFINISHED));
+    add_to_profile(profile, counted, interval, moves_bytes && !(event->flags & EVENT_UNFINISHED));
     profile->async_ns += event->via ? counted->sums.ns : 0;
     if (rows->file) {
         call_counts_add(&rows->file->counts, &counted->counts);
         rows->file->bytes[counted->op] += counted->counts.bytes;
     }
-    key.mount = rows->mount;
-    series_add(summary, key, time_ns, &counted->sums);
+    add_to_cell(&series_of(summary, event, rows->mount, moves_bytes)->cells[interval],
+                &counted->sums);
     note_if_slow(summary, call, location->path ?: "", rows->mount);
 }
 
