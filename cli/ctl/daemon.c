@@ -3,10 +3,7 @@
 #include "lib/protocol/client.h"
 #include "lib/protocol/spawn.h"
 
-#include <poll.h>
-
 #define STATUS_TIMEOUT_MS 15000
-#define LEAVE_TIMEOUT_MS 5000
 
 static int explain(int error, struct failure *failure)
 {
@@ -48,19 +45,12 @@ int daemon_connect(struct failure *failure)
     return connection < 0 ? explain(connection, failure) : connection;
 }
 
-static int take_reply(int connection, const struct dft_message *reply, struct failure *failure)
-{
-    if (dft_message_get(reply, "leaving"))
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){connection, POLLIN, 0}, 1, LEAVE_TIMEOUT_MS));
-    return failure_from_reply(failure, reply);
-}
-
 int daemon_ask(int connection, const struct dft_message *request, struct dft_message *reply,
                struct failure *failure)
 {
     int result = dft_exchange(connection, request, reply, DFT_FOREVER);
 
-    return result ? explain(result, failure) : take_reply(connection, reply, failure);
+    return result ? explain(result, failure) : failure_from_reply(failure, reply);
 }
 
 int daemon_ask_status(json_t **status, struct failure *failure)
@@ -75,7 +65,7 @@ int daemon_ask_status(json_t **status, struct failure *failure)
 
     if (result)
         return explain(result == -ECONNRESET ? -ECONNREFUSED : result, failure);
-    if ((result = take_reply(connection, &reply, failure)))
+    if ((result = failure_from_reply(failure, &reply)))
         return result;
     *status = json_loads(dft_message_get(&reply, "status") ?: "", 0, NULL);
     return *status ? 0 : explain(-EBADMSG, failure);
@@ -114,5 +104,5 @@ int daemon_ask_any(const struct dft_message *request, struct dft_message *reply,
 
     if (connection < 0 || attempt.error)
         return explain(attempt.error ?: connection, failure);
-    return take_reply(connection, reply, failure) ?: take_fd(&connection);
+    return failure_from_reply(failure, reply) ?: take_fd(&connection);
 }

@@ -10,6 +10,8 @@
 #define ENTRIES_MAX 4096
 #define LINKS_MAX 16
 #define FRESH_NS NS_PER_SECOND
+#define EARLY_READINGS \
+    16 /* a new namespace is still being set up, by the programs that run in it */
 #define READING_PART 1000 /* of a shard's time, at most */
 
 struct mount {
@@ -29,6 +31,7 @@ struct mount_table {
     uint64_t key;
     uint64_t stale_ns;
     uint32_t recording; /* the newest that has had it read */
+    unsigned readings;
     size_t count;
     struct mount *mounts; /* the longest first */
     unsigned links_made;
@@ -85,6 +88,7 @@ static void read_mounts(struct mount_table *table, int proc)
 
     if (!list)
         return;
+    table->readings++;
     free_mounts(table);
     while (table->count < ENTRIES_MAX && getmntent_r(list, &entry, line, sizeof(line))) {
         table->mounts = must(reallocarray(table->mounts, table->count + 1, sizeof(struct mount)));
@@ -174,7 +178,7 @@ static struct mount_table *table_of(struct process *process, uint32_t recording)
     if (proc < 0)
         key = key_of(proc = proc_open(getpid()));
     table = bring_forward(tables, process->mounts_key = key);
-    if (!is_fresh(table, recording))
+    if (!is_fresh(table, recording) || table->readings < EARLY_READINGS)
         read_mounts(table, proc);
     table->recording = MAX(table->recording, recording);
     return table;

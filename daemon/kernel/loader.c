@@ -25,7 +25,7 @@ struct relocated {
 
 struct opened {
     struct bpf_object *object;
-    int types_fd;
+    struct needed_types *types;
     struct opened *next;
 };
 
@@ -101,20 +101,25 @@ static void prepare_libbpf(void)
 struct bpf_object *loader_open(const char *name, const char *bytes, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char path[NEEDED_TYPES_PATH_MAX];
-    AUTO_CLOSE int types_fd = needed_types_create(path);
+    struct needed_types *types = needed_types_new();
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name,
-                .btf_custom_path = types_fd < 0 ? NULL : path);
+                .btf_custom_path = needed_types_path(types));
 
     pthread_once(&once, prepare_libbpf);
     struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
 
-    if (!object)
+    if (!object) {
+        int error = errno;
+
+        needed_types_free(types);
+        errno = error;
         return NULL;
+    }
+    needed_types_begin(types, bpf_object__btf(object));
     struct opened *own = NEW(struct opened);
     LOCKED(&lists_mutex);
 
-    *own = (struct opened){.object = object, .types_fd = take_fd(&types_fd)};
+    *own = (struct opened){.object = object, .types = types};
     LL_PREPEND(all_objects, own);
     return object;
 }
@@ -128,20 +133,20 @@ static struct relocated *find(const struct bpf_program *program)
     return own;
 }
 
-/* The file for its kernel types, or -1. It is the caller's from here on. */
-static int take_types_fd(const struct bpf_object *object)
+/* They are the caller's from here on. NULL if they have been taken. */
+static struct needed_types *take_types(const struct bpf_object *object)
 {
     LOCKED(&lists_mutex);
     struct opened *own;
 
     LL_SEARCH_SCALAR(all_objects, own, object, object);
     if (!own)
-        return -1;
-    int fd = own->types_fd;
+        return NULL;
+    struct needed_types *types = own->types;
 
     LL_DELETE(all_objects, own);
     free(own);
-    return fd;
+    return types;
 }
 
 static void pass_verdict(struct relocated *own, int verdict)
@@ -169,7 +174,7 @@ void loader_close(struct bpf_object *object)
 
     if (!object)
         return;
-    close_fd(&(int){take_types_fd(object)});
+    needed_types_free(take_types(object));
     bpf_object__for_each_program (program, object) {
         struct relocated *own = find(program);
 
@@ -204,11 +209,11 @@ static int block(const struct bpf_program *program)
 
 int loader_relocate(struct bpf_object *object)
 {
-    AUTO_CLOSE int types_fd = take_types_fd(object);
+    struct needed_types *types = take_types(object);
     struct bpf_program *program;
-    int result = types_fd < 0 ? 0 : needed_types_write(types_fd, bpf_object__btf(object));
+    int result = needed_types_wait(types) ?: bpf_object__load(object);
 
-    result = result ?: bpf_object__load(object);
+    needed_types_free(types);
     bpf_object__for_each_program (program, object)
         if (!result && bpf_program__autoload(program))
             result = block(program);

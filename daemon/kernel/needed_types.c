@@ -10,16 +10,33 @@
 #define FLAVOUR_MARK "___"
 #define NAME_BITS 16
 
-int needed_types_create(char path[NEEDED_TYPES_PATH_MAX])
+struct needed_types {
+    int fd, result;
+    char path[32];
+    const struct btf *own;
+    pthread_t writer;
+    bool has_writer;
+};
+
+struct needed_types *needed_types_new(void)
 {
     struct rlimit size;
 
     if (getrlimit(RLIMIT_FSIZE, &size) || size.rlim_cur != RLIM_INFINITY)
-        return -EFBIG;
-    AUTO_CLOSE int fd = memfd_create("dftracer_types", MFD_CLOEXEC);
+        return NULL;
+    struct needed_types *types = NEW(struct needed_types);
 
-    snprintf(path, NEEDED_TYPES_PATH_MAX, "/proc/self/fd/%d", fd);
-    return fd < 0 || access(path, R_OK) ? -errno : take_fd(&fd);
+    types->fd = memfd_create("dftracer_types", MFD_CLOEXEC);
+    snprintf(types->path, sizeof(types->path), "/proc/self/fd/%d", types->fd);
+    if (types->fd >= 0 && !access(types->path, R_OK))
+        return types;
+    needed_types_free(types);
+    return NULL;
+}
+
+const char *needed_types_path(const struct needed_types *types)
+{
+    return types ? types->path : NULL;
 }
 
 /* A hash of a type's name less its flavour, or 0 if no relocation can begin at the type. */
@@ -123,15 +140,46 @@ static int write_kept(int fd, const struct btf *kernel, const bool *kept)
                : -ENOMEM;
 }
 
-int needed_types_write(int fd, const struct btf *own)
+static void *fill(void *argument)
 {
+    struct needed_types *types = argument;
     struct btf *kernel = btf__load_vmlinux_btf();
 
-    if (!kernel)
-        return -errno;
-    AUTO_FREE bool *kept = choose(kernel, own);
-    int result = write_kept(fd, kernel, kept);
+    if (!kernel) {
+        types->result = -errno;
+        return NULL;
+    }
+    AUTO_FREE bool *kept = choose(kernel, types->own);
 
+    types->result = write_kept(types->fd, kernel, kept);
     btf__free(kernel);
-    return result;
+    return NULL;
+}
+
+void needed_types_begin(struct needed_types *types, const struct btf *own)
+{
+    if (!types)
+        return;
+    types->own = own;
+    if (!(types->has_writer = !pthread_create(&types->writer, NULL, fill, types)))
+        fill(types);
+}
+
+int needed_types_wait(struct needed_types *types)
+{
+    if (!types)
+        return 0;
+    if (types->has_writer)
+        pthread_join(types->writer, NULL);
+    types->has_writer = false;
+    return types->result;
+}
+
+void needed_types_free(struct needed_types *types)
+{
+    if (!types)
+        return;
+    needed_types_wait(types);
+    close_fd(&types->fd);
+    free(types);
 }

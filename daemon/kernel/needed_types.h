@@ -4,11 +4,14 @@
  */
 #pragma once
 
-#define NEEDED_TYPES_PATH_MAX 32
-
 struct btf;
+struct needed_types;
 
-/* An empty file in memory and its path, or a negative errno: libbpf then searches the whole. */
-int needed_types_create(char path[NEEDED_TYPES_PATH_MAX]);
-/* Fills it with the kernel's types that are named as those in `own` are. They keep their ids. */
-int needed_types_write(int fd, const struct btf *own);
+/* An empty file in memory, or NULL if there can be none. The rest then do nothing. */
+struct needed_types *needed_types_new(void);
+/* For libbpf, which with NULL searches the whole. */
+const char *needed_types_path(const struct needed_types *types);
+/* Has a thread fill it with the kernel's types that are named as those in `own`. Ids are kept. */
+void needed_types_begin(struct needed_types *types, const struct btf *own);
+int needed_types_wait(struct needed_types *types);
+void needed_types_free(struct needed_types *types);

@@ -1,6 +1,7 @@
 #include "programs.h"
 
 #include "job_variables.h"
+#include "large_tables.h"
 #include "loader.h"
 #include "mm_features.h"
 #include "operations.h"
@@ -159,12 +160,13 @@ static int try_load(const struct attempt *attempt, bool whole)
     if (!(object = loader_open("dftracer", attempt->variant->bytes, attempt->variant->size)))
         return -errno;
     bpf_map__set_max_entries(map_named("tallies"), programs_tally_count());
+    struct large_tables *tables = large_tables_begin(object);
     int result = bpf_map__set_initial_value(map_named(".rodata.settings"), &attempt->settings,
                                             sizeof(attempt->settings));
 
     result = result ?: bpf_map__reuse_fd(map_named("rings"), ring_table());
     result = result ?: choose_programs(attempt);
-    result = result ?: loader_relocate(object);
+    result = large_tables_finish(tables, result ?: loader_relocate(object));
     return result ?: verify(attempt, whole);
 }
 

@@ -85,10 +85,9 @@ struct series {
     struct call_sums cells[INTERVALS];
 };
 
-/* Spares a call the making of its key. An event's strings are constants, so addresses will do. */
+/* Spares a call the making of its key. */
 struct recent_series {
-    const char *name, *via;
-    uint64_t rest;
+    uint64_t rest; /* all of the key but its two names */
     struct series *series;
 };
 

@@ -185,12 +185,16 @@ static struct series *series_of(struct summary *summary, const struct event *eve
 {
     uint64_t rest = (uint64_t)event->error << 32 | (event->traits & EVENT_TELLS_SOURCE) << 9 |
                     moves_bytes << 8 | mount;
-    struct recent_series *recent =
-        &summary
-             ->recent_series[((uintptr_t)event->name ^ rest << 20 ^ rest) * 0x9e3779b97f4a7c15ull >>
-                             (64 - RECENT_SERIES_BITS)];
+    const char *via = event->via ?: "";
+    uint64_t mixed = rest ^ (uint64_t)*via << 48;
 
-    if (recent->name == event->name && recent->via == event->via && recent->rest == rest)
+    for (const char *at = event->name; *at; at++)
+        mixed = mixed * 33 + *at;
+    struct recent_series *recent =
+        &summary->recent_series[mixed * 0x9e3779b97f4a7c15ull >> (64 - RECENT_SERIES_BITS)];
+
+    if (recent->series && recent->rest == rest && equals(recent->series->key.name, event->name) &&
+        equals(recent->series->key.via, via))
         return recent->series;
     struct series_key key = {
         .error = event->error,
@@ -203,7 +207,7 @@ static struct series *series_of(struct summary *summary, const struct event *eve
 
     set_text(key.name, sizeof(key.name), event->name);
     set_text(key.via, sizeof(key.via), event->via);
-    *recent = (struct recent_series){event->name, event->via, rest, series_find(summary, key)};
+    *recent = (struct recent_series){rest, series_find(summary, key)};
     return recent->series;
 }
 

@@ -120,7 +120,10 @@ def compare_runs(arena, title, command, contenders):
 
 
 def main():
-    parts = {part.__name__: part for part in (preads, small_files, bystanders, io_uring, layers, whole_runs)}
+    parts = {
+        part.__name__: part
+        for part in (preads, small_files, bystanders, io_uring, layers, whole_runs)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--rounds", type=int, default=80)

@@ -28,7 +28,7 @@ def private_daemons(tracer):
 def test_with_no_service_a_private_daemon_comes_and_goes(lone_tracer, variant):
     lone_tracer.run("sh", "-c", "printf abc > data/a", env={"DFTRACER_BPF_VARIANT": variant})
     assert list(byte_totals(lone_tracer.traces()).values()) == [3]
-    assert private_daemons(lone_tracer) == []
+    wait_until(lambda: not private_daemons(lone_tracer))
 
 
 def test_ranks_that_start_together_share_a_private_daemon(lone_tracer):
