@@ -13,7 +13,7 @@ $(BUILD)/bin/dftracer-inspect: cli/rules.mk
 	$(call say,GEN,$@)
 	$(Q)printf '%s\n' '#!/bin/sh' 'venv="$(abspath $(VENVS))/inspect"' \
 		'[ -e "$$venv/.ready" ] || make -sC "$(CURDIR)" VENVS="$(abspath $(VENVS))" "$$venv/.ready" >&2 || exit' \
-		'PYTHONPATH="$(abspath cli)" exec "$$venv/bin/python" -m dftracer_inspect "$$@"' >$@
+		'PYTHONPATH= exec "$$venv/bin/python" "$(abspath cli)/run_inspect.py" "$$@"' >$@
 	$(Q)chmod +x $@
 
 PRODUCTS += $(BUILD)/bin/dftracer-inspect

@@ -1,6 +1,8 @@
 #include "session.h"
 
 #include "exchange.h"
+#include "protocol/find_program.h"
+#include "protocol/revisions.h"
 #include "protocol/spawn.h"
 #include "protocol/switches.h"
 #include "sandbox.h"
@@ -71,13 +73,24 @@ static void say_why_there_is_no_daemon(struct dft_attempt attempt)
                  "ask for `dftracerd serve` on this node",
                  path);
     else if (attempt.fd == -ENOENT)
-        dft_warn(
-            "not tracing: no service at %s, and dftracerd was not found; install it (its deb or "
-            "rpm, or `sudo make install` in its source), or name it in DFTRACER_DAEMON",
-            path);
+        dft_warn("not tracing: no service at %s, and dftracerd was not found; %s", path,
+                 DFTRACER_DAEMON_CURE);
     else
         dft_warn("not tracing: no service at %s, and dftracerd did not start: %s", path,
                  strerror(-attempt.fd));
+}
+
+/* A job runs on, so unlike dftracer-ctl we say this afterwards. */
+static void warn_of_older_daemon(const struct dft_message *request, const struct dft_message *reply)
+{
+    bool records = dft_has_flag(reply, "recorded");
+    char lacks[DFT_LACKS_SIZE];
+
+    if ((records || dft_message_get(reply, "error")) &&
+        dft_lacks(DFT_FIRST_REVISION, request, lacks) &&
+        dft_lacks(dft_revision_of(reply), request, lacks))
+        dft_warn("%s: the running dftracerd is older than this library, and lacks %s",
+                 records ? "tracing all the same" : "not tracing", lacks);
 }
 
 static int send_init(int fd, int endpoint, const struct dft_message *request)
@@ -90,6 +103,7 @@ static int send_init(int fd, int endpoint, const struct dft_message *request)
 
     if (dft_has_flag(&reply, "recorded"))
         dft_note_recorded(fd, &reply, endpoint);
+    warn_of_older_daemon(request, &reply);
     if (complaint)
         dft_warn("%s", complaint);
     dft_message_free(&reply);

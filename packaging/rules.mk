@@ -11,24 +11,35 @@ COMPLETIONS := $(PREFIX)/share/bash-completion/completions
 SAMPLE_CONFIG := $(PREFIX)/share/dftracer/dftracerd.yaml
 ALERTS := $(PREFIX)/share/dftracer/dftracer-alerts.yml
 
-INSTALLS += install-service
+INSTALLS += install-programs install-service
 INSTALLED += $(INSTALLED_PROGRAMS:%=$(PREFIX)/bin/%) $(INSTALLED_PROGRAMS:%=$(COMPLETIONS)/%) \
 	$(UNITDIR)/dftracerd.service $(UNITDIR)/dftracerd.socket $(SAMPLE_CONFIG) $(ALERTS) \
 	$(foreach page,$(MAN_PAGES),$(call man_path,$(page))) $(COMPLETIONS)/dftracer-inspect
 
-.PHONY: install-service dist deb rpm
-install-service: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
-	$(Q)install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $^
+.PHONY: install-programs install-service dist deb rpm
+install-service:
 	$(Q)install -D -m 644 -t $(DESTDIR)$(UNITDIR) packaging/systemd/dftracerd.socket
 	$(Q)sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/systemd/dftracerd.service.in \
 		>$(DESTDIR)$(UNITDIR)/dftracerd.service
 	$(Q)chmod 644 $(DESTDIR)$(UNITDIR)/dftracerd.service
 	$(Q)install -D -m 644 packaging/dftracerd.yaml $(DESTDIR)$(SAMPLE_CONFIG)
 	$(Q)install -D -m 644 packaging/prometheus/dftracer-alerts.yml $(DESTDIR)$(ALERTS)
+
+install-programs: $(INSTALLED_PROGRAMS:%=$(BUILD)/bin/%)
+	$(Q)install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $^
 	$(Q)install -D -m 644 packaging/completions/dftracer.bash $(DESTDIR)$(COMPLETIONS)/dftracer-ctl
 	$(Q)ln -sf dftracer-ctl $(DESTDIR)$(COMPLETIONS)/dftracerd
 	$(Q)ln -sf dftracer-ctl $(DESTDIR)$(COMPLETIONS)/dftracer-inspect
 	$(Q)$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(DESTDIR)$(call man_path,$(page)) &&) true
+
+include packaging/inspect.mk packaging/wheel.mk
+
+# Everything that the programs' build lacks is named at once, before anything is compiled.
+$(LIBBPF): | $(BUILD)/needs.checked
+$(BUILD)/needs.checked:
+	$(Q)CC='$(CC)' CLANG='$(CLANG)' CPPFLAGS='$(CPPFLAGS)' sh packaging/check-needs.sh cc stdio.h clang \
+		pkg-config $(sort $(filter-out %.pc,$(DAEMON_PACKAGES))) uthash.h xxhash.h
+	$(Q)mkdir -p $(@D) && touch $@
 
 DIST_NAME := dftracerd-$(VERSION)
 DIST := $(PACKAGES)/$(DIST_NAME).tar.gz

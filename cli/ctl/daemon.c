@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include "lib/protocol/client.h"
+#include "lib/protocol/revisions.h"
 #include "lib/protocol/spawn.h"
 
 #define STATUS_TIMEOUT_MS 15000
@@ -36,6 +37,37 @@ static int explain(int error, struct failure *failure)
     }
 }
 
+/* As dft_exchange, but refuses on an older daemon's behalf what that would ignore. */
+static int exchange(int connection, const struct dft_message *request, struct dft_message *reply,
+                    int timeout_ms)
+{
+    AUTO_MESSAGE struct dft_message question = {};
+    char lacks[DFT_LACKS_SIZE];
+
+    if (!dft_lacks(DFT_FIRST_REVISION, request, lacks))
+        return dft_exchange(connection, request, reply, timeout_ms);
+    dft_message_add(&question, "op", "find"); /* which changes nothing, and every daemon takes */
+    dft_message_addf(&question, "pid", "%d", getpid());
+    dft_add_revision(&question);
+    int result = dft_exchange(connection, &question, reply, timeout_ms);
+
+    /* A refusal of the connection itself is the answer to any request. */
+    if (result || dft_message_get(reply, "leaving") ||
+        (dft_message_get(reply, "error") && !dft_message_get(reply, "revision")))
+        return result;
+    int revision = dft_revision_of(reply);
+
+    dft_message_free(reply);
+    if (!dft_lacks(revision, request, lacks))
+        return dft_exchange(connection, request, reply, timeout_ms);
+    dft_message_add(reply, "code", "failed");
+    dft_message_addf(reply, "error",
+                     "the running dftracerd is older than this dftracer-ctl, and lacks %s; ask "
+                     "your administrator to upgrade it",
+                     lacks);
+    return 0;
+}
+
 int daemon_connect(struct failure *failure)
 {
     int connection = dft_connect_service();
@@ -48,7 +80,7 @@ int daemon_connect(struct failure *failure)
 int daemon_ask(int connection, const struct dft_message *request, struct dft_message *reply,
                struct failure *failure)
 {
-    int result = dft_exchange(connection, request, reply, DFT_FOREVER);
+    int result = exchange(connection, request, reply, DFT_FOREVER);
 
     return result ? explain(result, failure) : failure_from_reply(failure, reply);
 }
@@ -75,7 +107,7 @@ int daemon_ask_service(const struct dft_message *request, struct dft_message *re
                        struct failure *failure)
 {
     AUTO_CLOSE int connection = dft_connect_service();
-    int result = connection < 0 ? connection : dft_exchange(connection, request, reply, timeout_ms);
+    int result = connection < 0 ? connection : exchange(connection, request, reply, timeout_ms);
 
     if (result)
         return explain(result == -ENOENT ? -ECONNREFUSED : result, failure);
@@ -92,7 +124,7 @@ static int put_question(int connection, bool is_private, void *context)
     const struct question *question = context;
 
     (void)is_private;
-    return dft_exchange(connection, question->request, question->reply, START_TIMEOUT_MS);
+    return exchange(connection, question->request, question->reply, START_TIMEOUT_MS);
 }
 
 int daemon_ask_any(const struct dft_message *request, struct dft_message *reply,

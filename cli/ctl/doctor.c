@@ -5,6 +5,7 @@
 #include "lib/client/summary.h"
 #include "lib/protocol/client.h"
 #include "lib/protocol/find_program.h"
+#include "lib/protocol/revisions.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -104,6 +105,17 @@ static const char *cure_for(int error, bool can_do_without)
     }
 }
 
+static void report_age(const struct dft_message *reply)
+{
+    char lacks[DFT_LACKS_SIZE];
+
+    if (!dft_lacks(dft_revision_of(reply), NULL, lacks))
+        return;
+    AUTO_FREE char *detail = format_string("older than this dftracer-ctl: it lacks %s", lacks);
+
+    print_finding(GRADE_NOTE, "service's age", detail, "ask your administrator to upgrade it");
+}
+
 /* Returns whether this user can trace. */
 static bool check_service(bool can_do_without)
 {
@@ -112,6 +124,7 @@ static bool check_service(bool can_do_without)
     struct failure failure;
 
     dft_message_add(&request, "op", "status");
+    dft_add_revision(&request);
     int error =
         connection < 0 ? connection : dft_exchange(connection, &request, &reply, ANSWER_TIMEOUT_MS);
 
@@ -132,6 +145,7 @@ static bool check_service(bool can_do_without)
                                            text_in(status, "version"), text_in(status, "variant"));
 
     print_finding(GRADE_OK, "service", detail, NULL);
+    report_age(&reply);
     return try_recording(connection);
 }
 

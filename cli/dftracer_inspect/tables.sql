@@ -221,7 +221,7 @@ SELECT processes.host, pid, tid, app, records.kind::VARCHAR AS kind, cat, name,
     CASE WHEN records.kind <> 'process' THEN layer::VARCHAR END AS layer, storage_bytes, stack,
     final.path AS final_file,
     CASE WHEN (SELECT count(*) FROM runs) = 1 THEN 1
-        ELSE (SELECT list(since ORDER BY since) FROM runs)[2:].list_filter(lambda since: since <= start).len() + 1
+        ELSE len(list_filter((SELECT list(since ORDER BY since) FROM runs)[2:], lambda since: since <= start)) + 1
         END::INTEGER AS run,
     CASE WHEN is_call(records.kind) THEN level_of(layer, records.file) END AS level,
     CASE WHEN outer_layer IS NOT NULL THEN direction_of(name) WHEN moves_data THEN names.op::VARCHAR

@@ -1,6 +1,7 @@
 #include "connection.h"
 
 #include "config.h"
+#include "lib/protocol/client.h"
 #include "refusals.h"
 #include "requests.h"
 
@@ -109,6 +110,8 @@ static bool answer(struct client *client, struct connection *connection,
             refusals_log(connection->caller.user.uid, fields, &failure);
         failure_to_reply(&failure, &reply);
     }
+    if (dft_message_get(fields, "revision"))
+        dft_add_revision(&reply);
     bool last =
         client->door == DOOR_PRIVATE && (result || ends_recordings(fields)) && decide_to_leave(1);
 

@@ -75,6 +75,18 @@ static int enrol_target(struct request *request, struct session *session, int *t
     return serial < 0 ? serial : 0;
 }
 
+/* Of the clients that name no revision, the first preloads only stdio and says nothing. */
+static void warn_older_client(struct request *request, const struct dft_message *settings)
+{
+    dft_message_foreach (layer, settings, "preload")
+        if (!field(request, "revision") && !equals(layer, "stdio"))
+            dft_message_addf(request->reply, "warning",
+                             "this dftracer-ctl is older than the service; unless its --help "
+                             "names the %s layer, it lacks that layer's library, and the layer "
+                             "stays empty",
+                             layer);
+}
+
 static int handle_start(struct request *request)
 {
     AUTO_SESSION struct session *session = NULL;
@@ -106,6 +118,7 @@ static int handle_start(struct request *request)
     }
     session_run(session);
     resolved_add_warnings(&resolved, request->reply);
+    warn_older_client(request, &resolved.settings);
     flight_introduce(session, request->reply);
     dft_message_addf(request->reply, "id", "%u", session->id);
     session_drop(&request->connection->started);

@@ -6,6 +6,10 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
+#ifndef __NR_pidfd_open /* as in the headers of RHEL 8 */
+#define __NR_pidfd_open 434
+#endif
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct shared_state *shared;
 static struct process_entry *processes;

@@ -95,10 +95,16 @@ int dft_connect_private(void)
     return fd == -EPERM ? -ECONNREFUSED : fd;
 }
 
+void dft_add_revision(struct dft_message *message)
+{
+    dft_message_addf(message, "revision", "%d", DFT_REVISION);
+}
+
 void dft_request_add_context(struct dft_message *request)
 {
     char *cwd = getcwd(NULL, 0);
 
+    dft_add_revision(request);
     if (cwd)
         dft_message_add(request, "cwd", cwd);
     free(cwd);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#define DFT_REVISION 2 /* see revisions.h */
 #define DFT_DEFAULT_SOCKET "/run/dftracer/dftracerd.sock"
 
 /* The service's socket has this bit in its mode while nothing is being recorded. */
@@ -54,7 +55,10 @@ static inline bool dft_means_no_service(int error)
 /* Ends a connection, even if a forked child holds a copy of it. */
 void dft_disconnect(int fd);
 
-/* Adds `cwd`, and an `env` field for HOME and each DFTRACER_* variable. */
+/* A daemon answers a request that has this field with its own. */
+void dft_add_revision(struct dft_message *message);
+
+/* Adds `revision`, `cwd`, and an `env` field for HOME and each DFTRACER_* variable. */
 void dft_request_add_context(struct dft_message *request);
 
 /* One request and its reply. A refusal is a reply: this returns 0 for it. */

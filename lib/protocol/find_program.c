@@ -2,6 +2,7 @@
 
 #include "client.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -21,6 +22,24 @@ static bool is_program(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
 }
 
+/* Where pip cannot build the daemon, it leaves a script under its name that says why. */
+static bool is_daemon(const char *path)
+{
+    static const char stand_in[] = "#!/bin/sh\n# A stand-in.\n";
+    char start[sizeof(stand_in)] = "";
+
+    if (!is_program(path))
+        return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return true;
+    bool stands_in = read(fd, start, sizeof(start) - 1) > 0 && strcmp(start, stand_in) == 0;
+
+    close(fd);
+    return !stands_in;
+}
+
 static bool is_owned_by_friend(const struct stat *file, uid_t friend)
 {
     return file->st_uid == 0 || file->st_uid == geteuid() || file->st_uid == friend;
@@ -33,7 +52,7 @@ static bool find_in(const char *folder, uid_t friend, char *path)
 
     return stat(folder, &file) == 0 && is_owned_by_friend(&file, friend) &&
            snprintf(path, PATH_MAX, "%s/dftracerd", folder) < PATH_MAX && lstat(path, &file) == 0 &&
-           is_owned_by_friend(&file, friend) && is_program(path);
+           is_owned_by_friend(&file, friend) && is_daemon(path);
 }
 
 static bool find_near(const char *neighbour, const char *step, char *path, char *folder)
@@ -45,6 +64,14 @@ static bool find_near(const char *neighbour, const char *step, char *path, char 
         return false;
     strcpy(strrchr(folder, '/') + 1, step);
     return find_in(folder, file.st_uid, path);
+}
+
+/* From PREFIX/lib/pythonX.Y/site-packages/dftracer, or from a folder in that. */
+static bool find_in_environment(const char *library, char *path, char *folder)
+{
+    return strstr(library, "-packages/dftracer/") &&
+           (find_near(library, "../../../../bin", path, folder) ||
+            find_near(library, "../../../../../bin", path, folder));
 }
 
 static int name_own_object(struct dl_phdr_info *object, size_t size, void *name)
@@ -75,14 +102,15 @@ bool dft_find_daemon(char *path, char *scratch)
     dl_iterate_phdr(name_own_object, &library);
     if (find_near("/proc/self/exe", ".", path, scratch) ||
         find_near(library, "../bin", path, scratch) ||
-        find_near(library, "../../bin", path, scratch) || find_in(DFTRACER_BINDIR, 0, path))
+        find_near(library, "../../bin", path, scratch) ||
+        find_in_environment(library, path, scratch) || find_in(DFTRACER_BINDIR, 0, path))
         return true;
 
     for (const char *entry = dft_setting("PATH"); *entry; entry += strspn(entry, ":")) {
         int length = strcspn(entry, ":");
 
         if (*entry == '/' && snprintf(path, PATH_MAX, "%.*s/dftracerd", length, entry) < PATH_MAX &&
-            is_program(path))
+            is_daemon(path))
             return true;
         entry += length;
     }

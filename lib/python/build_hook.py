@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -15,6 +16,9 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 LIB = Path(__file__).parents[1]
+sys.path.append(str(LIB / "python"))
+
+from build_prefix import Prefix  # noqa: E402
 
 
 def listed(variable: str) -> list[str]:
@@ -26,10 +30,7 @@ def listed(variable: str) -> list[str]:
 PROTOCOL = sorted(f"protocol/{source.name}" for source in LIB.glob("protocol/*.c"))
 SESSION = [*listed("LIB_SESSION"), *PROTOCOL]
 EXTENSION = sorted(f"python/native/{source.name}" for source in LIB.glob("python/native/*.c"))
-LIBRARIES = {
-    "dftracer/_native.abi3.so": [*EXTENSION, *listed("LIB_EVENTS"), *SESSION],
-    "dftracer/lib/libdftracer_preload.so": ["preload.c", *SESSION],
-}
+PRELOAD = "lib/libdftracer_preload.so"
 FLAGS = "-std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-lto -fno-plt"
 
 
@@ -41,8 +42,15 @@ class Hook(BuildHookInterface[Any]):
         files = build_data["force_include"]
         self.scratch = Path(tempfile.mkdtemp())
 
-        for name, sources in LIBRARIES.items():
-            files[self.compile(Path(name).name, sources)] = name
+        self.find_compiler()
+        prefix = Prefix(Path(self.root), self.scratch)
+        prefix.build()
+        extension = self.scratch / "_native.abi3.so"
+        self.compile(extension, [*EXTENSION, *listed("LIB_EVENTS"), *SESSION], prefix.flags)
+        files[str(extension)] = f"dftracer/{extension.name}"
+        if not (prefix.path / PRELOAD).exists():  # there is no make
+            self.compile(prefix.path / PRELOAD, ["preload.c", *SESSION], prefix.flags)
+        self.add_prefix(prefix, build_data)
         files[str(package / "dftracer_hooks.pth")] = "dftracer_hooks.pth"
 
         # See dftracer/__init__.py. Type checkers do not follow it, so they get stubs in the usual
@@ -55,26 +63,49 @@ class Hook(BuildHookInterface[Any]):
         build_data["pure_python"] = False
         build_data["tag"] = f"cp39-abi3-{sysconfig.get_platform().replace('-', '_')}"
 
-    def compile(self, name: str, sources: list[str]) -> str:
-        output = str(self.scratch / name)
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        headers = sysconfig.get_path("include")
-        if not shutil.which(compiler[0]) or not Path(headers, "Python.h").exists():
+    def add_prefix(self, prefix: Prefix, build_data: dict[str, Any]) -> None:
+        """The environment is the prefix. Job scripts know DFTracer's places, in the package."""
+        for name, path in prefix.files().items():
+            build_data["shared_data"][str(path)] = name
+            top, _, rest = name.partition("/")
+            places = {"lib": ("lib", "lib64"), "include": ("include",)}.get(top, ())
+            for place in () if name.startswith("lib/dftracer/") else places:
+                copy = self.scratch / "package" / place / rest
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                build_data["force_include"][shutil.copy(path, str(copy))] = (
+                    f"dftracer/{place}/{rest}"
+                )
+
+    def find_compiler(self) -> None:
+        self.compiler = shlex.split(os.environ.get("CC", "cc"))
+        self.headers = sysconfig.get_path("include")
+        if not shutil.which(self.compiler[0]):
             raise SystemExit(
-                f"dftracer-ebpf needs a C compiler ({compiler[0]}) and {headers}/Python.h "
-                "to build: install gcc and python3-dev, or use a built wheel"
+                f"dftracer-ebpf needs a C compiler to build, and {self.compiler[0]} is missing: "
+                "install gcc, or use a built wheel"
             )
+        if not Path(self.headers, "Python.h").exists():
+            raise SystemExit(
+                f"dftracer-ebpf needs {self.headers}/Python.h to build: "
+                "install python3-dev (python3-devel on RHEL), or use a built wheel"
+            )
+        check = ["/bin/sh", "packaging/check-needs.sh", "stdio.h"]
+        if subprocess.run(check, cwd=self.root).returncode:
+            raise SystemExit(1)
+
+    def compile(self, output: Path, sources: list[str], flags: list[str]) -> None:
+        output.parent.mkdir(exist_ok=True)
         command = [
-            *compiler,
+            *self.compiler,
             *FLAGS.split(),
             *shlex.split(os.environ.get("CFLAGS", "-O2")),
+            *flags,
             f'-DDFTRACERD_VERSION="{self.metadata.version}"',
-            *("-I.", "-Ilib/include", "-isystem", headers, "-o", output),
+            *("-I.", "-Ilib/include", "-isystem", self.headers, "-o", str(output)),
             *(f"lib/{source}" for source in sources),
             *("-shared", "-Wl,-z,nodelete", "-pthread"),
         ]
         subprocess.run(command, cwd=self.root, check=True)
-        return output
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         shutil.rmtree(self.scratch)

@@ -7,6 +7,10 @@
 # Only a distribution with systemd's macros defines this.
 %{!?_unitdir:%global _unitdir /usr/lib/systemd/system}
 
+# setup-inspect compiles the Python source, for the Python that it chooses.
+%global __brp_python_bytecompile %{nil}
+%global setup_inspect %{_prefix}/libexec/dftracer/setup-inspect
+
 %global make_settings PREFIX=%{_prefix} LIBDIR=%{_libdir} UNITDIR=%{_unitdir} V=1 GZIP_LIBRARY=%{?with_isal:isal}%{!?with_isal:zlib} %{!?with_slurm:SLURM_PREFIX=}
 
 Name:           dftracerd
@@ -44,6 +48,7 @@ BuildRequires:  slurm-devel
 %endif
 # The unwinder loads its demangler.
 Requires:       libstdc++
+Recommends:     (python3 >= 3.9 or python3.11)
 %{?systemd_ordering}
 
 %description
@@ -51,8 +56,10 @@ dftracerd records the file I/O of programs from the kernel, so they need not be
 rebuilt, preloaded or restarted. With its service on a node, every user can
 trace their own processes and cgroups without privilege.
 
-This package holds the service, dftracer-ctl, the Slurm plugin, and the library
-and headers with which C and C++ programs mark regions.
+This package holds the service, dftracer-ctl, dftracer-inspect, the Slurm
+plugin, and the library and headers with which C and C++ programs mark regions.
+Run /usr/libexec/dftracer/setup-inspect once, to add the Python libraries that
+dftracer-inspect needs.
 
 %prep
 %setup -q
@@ -68,9 +75,11 @@ mv %{buildroot}%{_datadir}/dftracer %{buildroot}%{_sysconfdir}/
 
 %post
 /sbin/ldconfig
+%{setup_inspect} --refresh || :
 %{?systemd_post:%systemd_post dftracerd.socket dftracerd.service}
 
 %preun
+[ "$1" != 0 ] || %{setup_inspect} --remove || :
 %{?systemd_preun:%systemd_preun dftracerd.socket dftracerd.service}
 
 %postun
@@ -87,12 +96,14 @@ mv %{buildroot}%{_datadir}/dftracer %{buildroot}%{_sysconfdir}/
 %config(noreplace) %{_sysconfdir}/dftracer/plugstack.conf
 %endif
 %{_bindir}/dftracer-ctl
+%{_bindir}/dftracer-inspect
 %{_bindir}/dftracerd
 %{_includedir}/dftracer/
 %{_libdir}/libdftracer*
 %{_libdir}/cmake/dftracer/
 %{_libdir}/pkgconfig/dftracer.pc
 %{_prefix}/lib/dftracer/
+%{_prefix}/libexec/dftracer/
 %{_unitdir}/dftracerd.service
 %{_unitdir}/dftracerd.socket
 %{_datadir}/bash-completion/completions/dftracer*

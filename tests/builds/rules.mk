@@ -28,7 +28,7 @@ soak-clang: deps-build deps-roots
 	$(Q)$(call in_roots,test_clang.py)
 
 soak-libbpf: deps-roots
-	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-11.tar $(ROOTS)/libbpf-13.tar.gz
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-11.tar $(BUILD)/libbpf-trixie.tar.gz
 	$(Q)$(call in_roots,test_old_system.py)
 
 soak-zlib: all $(VENVS)/pytest/.ready
@@ -41,6 +41,21 @@ $(ROOTS)/debian-%.tar: tests/builds/make-root.sh
 	$(Q)chmod 700 $(@D)
 	$(Q)$< $(CODENAME_$*) $@
 
-$(ROOTS)/libbpf-%.tar.gz: tests/builds/fetch-libbpf.sh
-	$(call say,FETCH,$@)
-	$(Q)$< $(CODENAME_$*) $@
+# The ways to install, each with all that it downloads.
+SOAKS += soak-pip soak-portable-wheel soak-site-why
+.PHONY: soak-pip soak-portable-wheel soak-site-why
+soak-pip: deps-build deps-test $(DIST) wheel $(VENVS)/pytest/.ready
+	$(Q)$(call in_roots,test_pip.py)
+
+soak-portable-wheel: portable-wheel $(VENVS)/pytest/.ready
+	$(Q)$(call in_roots,test_portable_wheel.py)
+
+soak-site-why: deb deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-12.tar
+	$(Q)$(call in_roots,test_site_why.py)
+
+SOAKS += soak-duckdb-oldest
+.PHONY: soak-duckdb-oldest
+soak-duckdb-oldest: all wheel $(addprefix $(VENVS)/,duckdb-oldest/.ready inspect/.executorch core/.ready)
+	$(Q)PYTHONPATH=$$(echo $(abspath $(VENVS))/duckdb-oldest/lib/python*/site-packages):$(abspath $(BUILD))/python/site \
+		$(call pytest,inspect,$@,tests/inspect -m 'not soak and not records')

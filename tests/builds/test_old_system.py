@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Callable
 
 import pytest
-from roots import ROOTS, Root, assert_demo_records, assert_kernel_accepts
+from roots import Root, assert_demo_records, assert_kernel_accepts
+from support.tracer import BUILD
 
 ARCHIVE = "LIBBPF_ARCHIVE=../libbpf.tar.gz"
 CLANG = "CLANG=clang-16"
@@ -14,7 +15,7 @@ CLANG = "CLANG=clang-16"
 @pytest.fixture(scope="module")
 def root(bare_root: Callable[[int, str], Root]) -> Root:
     made = bare_root(11, "old-system")
-    shutil.copy(ROOTS / "libbpf-13.tar.gz", made.path / "libbpf.tar.gz")
+    shutil.copy(BUILD / "libbpf-trixie.tar.gz", made.path / "libbpf.tar.gz")
     made.install("clang-16")
     made.run("make", "deps-build")
     return made

@@ -4,9 +4,6 @@ SOAKS += soak-inspect
 BENCHES += bench-inspect bench-jobs
 LINTS += lint-inspect
 
-# The wheel holds copies of them.
-$(BUILD)/python/.ready: bpf/syscall_table.h bpf/layer_table.h
-
 # ExecuTorch borrows the PyTorch of the torch environment, which is too large to install twice.
 $(VENVS)/inspect/.executorch: packaging/deps/executorch.pip $(VENVS)/inspect/.ready $(VENVS)/torch/.ready
 	$(call say,VENV,$@)

@@ -10,6 +10,8 @@ from support.tracer import BUILD, CTL, ROOT
 SERVICE_FILES = {
     "bin/dftracerd",
     "bin/dftracer-ctl",
+    "bin/dftracer-inspect",
+    "libexec/dftracer/setup-inspect",
     "lib/systemd/system/dftracerd.service",
     "lib/systemd/system/dftracerd.socket",
     "lib/dftracer/libdftracer_markers.so",
@@ -85,6 +87,17 @@ def test_the_installed_programs_record_from_wherever_they_are(installed, tmp_pat
     environment = {"PATH": os.defpath, "DFTRACER_SOCKET": str(tmp_path / "none")}
     output(ctl, "run", "--", "touch", "file", cwd=tmp_path, env=environment)
     assert len(list(tmp_path.glob("trace-touch-*.pfw.gz"))) == 1
+
+
+def test_inspect_names_the_admins_step_or_runs_the_users_own(installed, tmp_path):
+    prefix = installed / "opt/tracer"
+    command = [prefix / "bin/dftracer-inspect", "why", "a b"]
+    environment = {"PATH": f"{prefix}/bin:{tmp_path}:/usr/bin:/bin"}
+    refused = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert refused.stderr.endswith(f"run {prefix}/libexec/dftracer/setup-inspect\n")
+    (tmp_path / "dftracer-inspect").symlink_to("/bin/echo")
+    assert output(*command, env=environment) == "why a b\n"
 
 
 def test_uninstall_removes_all_that_was_installed_and_no_more(tmp_path):

@@ -30,9 +30,14 @@ def test_an_old_libbpf(tmp_path: Path, version: str) -> None:
     assert "LIBBPF_ARCHIVE=" in words
 
 
-def test_no_libbpf(tmp_path: Path) -> None:
-    words = failed_build(tmp_path, PKG_CONFIG_LIBDIR=str(tmp_path))
-    assert "this system has none that pkg-config finds" in words
+def test_all_that_is_missing_is_named_at_once(tmp_path: Path) -> None:
+    words = failed_build(tmp_path, "CLANG=no-such-clang", PKG_CONFIG_LIBDIR=str(tmp_path))
+    assert (
+        "lacks no-such-clang, jansson, libbpf, libdw, libelf, libsystemd, yaml-0.1, zlib." in words
+    )
+    named = words.split("apt install ")[1].splitlines()[0].split()
+    assert len(named) == 8
+    assert set(named) <= set((ROOT / "packaging/deps/build.apt").read_text().split())
 
 
 @pytest.mark.parametrize("name", ["missing.tar.gz", "other.tar.gz", "."])
@@ -43,6 +48,6 @@ def test_an_archive_that_is_not_libbpf(tmp_path: Path, name: str) -> None:
     assert f"{tmp_path / name} is no archive of libbpf's source" in words
 
 
-def test_no_clang(tmp_path: Path) -> None:
-    words = failed_build(tmp_path, "CLANG=no-such-clang")
-    assert "needs clang 14 or later, and no-such-clang is missing" in words
+def test_no_compiler(tmp_path: Path) -> None:
+    words = failed_build(tmp_path, "CC=no-such-cc")
+    assert "lacks no-such-cc" in words and "apt install gcc" in words

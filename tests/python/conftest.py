@@ -18,7 +18,7 @@ def environment_with_torch(folder):
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     environment = environment_with_torch(tmp_path_factory.mktemp("installed"))
-    environment.pip("install", WHEEL)
+    environment.pip("install", "--no-deps", WHEEL)
     return environment
 
 

@@ -1,6 +1,6 @@
 SUITES += test-python
 .PHONY: test-python
-test-python: all $(BUILD)/python/.ready $(VENVS)/torch/.ready
+test-python: all $(BUILD)/python/.ready $(VENVS)/torch/.ready $(VENVS)/inspect/.ready
 	$(Q)$(call pytest,torch,python,tests/python -m 'not soak')
 
 SOAKS += soak-python

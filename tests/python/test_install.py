@@ -1,12 +1,9 @@
 """The distribution, alone and beside the two that share its import name."""
 
-import shutil
-import subprocess
 import zipfile
 
 import pytest
 from support.python_jobs import WHEEL, Environment
-from support.tracer import ROOT
 
 PROGRAM = """
     from dftracer.python import ai, dft_fn, dftracer
@@ -35,33 +32,14 @@ def test_the_wheel_is_typed_stable_abi_and_offers_torch():
         metadata = wheel.read(next(name for name in names if name.endswith("/METADATA"))).decode()
     assert {"dftracer/py.typed", "dftracer/python/__init__.pyi"} <= set(names)
     requirements = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
-    assert all("extra ==" in line for line in requirements)
-    assert any("torch" in line and "dynamo" in line for line in requirements)
-
-
-@pytest.mark.soak
-def test_pip_installs_from_a_git_url(new_job, tmp_path):
-    source = tmp_path / "source"
-    for folder in ("bpf", "lib", "cli"):
-        shutil.copytree(ROOT / folder, source / folder)
-    for file in ("pyproject.toml", "Makefile", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / file, source)
-    for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m."):
-        subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
-    environment = Environment(tmp_path / "venv")
-    environment.pip("install", f"git+file://{source}")
-    shutil.rmtree(source)
-    job = new_job(environment)
-    assert_traces_once(job)
-    job.start("from dftracer.python import create_backend\ncreate_backend()", status=1)
-    assert "pip install '.[dynamo]'" in job.stderr
+    assert ["dynamo" in line for line in requirements if " torch" in line] == [True]
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["ours last", "ours first"])
 def test_pydftracer_can_come_and_go(new_job, tmp_path, order):
     environment = Environment(tmp_path)
     for package in ["pydftracer>=2.0.2", WHEEL][::order]:
-        environment.pip("install", package)
+        environment.pip("install", "--no-deps", package, "typing_extensions")
     job = new_job(environment)
     assert_traces_once(job)
     assert (job.stdout, job.stderr) == ("dftracer._regions\n", "")
@@ -72,18 +50,19 @@ def test_pydftracer_can_come_and_go(new_job, tmp_path, order):
 @pytest.mark.parametrize("order", [1, -1], ids=["ours last", "ours first"])
 def test_native_dftracer_is_reported_and_does_not_trace(new_job, tmp_path, order):
     environment = Environment(tmp_path)
-    upstream = ["--no-deps", "dftracer==2.2.0", "pydftracer>=2.0.5", "typing_extensions"]
+    upstream = ["dftracer==2.2.0", "pydftracer>=2.0.5", "typing_extensions"]
     for packages in [upstream, [WHEEL]][::order]:
-        environment.pip("install", *packages)
+        environment.pip("install", "--no-deps", *packages)
     job = new_job(environment)
     assert_traces_once(job)
     (line,) = job.stderr.splitlines()
     assert "pip uninstall dftracer" in line
 
-    # Its preload library is the job script's own choice, and then has the I/O to itself.
+    # Both have this path, and the last to be installed holds it. DFTracer's takes the I/O itself.
     preload = str(environment.site / "dftracer/lib64/libdftracer_preload.so")
     settings = {"DFTRACER_INIT": "PRELOAD", "DFTRACER_LOG_FILE": "theirs", "LD_PRELOAD": preload}
     job.execute(job.python, job.script(PROGRAM), DFTRACER_ENABLE="1", **settings)
-    ours = job.trace("trace.pfw")
-    assert "records regions only" in job.stderr
+    ours, is_theirs = job.trace("trace.pfw"), order == -1
+    assert ("records regions only" in job.stderr) == is_theirs
     assert len(ours.regions) == 2 and not ours.find(cat="POSIX", name="write")
+    assert is_theirs or len(job.trace("theirs*").io("write", "data")) == 1

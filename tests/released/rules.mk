@@ -43,7 +43,7 @@ BENCHES += bench-released
 test-released: all $(RELEASED_JOB) $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,released,tests/released -m 'not soak')
 
-soak-released: all $(RELEASED)/.daemon $(RELEASED)/job $(VENVS)/inspect/.ready $(VENVS)/core/.ready
+soak-released: all wheel $(RELEASED_JOB) $(RELEASED)/.daemon $(RELEASED)/job $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,$@,tests/released -m soak -rs)
 
 bench-tracer: $(RELEASED)/.daemon
