@@ -8,10 +8,14 @@ $(BUILD)/bin/dftracer-ctl: $(call program_objects,$(CTL_SOURCES))
 
 PRODUCTS += $(BUILD)/bin/dftracer-ctl
 
-# Runs the source tree's dftracer-inspect. The first use installs its libraries.
+# Runs the source tree's dftracer-inspect. The first use installs its libraries, unless the tests'
+# larger environment is there.
+INSPECT_LIBRARIES = $(firstword $(wildcard $(VENVS)/inspect/.ready) $(VENVS)/analysis/.ready)
+$(VENVS)/inspect/.ready: packaging/deps/analysis.pip
 $(BUILD)/bin/dftracer-inspect: cli/rules.mk
 	$(call say,GEN,$@)
 	$(Q)printf '%s\n' '#!/bin/sh' 'venv="$(abspath $(VENVS))/inspect"' \
+		'[ -e "$$venv/.ready" ] || venv="$(abspath $(VENVS))/analysis"' \
 		'[ -e "$$venv/.ready" ] || make -sC "$(CURDIR)" VENVS="$(abspath $(VENVS))" "$$venv/.ready" >&2 || exit' \
 		'PYTHONPATH= exec "$$venv/bin/python" "$(abspath cli)/run_inspect.py" "$$@"' >$@
 	$(Q)chmod +x $@

@@ -23,13 +23,9 @@ $(BUILD)/tests/unit/lustre: UNIT_EXTRAS = daemon/agent/lustre.c -ljansson
 USER_PROGRAMS := $(addprefix $(BUILD)/tests/,service/puppet service/gatefs faults/load regions/puppet-static)
 
 SUITES += test-tracer
-.PHONY: test-tracer demo lint-format lint-python lint-shell
+.PHONY: test-tracer lint-format lint-python lint-shell
 test-tracer: all $(WORKLOADS) $(UNIT_TESTS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,tracer,tests/unit tests/integration)
-
-demo: deps-build
-	$(Q)$(MAKE) -j$(JOBS) all
-	$(Q)docs/examples/demo.sh $(BUILD)
 
 SOURCE_FOLDERS := bpf daemon lib cli tests packaging docs
 sources = $(shell find $(SOURCE_FOLDERS) -name '$(1)' -not -path '*/build/*')

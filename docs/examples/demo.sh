@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
-# Traces tar, cp and sha256sum over a small dataset. `make demo` runs this.
+# Asks why slow_job.py is slow. `make demo` runs this. Usage: demo.sh [BUILD [TRACE_FOLDER]]
 set -euo pipefail
 
-build=$(realpath "${1:-build}")
-rm -rf "$build/demo"
-mkdir -p "$build/demo/data/samples"
-cd "$build/demo"
-for sample in {1..50}; do
-    head -c $((sample * 4096)) /dev/urandom >"data/samples/$sample.bin"
+build=${1:-build}
+traces=${2:-$build/demo}
+data=$(mktemp -d "${TMPDIR:-/tmp}/demo.XXXX")
+trap 'rm -rf "$data"' EXIT
+for shard in 0 1 2 3; do
+    head -c 8M /dev/urandom >"$data/shard-$shard.bin"
 done
+rm -f "$traces"/trace-*
 
-set -x
-"$build/bin/dftracer-ctl" run -o out/demo -d data -- sh -c \
-    'tar cf data/all.tar data/samples && cp -r data/samples data/copy && sha256sum data/all.tar'
+command=("$build/bin/dftracer-ctl" why -o "$traces/trace" -- python3 "$(dirname "$0")/slow_job.py" "$data")
+printf '\nAsking why a small job is slow:\n  %s\n\n' "${command[*]}" >&2
+"${command[@]}"
+printf '\nTo see more of this trace, run:\n  %s\nThen follow docs/tutorial.md.\n' \
+    "$build/bin/dftracer-inspect summary $traces" >&2

@@ -1,16 +1,16 @@
 """A bare Debian root with the source archive unpacked in its /src."""
 
+import re
 import shutil
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 from support.tracer import BUILD
-from support.traces import byte_totals, load_traces
+from support.traces import bytes_by_file, load_traces
 
 ROOTS = BUILD / "roots"
 IN_ROOT = Path(__file__).with_name("in-root.sh")
-SAMPLES = {f"{number}.bin": number * 4096 for number in range(1, 51)}
+DEMO_BYTES = 1000 * (8 << 20)
 
 
 class Root:
@@ -48,24 +48,15 @@ class Root:
 
 
 def assert_demo_records(root: Root, *variables: str) -> str:
-    """Holds the traces of `make demo` to what its programs did, and returns its output."""
+    """Holds the trace of `make demo` to what its job did, and returns its output.
+
+    The verdict depends on the machine's load, so `make soak-tutorials` judges that."""
     output = root.run("make", "demo", *variables)
-    traces = load_traces(root.source / "build/demo/out")
-    apps = {trace.pid: trace.app for trace in traces}
-    moved: Counter[tuple[str, str, str]] = Counter()
-    for (pid, path, direction), size in byte_totals(traces).items():
-        moved[apps[pid], path.removeprefix("/src/build/demo/data/"), direction] += size
-    archive = (root.source / "build/demo/data/all.tar").stat().st_size
-    assert {key: size for key, size in moved.items() if key[0] != "cp"} == {
-        ("tar", "all.tar", "write"): archive,
-        ("sha256sum", "all.tar", "read"): archive,
-        **{("tar", f"samples/{name}", "read"): size for name, size in SAMPLES.items()},
-    }
-    # How cp moves the bytes depends on its release and on the file system.
-    (cp,) = (trace for trace in traces if trace.app == "cp")
-    opened = {event["path"] for event in cp.named("open") if event["args"]["ret"] >= 0}
-    assert opened >= {f"/src/build/demo/data/copy/{name}" for name in SAMPLES}
+    traces = load_traces(root.source / "build/demo")
+    read = bytes_by_file(traces, "read")
+    assert sum(size for path, size in read.items() if "/shard-" in path) == DEMO_BYTES
     assert sum(trace.lost for trace in traces) == 0
+    assert re.search(r"^The (steady state|whole run) \(.*\): .*read \d+%", output, re.MULTILINE)
     return output
 
 

@@ -137,6 +137,18 @@ def byte_totals(traces):
     return dict(totals)
 
 
+def bytes_by_file(traces, direction):
+    """{path: bytes} of "read" or "write", with the calls that were summed."""
+    totals = Counter()
+    for (_, path, way), size in byte_totals(traces).items():
+        totals[path] += size * (way == direction)
+    for trace in traces:
+        for line in trace.sums:
+            if line["name"] in (READS if direction == "read" else WRITES):
+                totals[line["path"]] += line["args"].get("ret_sum", 0)
+    return totals
+
+
 def writes(trace):
     """{file name: how many writes}"""
     names = [Path(event["path"]).name for event in trace.named("pwrite")]

@@ -89,7 +89,9 @@ def cpu_contention(seen: Evidence) -> tuple[str, str]:
             f"waiting for a CPU: its cgroup is throttled to {room.quota:.2g} CPUs",
             "Raise the CPU limit, or run no more busy threads than it allows.",
         )
-    if room.allowed and room.allowed != room.widest:
+    if not room.allowed:
+        return "waiting for a CPU", "Check that the job has CPUs of its own, and enough of them."
+    if room.allowed != room.widest:
         return (
             f"waiting for a CPU: pinned to CPU {listed(room.allowed)}, "
             f"while other threads of the job may use {listed(room.widest)}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 
 from . import waiting
@@ -12,6 +13,8 @@ from .files import file_use
 from .frames import IMPORT, NO_STACK, SAVE
 from .job import Thread, Wait
 
+_TRACER = "the tracer"
+_TRACERS_SOCKET = re.compile(r"^@dftracerd/|/dftracerd\.sock$")
 _DOING = {
     "read": "reads",
     "metadata": "looks up",
@@ -33,7 +36,8 @@ _DOING = {
 def _target(wait: Wait | None) -> str | None:
     if wait and wait.file:
         return wait.file.path
-    return (wait.peer or wait.object) if wait else None
+    target = (wait.peer or wait.object) if wait else None
+    return _TRACER if target and _TRACERS_SOCKET.search(target) else target
 
 
 def _doing(seen: Evidence, charges: list[Charge]) -> str:
@@ -215,6 +219,11 @@ def _for_unrecorded(seen: Evidence, state: str | None, wait: Wait | None) -> tup
         return (
             f"waiting {f'on {target}' if target else 'for a thread'}, but no other is at work",
             "Look for one that ended early, or that is not recorded.",
+        )
+    if target == _TRACER:
+        return (
+            "waiting for the tracer itself, as the job's wrappers or regions connect to it",
+            "Nothing in the job needs to change: this wait is there only while it is traced.",
         )
     end = f"pid {pid} at the other end" if pid else "the other end"
     what = f"waiting on {target or 'the network'}: {end} is not in this trace"

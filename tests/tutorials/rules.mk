@@ -1,0 +1,6 @@
+# The README's demo.
+
+.PHONY: demo
+demo: deps-build deps-demo
+	$(Q)$(MAKE) -j$$(($(JOBS) + 1)) $(INSPECT_LIBRARIES) all
+	$(Q)docs/examples/demo.sh $(BUILD)
