@@ -161,13 +161,19 @@ struct file_identity {
     __u64 dentry;
     __u64 inode_number;
     __u32 generation;
-    __u32 epoch; /* in a thread's cache. In the table, the newest recording that knows the file */
+    __u32 epoch; /* the newest recording that knows the file */
     __u64 id;
 };
 
+/*
+ * What a thread last found at a descriptor. It holds until the process is seen to open or close a
+ * file. The other members catch a change that was not seen.
+ */
 struct cached_file {
-    __u64 file;
-    struct file_identity identity;
+    __u64 file, dentry, inode;
+    __u64 name_hash; /* the kernel's, of the dentry's name and its parent */
+    __u64 epoch;
+    __u64 id;
 };
 
 /* An asynchronous request, while it is being described. */

@@ -6,41 +6,98 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+/*
+ * READ(type, address, field)   one field of the structure at any address
+ * FETCH(type, address, room)   the structure, for several FIELDs; `room` is a struct fetched
+ * FIELD(fetched, field)        valid until the next FETCH into that room
+ * FOLLOW(pointer, field)       one field, through a pointer that FIELD gave
+ * OWN(field)                   a field of the current task that is no pointer
+ * OWN_PART(pointer, field)     a field of what the current task points to
+ */
+#define FETCHED_BYTES 112
+
+struct fetched {
+    void *address;
+    char bytes[FETCHED_BYTES];
+};
+
+#define typed_task() ((struct task_struct *)bpf_get_current_task_btf())
+
 #ifdef VARIANT_MODERN
 /* The verifier turns this call into a move, so a field costs one guarded load. Linux 6.2. */
 extern void *bpf_rdonly_cast(const void *object, __u32 btf_id) __ksym __weak;
 
-#define READ(type, pointer, field)                                                             \
-    (((struct type *)bpf_rdonly_cast((void *)(pointer), bpf_core_type_id_kernel(struct type))) \
-         ->field)
-#define current_task() ((struct task_struct *)bpf_get_current_task_btf())
-
-/* A helper call costs as much as dozens of loads, so these two go to the source. */
-
-static __always_inline __u64 current_ids(void)
-{
-    struct task_struct *task = current_task();
-
-    return (__u64)task->tgid << 32 | (__u32)task->pid;
-}
-
-static __always_inline __u64 ring_backlog(void *ring)
-{
-    struct bpf_ringbuf *buffer = READ(bpf_ringbuf_map, ring, rb);
-    __s64 backlog = buffer->producer_pos - buffer->consumer_pos;
-
-    return backlog < 0 ? 0 : backlog; /* the two are read in no order */
-}
+#define CAST(type, pointer) \
+    ((struct type *)bpf_rdonly_cast((void *)(pointer), bpf_core_type_id_kernel(struct type)))
+#define READ(type, pointer, field) (CAST(type, pointer)->field)
+#define FETCH(type, pointer, room) ((void)(room), CAST(type, pointer))
+#define FIELD(object, field) ((object)->field)
+#define FOLLOW(pointer, field) ((pointer)->field)
+#define current_task() typed_task()
+#define has_typed_task() true
+/* Uncast, each pointer that is followed would have the verifier search the kernel's types. */
+#define walkable_task() CAST(task_struct, typed_task())
 #else
 #define READ(type, pointer, field)                      \
     ({                                                  \
         struct type *object = (struct type *)(pointer); \
         BPF_CORE_READ(object, field);                   \
     })
+/* One helper call copies the structure's head. A field that lies beyond takes a call of its own. */
+#define FETCH(type, pointer, room)                                        \
+    ({                                                                    \
+        struct fetched *into = (room);                                    \
+        into->address = (void *)(pointer);                                \
+        bpf_probe_read_kernel(into->bytes, FETCHED_BYTES, into->address); \
+        (struct type *)into->bytes;                                       \
+    })
+#define FIELD(copy, field)                                                  \
+    (__builtin_preserve_field_info((copy)->field, BPF_FIELD_BYTE_OFFSET) <= \
+             FETCHED_BYTES - sizeof((copy)->field)                          \
+         ? (copy)->field                                                    \
+         : ({                                                               \
+               typeof(copy) original = ((void **)(copy))[-1];               \
+               BPF_CORE_READ(original, field);                              \
+           }))
+#define FOLLOW(pointer, field) BPF_CORE_READ(pointer, field)
 #define current_task() ((struct task_struct *)bpf_get_current_task())
-#define current_ids() bpf_get_current_pid_tgid()
-#define ring_backlog(ring) bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)
+/* From Linux 5.11, and in RHEL 8. The verifier follows only the branch that this kernel takes. */
+#define has_typed_task() bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)
+#define walkable_task() typed_task()
 #endif
+
+#define OWN(field) \
+    (has_typed_task() ? typed_task()->field : READ(task_struct, current_task(), field))
+#define OWN_PART(part, field)                             \
+    (has_typed_task() ? walkable_task()->part->field : ({ \
+        struct task_struct *own = current_task();         \
+        BPF_CORE_READ(own, part, field);                  \
+    }))
+
+/* A helper call costs as much as dozens of loads, so these two go to the source. */
+
+static __always_inline __u64 current_ids(void)
+{
+    if (!has_typed_task())
+        return bpf_get_current_pid_tgid();
+    struct task_struct *task = typed_task();
+
+    return (__u64)task->tgid << 32 | (__u32)task->pid;
+}
+
+static __always_inline __u64 ring_backlog(void *ring)
+{
+#ifdef __TARGET_ARCH_x86
+    if (bpf_core_field_exists(((struct bpf_map_ops *)0)->map_btf_id)) {
+        struct bpf_ringbuf *buffer = ((struct bpf_ringbuf_map *)ring)->rb;
+        __s64 backlog = buffer->producer_pos - buffer->consumer_pos;
+
+        return backlog < 0 ? 0 : backlog; /* the two are read in no order */
+    }
+#endif
+    /* The two are a page apart, and with ARM's large pages that is beyond the reach of a load. */
+    return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+}
 
 #define FIELD_OFFSET(type, field) \
     __builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
@@ -87,7 +144,8 @@ static __always_inline __u64 read_pointer(__u64 address)
 #define TS_COMPAT 2
 #define X32_SYSCALL_BIT 0x40000000
 #define FIRST_ARGUMENT(regs) ((regs)->di)
-#define IS_32_BIT_TASK(task) (READ(task_struct, task, thread_info.status) & TS_COMPAT)
+#define COMPAT_FIELD thread_info.status
+#define COMPAT_BIT TS_COMPAT
 #define SYSCALL_FIELD orig_ax
 #define IP_FIELD ip
 #define KERNEL_SP_FIELD thread.sp
@@ -102,7 +160,7 @@ static __always_inline __u64 read_pointer(__u64 address)
 /* By the call, not the program: 64-bit code can use int 0x80. */
 static __always_inline bool is_32_bit_call(int nr)
 {
-    return IS_32_BIT_TASK(current_task()) || (nr > 0 && (nr & X32_SYSCALL_BIT));
+    return (OWN(COMPAT_FIELD) & COMPAT_BIT) || (nr > 0 && (nr & X32_SYSCALL_BIT));
 }
 
 #else
@@ -122,7 +180,8 @@ static __always_inline bool is_32_bit_call(int nr)
 #define NR_EXECVEAT 281
 #define TIF_32BIT 22
 #define FIRST_ARGUMENT(regs) (*(__u64 *)(regs))
-#define IS_32_BIT_TASK(task) (READ(task_struct, task, thread_info.flags) & (1 << TIF_32BIT))
+#define COMPAT_FIELD thread_info.flags
+#define COMPAT_BIT (1 << TIF_32BIT)
 #define SYSCALL_FIELD syscallno
 #define IP_FIELD pc
 #define KERNEL_SP_FIELD thread.cpu_context.sp
@@ -136,11 +195,12 @@ static __always_inline bool is_32_bit_call(int nr)
 
 static __always_inline bool is_32_bit_call(int nr __attribute__((unused)))
 {
-    return IS_32_BIT_TASK(current_task());
+    return OWN(COMPAT_FIELD) & COMPAT_BIT;
 }
 
 #endif
 
+#define IS_32_BIT_TASK(task) (READ(task_struct, task, COMPAT_FIELD) & COMPAT_BIT)
 #define SYSCALL_NR(regs) ((int)(regs)->SYSCALL_FIELD)
 #define USER_IP(regs) ((regs)->IP_FIELD)
 

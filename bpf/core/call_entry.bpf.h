@@ -48,10 +48,8 @@ static __always_inline __s64 size_of(__u64 file)
 
 static __always_inline void note_cwd(struct call *call)
 {
-    struct fs_struct *fs = READ(task_struct, current_task(), fs);
-
-    call->cwd_dentry = (__u64)READ(fs_struct, fs, pwd.dentry);
-    call->cwd_mount = (__u64)READ(fs_struct, fs, pwd.mnt);
+    call->cwd_dentry = (__u64)OWN_PART(fs, pwd.dentry);
+    call->cwd_mount = (__u64)OWN_PART(fs, pwd.mnt);
 }
 
 /* msync names memory. Where its mapping cannot be found, it is recorded without a file. */
@@ -69,42 +67,52 @@ static __always_inline bool begin_msync(struct subject *subject)
 }
 
 /* Linux appends even for pwrite. */
+static __always_inline bool flags_append(__u32 file_flags, __u64 rw_flags)
+{
+    return (rw_flags & RWF_APPEND) || (!(rw_flags & RWF_NOAPPEND) && (file_flags & O_APPEND));
+}
+
 static __always_inline bool write_appends(__u64 file, __u64 rw_flags)
 {
-    return (rw_flags & RWF_APPEND) ||
-           (!(rw_flags & RWF_NOAPPEND) && (READ(file, file, f_flags) & O_APPEND));
+    return flags_append(READ(file, file, f_flags), rw_flags);
 }
 
 /* Whether a read or write is worth recording. Notes where it should begin. */
-static __always_inline bool begin_transfer(struct subject *subject, struct files_struct *table,
+static __always_inline bool begin_transfer(struct subject *subject,
                                            const volatile struct call_spec *spec)
 {
     struct call *call = &subject->thread->call;
     struct call_target *target = &call->target[0];
+    struct file *file = fetch_target(subject->thread, 0, call->args[1]);
 
-    if (!is_wanted(subject, resolve_fd(subject, table, 0, call->args[1])))
+    if (!file)
         return false;
-    if (spec->kind == CALL_WRITE)
-        call->appends = write_appends(target->file, argument(call, spec->rw_flags));
-    if (call->appends)
+    if (spec->kind == CALL_WRITE &&
+        flags_append(FIELD(file, f_flags), argument(call, spec->rw_flags))) {
+        call->appends = true;
         target->position = size_of(target->file);
-    else if (spec->target[0].offset && (__s64)call->args[4] != -1)
+    } else if (spec->target[0].offset && (__s64)call->args[4] != -1) {
         target->position = call->args[4];
-    else
-        target->position = READ(file, target->file, f_pos);
-    return true;
+    } else {
+        target->position = FIELD(file, f_pos);
+    }
+    return is_wanted(subject, name_target(subject, 0, call->args[1], file));
 }
 
-static __always_inline bool begin_target(struct subject *subject, struct files_struct *table,
+static __always_inline bool begin_target(struct subject *subject,
                                          const volatile struct call_spec *spec, const __u32 index)
 {
     struct call *call = &subject->thread->call;
     __u32 fd_argument = spec->target[index].fd;
     int fd = argument(call, fd_argument);
-    __u64 file_id = fd_argument && fd >= 0 ? resolve_fd(subject, table, index, fd) : NOT_A_FILE;
+    struct file *file = fd_argument && fd >= 0 ? fetch_target(subject->thread, index, fd) : NULL;
 
-    if (spec->kind == CALL_COPY && file_id)
-        call->target[index].position = READ(file, call->target[index].file, f_pos);
+    if (!file)
+        return false;
+    __s64 position = spec->kind == CALL_COPY ? FIELD(file, f_pos) : 0;
+    __u64 file_id = name_target(subject, index, fd, file);
+
+    call->target[index].position = file_id ? position : 0;
     return is_wanted(subject, file_id);
 }
 
@@ -117,7 +125,6 @@ VERIFIED_ONCE int begin_other_call(__u32 slot)
         return false;
     struct call *call = &subject.thread->call;
     const volatile struct call_spec *spec = spec_of(call->nr);
-    struct files_struct *table = READ(task_struct, current_task(), files);
 
     switch (spec->kind) {
     case CALL_CLOSE_RANGE:
@@ -134,9 +141,9 @@ VERIFIED_ONCE int begin_other_call(__u32 slot)
         if (call->args[4] & MAP_ANONYMOUS)
             return false;
     }
-    bool wanted = begin_target(&subject, table, spec, 0);
+    bool wanted = begin_target(&subject, spec, 0);
 
-    wanted |= begin_target(&subject, table, spec, 1);
+    wanted |= begin_target(&subject, spec, 1);
     if (spec->target[0].path || spec->kind == CALL_OPEN) {
         note_cwd(call); /* now, since the call may be a chdir */
         return true;
@@ -159,7 +166,6 @@ VERIFIED_ONCE int begin_other_call(__u32 slot)
 static __always_inline bool begin_call(struct subject *subject, struct pt_regs *regs, __u32 nr)
 {
     const volatile struct call_spec *spec = spec_of(nr);
-    struct files_struct *table = READ(task_struct, current_task(), files);
     struct call *call = &subject->thread->call;
     bool wanted;
 
@@ -167,16 +173,15 @@ static __always_inline bool begin_call(struct subject *subject, struct pt_regs *
     call->nr = nr;
     call->flags = 0;
     call->audience = subject->thread->audience;
-    call->appends = call->in_root = false;
+    call->appends = call->shared_table = call->in_root = false;
     __builtin_memset(call->target, 0, sizeof(call->target));
     read_arguments(regs, call->args);
     if (spec->traits & TRAIT_TRANSFERS)
-        wanted = begin_transfer(subject, table, spec);
+        wanted = begin_transfer(subject, spec);
     else
         wanted = begin_other_call(subject->slot);
     if (!wanted)
         return false;
-    call->shared_table = READ(files_struct, table, count.counter) > 1;
     call->storage_bytes = spec->traits & TRAIT_FETCHES ? source_mark(call->target[0].file_id) : -1;
     return true;
 }

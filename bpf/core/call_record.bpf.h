@@ -169,10 +169,7 @@ static __always_inline int finish_open(__u32 slot, __u32 fd)
     target->file = current_file(fd);
     if (!target->file)
         return OUTCOME_LOST; /* another thread has closed it already */
-    /* With O_TMPFILE the path is the folder's, and no name for the file. */
-    bool nameless = READ(file, target->file, f_flags) & __O_TMPFILE;
-
-    identify_file(slot, 0, fd, nameless ? LOOKUP_NAMELESS : LOOKUP_JUST_OPENED);
+    identify_file(slot, 0, fd, LOOKUP_JUST_OPENED);
     if (target->file_id == NOT_A_FILE)
         return OUTCOME_NO_FILE;
     return target->file_id == UNANNOUNCED ? OUTCOME_LOST : OUTCOME_RECORD;

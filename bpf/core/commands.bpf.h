@@ -134,7 +134,7 @@ VERIFIED_ONCE int check_file(__u64 address, __u32 share, __u64 id)
 {
     const struct file_key *key = &(struct file_key){address, share};
     struct file_identity *known = bpf_map_lookup_elem(&files, key);
-    struct file_identity identity = identity_of(key->address, 0);
+    struct file_identity identity = identity_of(key->address);
 
     if (!known)
         return false;

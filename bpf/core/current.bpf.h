@@ -73,9 +73,8 @@ static __always_inline bool is_as_checked(const struct process_entry *process)
 {
     if (process->unchecked.any)
         return false;
-    /* From Linux 5.11, even the portable programs can read this much with no helper. */
-    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)) {
-        struct task_struct *task = bpf_get_current_task_btf();
+    if (has_typed_task()) {
+        struct task_struct *task = typed_task();
 
         return task->group_leader->start_time == process->birth_ns &&
                (__u32)task->self_exec_id == process->exec_id;

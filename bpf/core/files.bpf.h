@@ -32,9 +32,29 @@ static __always_inline __u64 file_at(struct files_struct *table, __u32 fd)
     return read_pointer((__u64)READ(fdtable, fdt, fd) + fd * sizeof(void *));
 }
 
+static __always_inline struct files_struct *own_table(void)
+{
+    return has_typed_task() ? walkable_task()->files : READ(task_struct, current_task(), files);
+}
+
+static __always_inline bool is_own_table_shared(struct files_struct *table)
+{
+    return (has_typed_task() ? table->count.counter : READ(files_struct, table, count.counter)) > 1;
+}
+
+static __always_inline __u64 file_in_own_table(struct files_struct *table, __u32 fd)
+{
+    if (!has_typed_task())
+        return file_at(table, fd);
+    struct fdtable *fdt = table->fdt;
+
+    /* No kernel types what a pointer to a pointer leads to, so the file is a plain number. */
+    return fd < fdt->max_fds ? read_pointer((__u64)fdt->fd + fd * sizeof(void *)) : 0;
+}
+
 static __always_inline __u64 current_file(__u32 fd)
 {
-    return file_at(READ(task_struct, current_task(), files), fd);
+    return file_in_own_table(own_table(), fd);
 }
 
 static __always_inline bool mutes_file(__u32 recording, __u64 file_id)
@@ -122,7 +142,7 @@ VERIFIED_ONCE int survey_audience(__u32 slot)
     return newest;
 }
 
-static __always_inline struct file_identity identity_of(__u64 file, __u32 epoch)
+static __always_inline struct file_identity identity_of(__u64 file)
 {
     struct inode *inode = READ(file, file, f_inode);
 
@@ -130,7 +150,6 @@ static __always_inline struct file_identity identity_of(__u64 file, __u32 epoch)
         .dentry = (__u64)READ(file, file, f_path.dentry),
         .inode_number = READ(inode, inode, i_ino),
         .generation = READ(inode, inode, i_generation),
-        .epoch = epoch,
     };
 }
 
@@ -140,21 +159,28 @@ static __always_inline bool same_file(const struct file_identity *a, const struc
            a->generation == b->generation;
 }
 
+static __always_inline bool has_storage_type(__u32 mode)
+{
+    __u32 type = mode & S_IFMT;
+
+    return type == S_IFREG || type == S_IFDIR || type == S_IFBLK || type == S_IFLNK;
+}
+
+static __always_inline bool is_internal(__u64 mount)
+{
+    return READ(vfsmount, mount, mnt_flags) & MNT_INTERNAL;
+}
+
 static __always_inline bool is_storage(__u64 file)
 {
-    __u32 type = READ(inode, READ(file, file, f_inode), i_mode) & S_IFMT;
-
-    if (type != S_IFREG && type != S_IFDIR && type != S_IFBLK && type != S_IFLNK)
-        return false;
-    return !(READ(vfsmount, READ(file, file, f_path.mnt), mnt_flags) & MNT_INTERNAL);
+    return has_storage_type(READ(inode, READ(file, file, f_inode), i_mode)) &&
+           !is_internal((__u64)READ(file, file, f_path.mnt));
 }
 
 /* A mapping on overlayfs holds the file beneath, on a mount that is in no namespace. */
-static __always_inline void append_file_walk(struct scratch *scratch, __u32 owner, __u64 file,
-                                             struct path_bytes *path)
+static __always_inline void append_walk_of(struct scratch *scratch, __u32 owner, __u64 file,
+                                           __u64 dentry, __u64 mount, struct path_bytes *path)
 {
-    __u64 dentry = (__u64)READ(file, file, f_path.dentry),
-          mount = (__u64)READ(file, file, f_path.mnt);
     struct backing_file *backing = (struct backing_file *)file;
 
     if (bpf_core_field_exists(backing->user_path)) {
@@ -171,28 +197,61 @@ static __always_inline void append_file_walk(struct scratch *scratch, __u32 owne
     append_walk(scratch, owner, dentry, mount, path);
 }
 
+static __always_inline void append_file_walk(struct scratch *scratch, __u32 owner, __u64 file,
+                                             struct path_bytes *path)
+{
+    append_walk_of(scratch, owner, file, (__u64)READ(file, file, f_path.dentry),
+                   (__u64)READ(file, file, f_path.mnt), path);
+}
+
+/* Copies the end of the walk that the record ends with, if that passed the landmark. */
+static __always_inline bool repeat_walk(struct scratch *scratch, struct path_bytes *path)
+{
+    __u64 from = scratch->landmark.passed_at, size = scratch->size - from;
+
+    opaque(size);
+    if (!from || size >= TYPED_PATH_MAX)
+        return false;
+    opaque(from);
+    bpf_probe_read_kernel(scratch_end(scratch), size, scratch->bytes + (from & APPEND_LIMIT));
+    path->walked = appended(scratch, size);
+    return true;
+}
+
 /*
  * Appends the path argument of the call in flight, after the folder that it is relative to: an open
  * one, or for 0 the working directory. That is walked each time, since it may have been renamed.
  * Returns false if the path is unreadable. Call this at exit, when its pages are present.
  */
-static __always_inline bool append_path_argument(struct subject *subject, struct scratch *scratch,
-                                                 __u64 address, __u64 folder,
-                                                 struct path_bytes *path)
+static __always_inline bool append_path_from(struct subject *subject, struct scratch *scratch,
+                                             __u64 address, __u64 folder, struct path_bytes *path,
+                                             const bool follows_walk)
 {
     struct call *call = &subject->thread->call;
-    char first = 0;
+    char *text = scratch_end(scratch);
+    long size = bpf_probe_read_user_str(text, TYPED_PATH_MAX, (void *)address);
 
-    if (bpf_probe_read_user(&first, 1, (void *)address))
+    if (size <= 0)
         return false;
+    if (*text == '/' && !call->in_root) {
+        path->typed = appended(scratch, size);
+        return true;
+    }
     path->in_root = call->in_root;
-    path->from_cwd = !folder && (first != '/' || path->in_root);
-    if (first != '/' || path->in_root)
+    path->from_cwd = !folder;
+    if (folder || !follows_walk || !repeat_walk(scratch, path))
         append_walk(scratch, subject->thread->scratch,
                     folder ? (__u64)READ(file, folder, f_path.dentry) : call->cwd_dentry,
                     folder ? (__u64)READ(file, folder, f_path.mnt) : call->cwd_mount, path);
     path->typed = append_user_string(scratch, address);
     return path->typed;
+}
+
+static __always_inline bool append_path_argument(struct subject *subject, struct scratch *scratch,
+                                                 __u64 address, __u64 folder,
+                                                 struct path_bytes *path)
+{
+    return append_path_from(subject, scratch, address, folder, path, false);
 }
 
 _Static_assert(SCRATCH_OWNERS <= 8, "a file id has three bits for the owner");
@@ -215,6 +274,41 @@ static __always_inline struct cached_file *cached_for(struct thread_entry *threa
     return &thread->cache[fd % CACHED_FILES];
 }
 
+/* Fills the thread's cache, all but the id, and `new_file`. Returns the inode, for FIELD. */
+static __always_inline struct inode *examine_file(struct scratch *scratch,
+                                                  struct cached_file *cached)
+{
+    struct new_file *new_file = &scratch->new_file;
+    struct file *file = FETCH(file, cached->file, &scratch->fetched);
+    struct dentry *dentry = FIELD(file, f_path.dentry);
+    struct inode *inode = FIELD(file, f_inode);
+
+    new_file->mount = (__u64)FIELD(file, f_path.mnt);
+    /* With O_TMPFILE the path is the folder's, and no name for the file. */
+    new_file->is_nameless = FIELD(file, f_flags) & __O_TMPFILE;
+    new_file->identity.dentry = cached->dentry = (__u64)dentry;
+    cached->inode = (__u64)inode;
+    cached->name_hash = FOLLOW(dentry, d_name.hash_len);
+    inode = FETCH(inode, inode, &scratch->fetched);
+    new_file->identity.inode_number = FIELD(inode, i_ino);
+    new_file->identity.generation = FIELD(inode, i_generation);
+    return inode;
+}
+
+static __always_inline void note_file_system(struct scratch *scratch, struct super_block *address)
+{
+    struct super_block *system = FETCH(super_block, address, &scratch->fetched);
+    struct file_system_type *type = FIELD(system, s_type);
+    struct system_type *last = &scratch->system_type;
+    __u32 magic = scratch->new_file.magic = FIELD(system, s_magic);
+
+    if (((__u64)type != last->address) | (magic != last->magic)) {
+        *last = (struct system_type){.address = (__u64)type, .magic = magic};
+        bpf_probe_read_kernel_str(last->name, sizeof(last->name), FOLLOW(type, name));
+    }
+    __builtin_memcpy(__builtin_assume_aligned(scratch->file.fstype, 8), last->name, FSTYPE_MAX);
+}
+
 /* Returns whether the file is new to the daemon. Its record is then begun in the scratch buffer. */
 VERIFIED_ONCE int look_up_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
 {
@@ -228,21 +322,27 @@ VERIFIED_ONCE int look_up_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
     struct scratch *scratch = scratch_of(thread->scratch);
     struct file_key key = {.address = target->file, .share = subject.thread->share};
 
-    *cached =
-        (struct cached_file){key.address, identity_of(key.address, subject.process->file_epoch)};
     target->file_id = NOT_A_FILE;
-    if (!scratch || !is_storage(key.address))
+    if (!scratch)
+        return false;
+    *cached = (struct cached_file){.file = key.address, .epoch = subject.process->file_epoch};
+    struct inode *inode = examine_file(scratch, cached);
+
+    if (!has_storage_type(FIELD(inode, i_mode)))
         return false;
     struct file_identity *known = bpf_map_lookup_elem(&files, &key);
 
-    bool is_known = known && lookup == LOOKUP_KNOWN && same_file(known, &cached->identity);
+    bool is_known =
+        known && lookup == LOOKUP_KNOWN && same_file(known, &scratch->new_file.identity);
 
     /* A recording that is newer than the announcement needs the path that the file has now. */
     if (known && is_known &&
         known->epoch >= (thread->sole_recording ?: (__u32)survey_audience(slot))) {
-        target->file_id = cached->identity.id = known->id;
+        target->file_id = cached->id = known->id;
         return false;
     }
+    if (is_internal(scratch->new_file.mount))
+        return false;
     struct file_record *record = &scratch->file;
 
     *record = (struct file_record){
@@ -254,10 +354,8 @@ VERIFIED_ONCE int look_up_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
             thread->call.target[1].file ? thread->call.target[1].file_id : subject.process->cwd_id,
     };
     fill_header(&record->header, &subject, RECORD_FILE);
-    bpf_probe_read_kernel_str(
-        record->fstype, sizeof(record->fstype),
-        READ(file_system_type,
-             READ(super_block, READ(inode, READ(file, key.address, f_inode), i_sb), s_type), name));
+    note_file_system(scratch, FIELD(inode, i_sb));
+    scratch->landmark = (struct landmark){thread->call.cwd_dentry, thread->call.cwd_mount, 0};
     scratch->size = sizeof(*record);
     return true;
 }
@@ -268,12 +366,17 @@ VERIFIED_ONCE int append_kernel_path(__u32 owner)
 
     if (!scratch)
         return 0;
-    append_file_walk(scratch, owner, scratch->file.address, &scratch->file.kernel);
+    append_walk_of(scratch, owner, scratch->file.address, scratch->new_file.identity.dentry,
+                   scratch->new_file.mount, &scratch->file.kernel);
     scratch->file.depth_in_mount = scratch->walk.depth_in_mount;
-    if (!scratch->file.is_reminder && !has_counted_source(scratch->file.address))
+    if (scratch->file.kernel.truncated)
+        scratch->landmark.passed_at = 0;
+    if (!scratch->file.is_reminder &&
+        !has_counted_source(scratch->file.address, scratch->new_file.magic))
         scratch->file.id |= FILE_IS_UNCOUNTED;
     if (scratch->file.id & FILE_IS_UNCOUNTED)
-        scratch->file.striped_inode = striped_inode_of(scratch->file.address);
+        scratch->file.striped_inode =
+            striped_inode_of(scratch->file.address, scratch->new_file.magic);
     return 0;
 }
 
@@ -288,9 +391,9 @@ VERIFIED_ONCE int append_opened_path(__u32 slot)
     struct scratch *scratch = scratch_of(subject.thread->scratch);
     __u64 typed = call->args[settings.calls[call->nr % MAX_SYSCALLS].target[0].path & 7];
 
-    if (scratch && typed &&
-        !append_path_argument(&subject, scratch, typed, call->target[1].file,
-                              &scratch->file.opened))
+    if (scratch && typed && !scratch->new_file.is_nameless &&
+        !append_path_from(&subject, scratch, typed, call->target[1].file, &scratch->file.opened,
+                          true))
         lose_a_name(subject.process->serial);
     return 0;
 }
@@ -310,18 +413,18 @@ VERIFIED_ONCE int announce_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
 
     if (!scratch)
         return 0;
-    struct file_identity entry = cached->identity;
+    struct file_identity *entry = &scratch->new_file.identity;
 
-    entry.id = scratch->file.id;
-    entry.epoch = survey_audience(slot);
+    entry->id = scratch->file.id;
+    entry->epoch = survey_audience(slot);
     if (submit_scratch(subject.process, scratch, PRIORITY_NAME)) {
-        is_remembered = remember_file(&key, &entry, scratch->file.replaces);
+        is_remembered = remember_file(&key, entry, scratch->file.replaces);
     } else if (!scratch->file.is_reminder) {
         forget_file(&key);
-        entry.id = UNANNOUNCED;
+        entry->id = UNANNOUNCED;
         cached->file = 0;
     }
-    target->file_id = cached->identity.id = entry.id;
+    target->file_id = cached->id = entry->id;
     if (!is_remembered && lookup != LOOKUP_KNOWN)
         lose_a_name(subject.process->serial);
     return 0;
@@ -343,24 +446,35 @@ static __always_inline void identify_file(__u32 slot, __u32 index, __u32 fd, __u
     announce_file(slot, index, fd, lookup);
 }
 
-/* Fills in a target of the call in flight. */
-static __always_inline __u64 resolve_fd(struct subject *subject, struct files_struct *table,
-                                        const __u32 index, __u32 fd)
+/* For FIELD, until the hook's next FETCH. NULL if there is no such file. */
+static __always_inline struct file *fetch_target(struct thread_entry *thread, const __u32 index,
+                                                 __u32 fd)
+{
+    struct files_struct *table = own_table();
+
+    thread->call.shared_table = is_own_table_shared(table);
+    __u64 address = thread->call.target[index].file = file_in_own_table(table, fd);
+#ifdef VARIANT_MODERN
+    return address ? CAST(file, address) : NULL;
+#else
+    struct scratch *scratch = scratch_of(thread->scratch);
+
+    return address && scratch ? FETCH(file, address, &scratch->fetched) : NULL;
+#endif
+}
+
+/* Gives a target of the call in flight its id, after fetch_target. */
+static __always_inline __u64 name_target(struct subject *subject, const __u32 index, __u32 fd,
+                                         struct file *file)
 {
     struct call_target *target = &subject->thread->call.target[index];
     struct cached_file *cached = &subject->thread->cache[fd % CACHED_FILES];
-    __u32 epoch = subject->process->file_epoch;
-    __u64 file = file_at(table, fd);
+    struct dentry *dentry = FIELD(file, f_path.dentry);
 
-    target->file = file;
-    if (!file)
-        return NOT_A_FILE;
-    if (cached->file == file && cached->identity.epoch == epoch) {
-        struct file_identity identity = identity_of(file, epoch);
-
-        if (same_file(&cached->identity, &identity))
-            return target->file_id = cached->identity.id;
-    }
+    if (cached->file == target->file && cached->epoch == subject->process->file_epoch &&
+        cached->dentry == (__u64)dentry && cached->inode == (__u64)FIELD(file, f_inode) &&
+        cached->name_hash == FOLLOW(dentry, d_name.hash_len))
+        return target->file_id = cached->id;
     identify_file(subject->slot, index, fd, LOOKUP_KNOWN);
     return target->file_id;
 }

@@ -151,6 +151,7 @@ struct hlist_head {
 
 struct qstr {
     __u32 len;
+    __u64 hash_len;
     const unsigned char *name;
 };
 
@@ -288,6 +289,11 @@ struct maple_range_64 {
 
 struct maple_arange_64 {
     void *slot[10];
+};
+
+/* With this member, from Linux 5.9, a program may read a map's own structure. */
+struct bpf_map_ops {
+    int *map_btf_id;
 };
 
 struct bpf_ringbuf {

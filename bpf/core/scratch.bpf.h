@@ -17,7 +17,7 @@ enum scratch_owner {
 
 #define APPEND_LIMIT 16383 /* the last place where a string may begin */
 #define COMPONENT_MAX 1024
-#define SHORT_NAME 24
+#define SHORT_NAME 32
 #define WALK_BATCH 16
 #define WALK_BATCHES 160 /* enough for WALKED_PATH_MAX bytes of one-letter names, and mounts */
 
@@ -26,11 +26,33 @@ enum walk_state { WALK_GOING, WALK_DONE, WALK_TRUNCATED };
 struct walk {
     __u64 dentry;
     __u64 mount; /* a struct vfsmount, as is root_mount */
+    __u64 mount_root;
     __u64 root_dentry;
     __u64 root_mount;
     __u32 start;
     __u32 depth_in_mount;
     __u32 left_first_mount;
+};
+
+/* A folder that a walk may pass. Its own walk is then the rest of that one. */
+struct landmark {
+    __u64 dentry;
+    __u64 mount;
+    __u64 passed_at; /* the record's size then, or 0 */
+};
+
+/* What is kept between the steps that announce a file. */
+struct new_file {
+    struct file_identity identity;
+    __u64 mount;
+    __u32 magic;
+    __u32 is_nameless;
+};
+
+/* The type of file system that was last met. Its name takes two helper calls to read. */
+struct system_type {
+    __u64 address, magic;
+    __u64 name[FSTYPE_MAX / 8];
 };
 
 struct environment_scan {
@@ -43,6 +65,10 @@ struct scratch {
     __u64 files_announced;
     __u64 other_task; /* whose root the walks end at, or 0 for the current one */
     struct walk walk;
+    struct landmark landmark;
+    struct new_file new_file;
+    struct system_type system_type;
+    struct fetched fetched;
     struct environment_scan scan;
     __u64 size;
     union {
@@ -104,28 +130,63 @@ static __always_inline __u32 append_kernel_string(struct scratch *scratch, const
     return appended(scratch, bpf_probe_read_kernel_str(scratch_end(scratch), limit, string));
 }
 
-/* Most names are short, and then a few direct loads cost less than a helper. */
-static __always_inline __u32 append_name(struct scratch *scratch, __u64 dentry)
+/* Copies the first SHORT_NAME bytes of a fetched dentry's name, if that needs no helper. */
+static __always_inline bool copy_short_name(struct scratch *scratch, __u64 *to, const void *name)
 {
-    const void *name = READ(dentry, dentry, d_name.name);
 #ifdef VARIANT_MODERN
-    __u64 length = READ(dentry, dentry, d_name.len), *end = (__u64 *)scratch_end(scratch);
-
-    if (length && length < SHORT_NAME) {
-        *end = (__u64)name;
-        opaque(end); /* back through memory, as a number that may be added to */
-        __u64 address = *end;
+    (void)scratch;
+    *to = (__u64)name;
+    opaque(to); /* back through memory, as a number that may be added to */
+    __u64 address = *to;
 
 #pragma unroll
-        for (int word = 0; word < SHORT_NAME / 8; word++)
-            end[word] = read_pointer(address + word * 8);
+    for (int word = 0; word < SHORT_NAME / 8; word++)
+        to[word] = read_pointer(address + word * 8);
+#else
+    /* A short name lies within its dentry. */
+    __u64 at = name - scratch->fetched.address;
+
+    opaque(at);
+    if (at > FETCHED_BYTES - SHORT_NAME)
+        return false;
+#pragma unroll
+    for (int word = 0; word < SHORT_NAME / 8; word++)
+        to[word] = ((__u64 *)(scratch->fetched.bytes + at))[word];
+#endif
+    return true;
+}
+
+static __always_inline __u32 append_name(struct scratch *scratch, struct dentry *dentry)
+{
+    const void *name = FIELD(dentry, d_name.name);
+    __u64 length = FIELD(dentry, d_name.len);
+    char *end = scratch_end(scratch);
+
+    if (length && length < SHORT_NAME && copy_short_name(scratch, (__u64 *)end, name)) {
         opaque(length);
         /* Not so if it is being renamed. */
-        if (!((char *)end)[length & 31])
+        if (!end[length & (SHORT_NAME - 1)])
             return appended(scratch, length + 1);
     }
-#endif
     return append_kernel_string(scratch, name, COMPONENT_MAX);
+}
+
+static __always_inline int leave_mount(struct scratch *scratch)
+{
+    struct walk *walk = &scratch->walk;
+    __u64 address = walk->mount - FIELD_OFFSET(mount, mnt);
+    struct mount *mount = FETCH(mount, address, &scratch->fetched);
+    __u64 parent = (__u64)FIELD(mount, mnt_parent);
+
+    if (parent == address)
+        return WALK_DONE;
+    walk->dentry = (__u64)FIELD(mount, mnt_mountpoint);
+    walk->mount = parent;
+    opaque(walk); /* back through memory, as a number that may be added to */
+    walk->mount += FIELD_OFFSET(mount, mnt);
+    walk->mount_root = (__u64)READ(vfsmount, walk->mount, mnt_root);
+    walk->left_first_mount = true;
+    return WALK_GOING;
 }
 
 /* Climbs one dentry or one mount, up to the process's root. */
@@ -136,31 +197,23 @@ VERIFIED_ONCE int walk_step(__u32 owner)
     if (!scratch)
         return WALK_TRUNCATED;
     struct walk *walk = &scratch->walk;
-    __u64 dentry = walk->dentry;
+    __u64 address = walk->dentry;
 
-    if (dentry == walk->root_dentry && walk->mount == walk->root_mount)
+    if (!((address ^ scratch->landmark.dentry) | (walk->mount ^ scratch->landmark.mount)))
+        scratch->landmark.passed_at = scratch->size;
+    if (!((address ^ walk->root_dentry) | (walk->mount ^ walk->root_mount)))
         return WALK_DONE;
-    if (dentry == (__u64)READ(vfsmount, walk->mount, mnt_root)) {
-        __u64 mount = walk->mount - FIELD_OFFSET(mount, mnt);
-        __u64 parent = (__u64)READ(mount, mount, mnt_parent);
+    if (address == walk->mount_root)
+        return leave_mount(scratch);
+    struct dentry *dentry = FETCH(dentry, address, &scratch->fetched);
+    __u64 parent = (__u64)FIELD(dentry, d_parent);
 
-        if (parent == mount)
-            return WALK_DONE;
-        walk->dentry = (__u64)READ(mount, mount, mnt_mountpoint);
-        walk->mount = parent;
-        opaque(walk); /* back through memory, as a number that may be added to */
-        walk->mount += FIELD_OFFSET(mount, mnt);
-        walk->left_first_mount = true;
-        return WALK_GOING;
-    }
-    __u64 parent = (__u64)READ(dentry, dentry, d_parent);
-
-    if (parent == dentry || scratch->size - walk->start > WALKED_PATH_MAX)
+    if (parent == address || scratch->size - walk->start > WALKED_PATH_MAX)
         return WALK_TRUNCATED;
+    walk->dentry = parent;
+    walk->depth_in_mount += !walk->left_first_mount;
     __u32 size = append_name(scratch, dentry);
 
-    walk->depth_in_mount += !walk->left_first_mount;
-    walk->dentry = parent;
     return size && size < COMPONENT_MAX ? WALK_GOING : WALK_TRUNCATED;
 }
 
@@ -181,11 +234,21 @@ VERIFIED_ONCE int walk_to_root(__u32 owner)
 
     if (!scratch)
         return WALK_TRUNCATED;
-    struct fs_struct *fs = scratch->other_task ? READ(task_struct, scratch->other_task, fs)
-                                               : READ(task_struct, current_task(), fs);
+    struct walk *walk = &scratch->walk;
 
-    scratch->walk.root_dentry = (__u64)READ(fs_struct, fs, root.dentry);
-    scratch->walk.root_mount = (__u64)READ(fs_struct, fs, root.mnt);
+    if (has_typed_task() && !scratch->other_task) {
+        struct fs_struct *fs = walkable_task()->fs;
+
+        walk->root_dentry = (__u64)fs->root.dentry;
+        walk->root_mount = (__u64)fs->root.mnt;
+        opaque(walk); /* or the two branches may share a load, which the verifier refuses */
+    } else {
+        struct fs_struct *fs = READ(task_struct, scratch->other_task ?: bpf_get_current_task(), fs);
+
+        walk->root_dentry = (__u64)READ(fs_struct, fs, root.dentry);
+        walk->root_mount = (__u64)READ(fs_struct, fs, root.mnt);
+    }
+    walk->mount_root = (__u64)READ(vfsmount, walk->mount, mnt_root);
     for (int batch = 0; batch < WALK_BATCHES && state == WALK_GOING; batch++)
         state = walk_batch(owner);
     return state;

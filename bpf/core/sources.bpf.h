@@ -16,7 +16,7 @@ static __always_inline bool has_byte_counts(void)
 
 static __always_inline __s64 bytes_fetched(void)
 {
-    return has_byte_counts() ? READ(task_struct, current_task(), ioac.read_bytes) : 0;
+    return has_byte_counts() ? OWN(ioac.read_bytes) : 0;
 }
 
 static __always_inline __u32 magic_of(struct file *file)
@@ -49,14 +49,12 @@ static __always_inline struct file *file_beneath(struct file *file)
  * FUSE and GPFS count nothing, Lustre counts a part, and squashfs and erofs count packed bytes.
  * A file in memory fetches nothing, which is a count too.
  */
-VERIFIED_ONCE int has_counted_source(__u64 address)
+VERIFIED_ONCE int has_counted_source(__u64 address, __u32 magic)
 {
     struct file *file = (struct file *)address;
 
     if (!has_byte_counts())
         return false;
-    __u32 magic = magic_of(file);
-
     switch (magic == OVERLAYFS_SUPER_MAGIC ? magic_of(file_beneath(file)) : magic) {
     case EXT4_SUPER_MAGIC:
     case XFS_SUPER_MAGIC:
@@ -75,10 +73,9 @@ VERIFIED_ONCE int has_counted_source(__u64 address)
 }
 
 /* Its inode's number if it is on Lustre, or on a FUSE mount that passes Lustre's attributes on. */
-VERIFIED_ONCE __u64 striped_inode_of(__u64 address)
+VERIFIED_ONCE __u64 striped_inode_of(__u64 address, __u32 magic)
 {
     struct file *file = (struct file *)address;
-    __u32 magic = magic_of(file);
     union {
         char text[8];
         __u64 word;
@@ -97,8 +94,8 @@ static __always_inline __s64 source_mark(__u64 file_id)
 {
     if (!(file_id & FILE_IS_UNCOUNTED))
         return bytes_fetched();
-    return (__s64)(__u32)READ(task_struct, current_task(), nvcsw) << PREEMPTION_BITS |
-           (READ(task_struct, current_task(), nivcsw) & ((1 << PREEMPTION_BITS) - 1));
+    return (__s64)(__u32)OWN(nvcsw) << PREEMPTION_BITS |
+           (OWN(nivcsw) & ((1 << PREEMPTION_BITS) - 1));
 }
 
 /* FUSE's server may take the reader's CPU, and answer before the reader has gone to sleep. */

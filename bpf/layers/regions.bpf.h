@@ -69,13 +69,13 @@ static __always_inline bool submit_region(struct subject *subject, __u64 address
 }
 
 /* Only looks up: libc has by now made some syscall on the stream, which announced its file. */
-static __always_inline __u64 file_of_stream(struct subject *subject, __u32 fd)
+VERIFIED_ONCE __u64 file_of_stream(__u32 share, __u32 fd)
 {
-    struct file_key key = {.address = current_file(fd), .share = subject->thread->share};
+    struct file_key key = {.address = current_file(fd), .share = share};
 
     if (!key.address || !is_storage(key.address))
         return NOT_A_FILE;
-    struct file_identity identity = identity_of(key.address, 0);
+    struct file_identity identity = identity_of(key.address);
     struct file_identity *known = bpf_map_lookup_elem(&files, &key);
 
     return known && same_file(known, &identity) ? known->id : UNANNOUNCED;
@@ -95,7 +95,7 @@ static __always_inline bool note_stream(struct subject *subject,
         return thread->audience;
     thread->stream_id = head->flags & DFTRACER_PROBE_CLOSED
                             ? thread->last_closed_id
-                            : file_of_stream(subject, head->level - 1);
+                            : file_of_stream(thread->share, head->level - 1);
     return is_wanted(subject, thread->stream_id);
 }
 

@@ -131,7 +131,7 @@ VERIFIED_ONCE int identify_site(__u32 owner, __u64 file)
     if (!scratch || !process || !file)
         return 0;
     struct file_key key = {file, SHARE_OF(process->shard)};
-    struct file_identity identity = identity_of(file, 0);
+    struct file_identity identity = identity_of(file);
     struct file_identity *known = bpf_map_lookup_elem(&files, &key);
 
     if (known && same_file(known, &identity))

@@ -390,3 +390,47 @@ def test_a_path_that_is_resolved_in_a_root_stays_in_it(each_tracer):
     inside = ["", "etc/passwd", "etc/passwd", "missing", "etc/passwd"]
     opened = [event["path"] for event in each_tracer.trace().named("open")]
     assert opened == [str(each_tracer.data / name) for name in inside]
+
+
+def test_a_file_that_another_process_puts_at_the_descriptor_gets_its_own_name(each_tracer):
+    """The writer itself never opens or closes, and the kernel reuses every address at once."""
+    run_python(
+        each_tracer,
+        f"""
+import ctypes
+CLONE, CLONE_FILES = {{'x86_64': 56, 'aarch64': 220}}[os.uname().machine], 0x400
+fd = create('data/100')
+for size in range(101, 141):
+    put(fd, size - 1)
+    if not ctypes.CDLL(None).syscall(CLONE, CLONE_FILES | {int(signal.SIGCHLD)}, 0, 0, 0, 0):
+        os.closerange(fd, fd + 1)
+        os.unlink(f'data/{{size - 1}}')
+        os._exit(create(f'data/{{size}}') != fd)
+    assert os.wait()[1] == 0
+""",
+    )
+    assert written(each_tracer)[0] == {f"data/{size}": size for size in range(100, 140)}
+
+
+def test_names_of_every_length_around_what_a_dentry_holds(each_tracer):
+    """The first name is walked from the file, and the second from the working directory."""
+    run_python(
+        each_tracer,
+        """
+for size in range(1, 50):
+    folder = os.path.abspath('data/' + 'd' * size)
+    os.mkdir(folder)
+    os.symlink(f'{folder}/{"f" * size}', f'link{size}')
+    put(create(f'link{size}'), size)
+    back = os.open('.', os.O_RDONLY)
+    os.chdir(folder)
+    put(create('g' * size), size)
+    put(create(f'../{"h" * size}'), size)
+    os.fchdir(back)
+""",
+    )
+    expected = {}
+    for size in range(1, 50):
+        expected |= {f"link{size}": size, f"data/{'h' * size}": size}
+        expected[f"data/{'d' * size}/{'g' * size}"] = size
+    assert written(each_tracer) == [expected]

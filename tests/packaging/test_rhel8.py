@@ -28,7 +28,7 @@ MAP_TYPES = """
     ARRAY PERCPU_ARRAY PROG_ARRAY PERF_EVENT_ARRAY CGROUP_ARRAY ARRAY_OF_MAPS QUEUE STACK RINGBUF
     HASH PERCPU_HASH LRU_HASH LRU_PERCPU_HASH HASH_OF_MAPS LPM_TRIE STACK_TRACE
 """
-PROGRAM_TYPES = {"tp_btf", "raw_tp", "tp", "uprobe", "perf_event"}
+PROGRAM_TYPES = {"tp_btf", "raw_tp", "tp", "uprobe", "perf_event", "socket"}
 # The daemon loads these only where its trial finds the helper. The second is called only where
 # the kernel's types name it.
 TRIED_FIRST = {"perf_event": {"find_vma"}, ".text": {"task_pt_regs"}}
