@@ -26,8 +26,11 @@ $(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/
 bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),syscalls.py) $(TRACER_BENCH_FLAGS)
 
-BENCHES += bench-whole-runs
-.PHONY: bench-whole-runs
+BENCHES += bench-training bench-whole-runs
+.PHONY: bench-training bench-whole-runs
+bench-training: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready
+	$(Q)$(call bench,$(VENVS)/torch/bin/python,training.py) $(TRAINING_BENCH_FLAGS)
+
 bench-whole-runs: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),syscalls.py) layers whole_runs
 
