@@ -5,6 +5,8 @@ wheel-programs: install-programs
 # Root runs the units and the Slurm plugin, so they have no place in a user's environment.
 wheel-libraries: $(filter-out $(addprefix install-,programs service slurm inspect),$(INSTALLS))
 
+deps-pip: deps-build
+
 WHEEL_SOURCES := pyproject.toml $(INSPECT_TABLES) $(MAN_PAGES) $(wildcard packaging/launchers/* packaging/completions/* \
 	packaging/cmake/* packaging/pkgconfig/*) \
 	$(shell find lib cli/dftracer_inspect -type f -not -path '*/__pycache__/*')

@@ -14,8 +14,12 @@ static const struct collector_place {
 static char *installed_file(const char *name)
 {
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    const char *prefix = program ? dirname(dirname(program)) : "";
+    AUTO_FREE char *usual = format_string("%s/lib/dftracer/%s", prefix, name);
+    /* `pip install --target` drops a wheel's lib/, but the Python package has a copy. */
+    AUTO_FREE char *in_package = format_string("%s/dftracer/lib/dftracer/%s", prefix, name);
 
-    return format_string("%s/lib/dftracer/%s", program ? dirname(dirname(program)) : "", name);
+    return copy_string(access(usual, F_OK) && !access(in_package, F_OK) ? in_package : usual);
 }
 
 static char *library_of(const struct layer_name *layer)

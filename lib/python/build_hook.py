@@ -68,8 +68,7 @@ class Hook(BuildHookInterface[Any]):
         for name, path in prefix.files().items():
             build_data["shared_data"][str(path)] = name
             top, _, rest = name.partition("/")
-            places = {"lib": ("lib", "lib64"), "include": ("include",)}.get(top, ())
-            for place in () if name.startswith("lib/dftracer/") else places:
+            for place in {"lib": ("lib", "lib64"), "include": ("include",)}.get(top, ()):
                 copy = self.scratch / "package" / place / rest
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 build_data["force_include"][shutil.copy(path, str(copy))] = (

@@ -16,7 +16,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-BUNDLED = "lib/dftracer/bundled"
+# Not under lib/, which `pip install --target` drops.
+BUNDLED = "libexec/dftracer/bundled"
 # Every manylinux system has it, and glibc loads it by name.
 LEFT_TO_THE_SYSTEM = {"libgcc_s.so.1"}
 GPL_3 = Path("/usr/share/common-licenses/GPL-3")

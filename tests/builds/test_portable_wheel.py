@@ -36,7 +36,7 @@ def test_auditwheel_accepts_it() -> None:
 def test_it_has_the_licence_of_all_that_it_bundles() -> None:
     with zipfile.ZipFile(WHEEL) as wheel:
         names = "\n".join(file.filename for file in wheel.infolist() if file.file_size)
-    bundled = set(re.findall(r"/lib/dftracer/bundled/(lib[a-z0-9]+)", names))
+    bundled = set(re.findall(r"/libexec/dftracer/bundled/(lib[a-z0-9]+)", names))
     licensed = set(re.findall(r"/licenses/bundled/([^/\n]+)/", names))
     assert licensed == {OWNERS[name] for name in bundled} | {"libbpf", "uthash", "xxhash"}
 
@@ -46,7 +46,7 @@ def test_nothing_in_it_loads_from_a_folder_outside_it(tmp_path: Path) -> None:
     files = [*tmp_path.glob("*.data/data/bin/*"), *tmp_path.rglob("*.so*")]
     sections = subprocess.check_output(["readelf", "--dynamic", *files], text=True)
     paths = set(re.findall(r"Library r\w*path: \[(.*)\]", sections))
-    assert paths == {"$ORIGIN", "$ORIGIN/../lib/dftracer/bundled"}
+    assert paths == {"$ORIGIN", "$ORIGIN/../libexec/dftracer/bundled"}
 
 
 def make_root(root: Path) -> None:
@@ -87,4 +87,9 @@ def test_it_records_and_explains_on_glibc_2_28() -> None:
     ]
     assert_kernel_accepts(install.call("/opt/env/bin/dftracerd", "check").stdout)
     installs.assert_works_for_everyone(install)
+
+    target = ("--no-deps", "--target", "/opt/target")
+    subprocess.check_call([IN_ROOT, root, "/opt/env/bin/pip", "install", *target, WHEEL.name])
+    install = installs.Install("/opt/target", "/tmp", root, (IN_ROOT, root))
+    installs.assert_records_stdio(install, 0)
     shutil.rmtree(root)

@@ -89,6 +89,15 @@ def assert_records(install, uid):
     assert install.trace().path.stat().st_uid == uid
 
 
+def assert_records_stdio(install, uid):
+    """That layer takes a library, which dftracer-ctl must find."""
+    install.log_in(uid)
+    (install.home / "data/file").write_text("line\n")
+    run = (install.ctl, "run", "-o", "out/t", "-d", "data", "--layers", "stdio")
+    install.call(*run, "--", "sha256sum", "data/file")
+    assert {event["cat"] for event in install.trace().events} == {"POSIX", "STDIO"}
+
+
 def assert_explains(install, uid, python):
     install.log_in(uid)
     # Root may ask in a folder where others can write.
@@ -144,5 +153,4 @@ def assert_works_for_everyone(install):
     with install.service():
         assert_records(install, ALICE)
         assert_explains(install, ALICE, python)
-        install.call(install.ctl, "run", "-o", "stdio/t", "--layers", "stdio", "--", "ls")
-        assert "STDIO" in {e["cat"] for e in load_traces(install.home / "stdio")[0].events}
+        assert_records_stdio(install, ALICE)
