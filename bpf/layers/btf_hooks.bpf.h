@@ -63,17 +63,13 @@ int on_cgroup_attach(__u64 *context)
 SEC("tp_btf")
 int on_uring_submit(__u64 *context)
 {
-    if (find_process(current_ids() >> 32))
-        handle_uring_submit(plain_pointer(context));
-    return 0;
+    return handle_uring_submit((void *)context[0]);
 }
 
 SEC("tp_btf/io_uring_complete")
 int on_uring_complete(__u64 *context)
 {
-    if (find_process(current_ids() >> 32))
-        handle_uring_complete(plain_pointer(context + 1));
-    return 0;
+    return handle_uring_complete(context[1]);
 }
 
 /* It has moved from the second page to the folio in Linux 6.1, and into the flags in 6.6. */

@@ -91,7 +91,7 @@ int on_uring_submit(struct trace_event_raw_io_uring_submit_req *context)
 SEC("tp/io_uring/io_uring_complete")
 int on_uring_complete(struct trace_event_raw_io_uring_complete *context)
 {
-    handle_uring_complete(context->req);
+    handle_uring_complete((__u64)context->req);
     return PASS_ON;
 }
 

@@ -28,10 +28,21 @@ struct user_sqe {
     __u64 addr3;
 };
 
-/* The file in a registered slot, or 0. */
-VERIFIED_ONCE int find_registered_file(__u32 slot, __u32 index, __u64 ring, __u32 file_slot)
+_Static_assert(sizeof(struct user_sqe) <= FETCHED_BYTES, "it is copied there");
+
+/* The hook on submissions gets a pointer with a type, which even the portable variant can follow.
+ */
+#ifdef VARIANT_MODERN
+#define typed_request(pointer) CAST(io_kiocb, pointer)
+#else
+#define typed_request(pointer) ((struct io_kiocb *)(pointer))
+#endif
+
+/* The file in a registered slot of the request's ring, or 0. */
+VERIFIED_ONCE int find_registered_file(__u32 slot, __u32 index, __u64 request, __u32 file_slot)
 {
     struct thread_entry *thread = thread_at(slot);
+    struct io_ring_ctx *ring = READ(io_kiocb, request, ctx);
     struct io_ring_ctx___flat *flat = (void *)ring;
     __u64 file = 0;
 
@@ -41,11 +52,10 @@ VERIFIED_ONCE int find_registered_file(__u32 slot, __u32 index, __u64 ring, __u3
         if (file_slot < BPF_CORE_READ(flat, nr_user_files))
             file = read_pointer((__u64)BPF_CORE_READ(flat, file_table.files) +
                                 file_slot * sizeof(__u64));
-    } else if (file_slot < BPF_CORE_READ((struct io_ring_ctx *)ring, file_table.data.nr)) {
-        __u64 nodes = (__u64)BPF_CORE_READ((struct io_ring_ctx *)ring, file_table.data.nodes);
-        struct io_rsrc_node *node = (void *)read_pointer(nodes + file_slot * sizeof(__u64));
+    } else if (file_slot < FOLLOW(ring, file_table.data.nr)) {
+        __u64 nodes = (__u64)FOLLOW(ring, file_table.data.nodes);
 
-        file = BPF_CORE_READ(node, file_ptr);
+        file = READ(io_rsrc_node, read_pointer(nodes + file_slot * sizeof(__u64)), file_ptr);
     }
     (index ? &thread->call.target[1] : &thread->call.target[0])->file = file;
     opaque(thread); /* back through memory, as a number that may be masked */
@@ -54,59 +64,72 @@ VERIFIED_ONCE int find_registered_file(__u32 slot, __u32 index, __u64 ring, __u3
     return 0;
 }
 
-/* Reads the entry that the kernel has just taken from the submission queue. */
-VERIFIED_ONCE int load_sqe(__u32 slot, __u64 address)
+/* Copies the entry that the kernel has just taken from the submission queue, if that is it. */
+static __always_inline bool fetch_sqe(struct async_request *ours, struct io_kiocb *request,
+                                      struct user_sqe *sqe)
 {
-    struct io_kiocb *request = (struct io_kiocb *)address;
-    struct io_ring_ctx *ring = BPF_CORE_READ(request, ctx);
-    __u32 *indirection = BPF_CORE_READ(ring, sq_array);
-    __u32 index = (BPF_CORE_READ(ring, cached_sq_head) - 1) & (BPF_CORE_READ(ring, sq_entries) - 1);
-    struct thread_entry *thread = thread_at(slot);
-    struct user_sqe sqe;
+    struct io_ring_ctx *ring = request->ctx;
+    __u64 index = (ring->cached_sq_head - 1) & (ring->sq_entries - 1);
 
-    if (indirection)
-        bpf_probe_read_kernel(&index, sizeof(index), indirection + index);
-    __u64 size = BPF_CORE_READ(ring, flags) & IORING_SETUP_SQE128 ? 128 : 64;
+    ours->tag = (struct request_tag){.token = (__u64)request,
+                                     .user_data = request->cqe.user_data,
+                                     .via = VIA_URING,
+                                     .opcode = request->opcode};
+    ours->fields[FIELD_ADDR] = (__u64)ring->sq_sqes;
+    ours->fields[FIELD_ADDR3] = (__u64)ring->sq_array;
+    ours->fields[FIELD_FLAGS] = (__u64)ring->submit_state.link.head;
+    opaque(ours); /* back through memory, as numbers that may be added to */
+    ours->tag.deferred = !!ours->fields[FIELD_FLAGS];
+    if (ours->fields[FIELD_ADDR3])
+        index = (__u32)READ(upid, ours->fields[FIELD_ADDR3] + index * sizeof(__u32), nr);
+    index *= ring->flags & IORING_SETUP_SQE128 ? 128 : 64;
+    bpf_probe_read_kernel(sqe, sizeof(*sqe), (void *)(ours->fields[FIELD_ADDR] + index));
+    return sqe->opcode == ours->tag.opcode && sqe->user_data == ours->tag.user_data;
+}
 
-    bpf_probe_read_kernel(&sqe, sizeof(sqe), (char *)BPF_CORE_READ(ring, sq_sqes) + index * size);
-    const volatile struct operation_spec *operation = operation_of(VIA_URING, sqe.opcode);
-
-    if (!thread || !operation || sqe.opcode != BPF_CORE_READ(request, opcode) ||
-        sqe.user_data != BPF_CORE_READ(request, cqe.user_data))
-        return false;
+static __always_inline void load_sqe(struct thread_entry *thread, const struct user_sqe *sqe,
+                                     const volatile struct operation_spec *operation)
+{
     struct async_request *ours = &thread->request;
     __u32 kind = spec_of(operation->nr)->kind;
-    bool by_slot = kind == CALL_CLOSE && sqe.other_fd;
+    bool is_linked = ours->tag.deferred, by_slot = kind == CALL_CLOSE && sqe->other_fd;
 
-    ours->tag = (struct request_tag){
-        .token = address, .user_data = sqe.user_data, .via = VIA_URING, .opcode = sqe.opcode};
-    ours->fields[FIELD_FD] = by_slot ? sqe.other_fd - 1 : (__u32)sqe.fd;
-    ours->fields[FIELD_OFF] = sqe.off;
-    ours->fields[FIELD_ADDR] = sqe.addr;
-    ours->fields[FIELD_LEN] = kind == CALL_PREFETCH && sqe.addr ? sqe.addr : sqe.len;
-    ours->fields[FIELD_FLAGS] = sqe.op_flags;
-    ours->fields[FIELD_OTHER_FD] = sqe.other_fd;
-    ours->fields[FIELD_ADDR3] = sqe.addr3;
+    ours->tag.deferred = false;
+    ours->fields[FIELD_FD] = by_slot ? sqe->other_fd - 1 : (__u32)sqe->fd;
+    ours->fields[FIELD_OFF] = sqe->off;
+    ours->fields[FIELD_ADDR] = sqe->addr;
+    ours->fields[FIELD_LEN] = kind == CALL_PREFETCH && sqe->addr ? sqe->addr : sqe->len;
+    ours->fields[FIELD_FLAGS] = sqe->op_flags;
+    ours->fields[FIELD_OTHER_FD] = sqe->other_fd;
+    ours->fields[FIELD_ADDR3] = sqe->addr3;
     load_request(thread, operation);
-    bool registered = by_slot || (sqe.flags & IOSQE_FIXED_FILE);
+    bool registered = by_slot || (sqe->flags & IOSQE_FIXED_FILE);
 
     ours->registered[0] =
-        kind == CALL_COPY ? (sqe.op_flags & SPLICE_F_FD_IN_FIXED) != 0 : registered;
+        kind == CALL_COPY ? (sqe->op_flags & SPLICE_F_FD_IN_FIXED) != 0 : registered;
     ours->registered[1] = registered;
     if (spec_of(operation->nr)->traits & TRAIT_OPENS) {
-        ours->tag.file_slot = sqe.other_fd;
+        ours->tag.file_slot = sqe->other_fd;
         /* No hook will say which file it opened. */
-        if (sqe.flags & IOSQE_CQE_SKIP_SUCCESS)
+        if (sqe->flags & IOSQE_CQE_SKIP_SUCCESS)
             lose_a_name(thread->process);
     } else if (registered && kind != CALL_COPY) {
         ours->tag.file_slot = ours->fields[FIELD_FD] + 1;
-        ours->tag.deferred = (sqe.flags & (IOSQE_IO_DRAIN | IOSQE_ASYNC)) ||
-                             BPF_CORE_READ(ring, submit_state.link.head);
+        ours->tag.deferred = is_linked || (sqe->flags & (IOSQE_IO_DRAIN | IOSQE_ASYNC));
     }
-    return true;
 }
 
-static __always_inline void find_request_file(struct subject *subject, __u64 ring,
+/* `hint` says where the thread's cache has the file, if it does. */
+static __always_inline void name_request_file(struct subject *subject, struct scratch *scratch,
+                                              const __u32 index, __u32 hint)
+{
+    __u64 file = subject->thread->call.target[index].file;
+
+    if (file)
+        name_target(subject, index, hint, FETCH(file, file, &scratch->fetched));
+}
+
+static __always_inline void find_request_file(struct subject *subject, struct scratch *scratch,
                                               const __u32 index)
 {
     struct call *call = &subject->thread->call;
@@ -116,38 +139,76 @@ static __always_inline void find_request_file(struct subject *subject, __u64 rin
     if (!fd_argument || fd < 0)
         return;
     if (subject->thread->request.registered[index])
-        find_registered_file(subject->slot, index, ring, fd);
+        find_registered_file(subject->slot, index, subject->thread->request.tag.token, fd);
     else
         call->target[index].file = current_file(fd);
-    if (call->target[index].file)
-        identify_file(subject->slot, index, fd, LOOKUP_KNOWN);
+    if (!index)
+        name_request_file(subject, scratch, 0, fd);
+    else if (call->target[1].file)
+        identify_file(subject->slot, 1, fd, LOOKUP_KNOWN);
 }
 
-/* Both hooks get the request as a plain number. */
-static __always_inline int handle_uring_submit(struct io_kiocb *request)
+/* A read or write of one buffer. Its record has a fixed size, and so needs no scratch buffer. */
+static __always_inline void submit_transfer(struct subject *subject,
+                                            const volatile struct call_spec *spec)
+{
+    struct thread_entry *thread = subject->thread;
+    struct call *call = &thread->call;
+    __u64 file_id = call->target[0].file_id, flags = 0;
+
+    if (!is_wanted(subject, file_id) && !thread->request.tag.deferred)
+        return;
+    __s64 offset = request_offset(thread, spec, 0);
+    struct submission_record *record =
+        file_id == UNANNOUNCED ? NULL : reserve_event(subject, sizeof(*record), &flags);
+
+    if (!record) {
+        count_loss(subject, 1, call->start_ns);
+        return;
+    }
+    fill_call_record(&record->call, subject, 0, call->start_ns);
+    record->call.header.kind = RECORD_SUBMISSION;
+    record->call.header.flags = call->flags;
+    record->call.count = argument(call, spec->count);
+    record->call.target[0].file_id = call->target[0].file_id;
+    record->call.target[0].offset = offset;
+    record->tag = thread->request.tag;
+    record->tag.epoch = subject->process->completions_dropped;
+    bpf_ringbuf_submit(record, flags);
+}
+
+static __always_inline int handle_uring_submit(void *pointer)
 {
     __u64 ids = current_ids();
     struct subject subject = {.process = current_process(ids >> 32)};
 
     if (!subject.process || !audience_of(subject.process, LAYER_IO_URING))
         return 0;
-    if (!operation_of(VIA_URING, BPF_CORE_READ(request, opcode)))
+    struct io_kiocb *request = typed_request(pointer);
+    const volatile struct operation_spec *operation = operation_of(VIA_URING, request->opcode);
+    struct scratch *scratch = scratch_of(SCRATCH_SUBMIT);
+
+    if (!operation || !scratch || !take_subject(&subject, ids))
         return 0;
-    if (!take_subject(&subject, ids))
-        return 0;
+    struct user_sqe *sqe = (struct user_sqe *)scratch->fetched.bytes;
     struct call *call = &subject.thread->call;
 
     begin_hook(&subject, SCRATCH_SUBMIT, audience_of(subject.process, LAYER_IO_URING));
-    if (call->state != STATE_IDLE || !load_sqe(subject.slot, (__u64)request)) {
+    if (call->state != STATE_IDLE || !fetch_sqe(&subject.thread->request, request, sqe)) {
         count_loss(&subject, 1, bpf_ktime_get_ns());
         lose_a_name(subject.process->serial);
         return 0;
     }
-    __u64 ring = (__u64)BPF_CORE_READ(request, ctx);
+    load_sqe(subject.thread, sqe, operation);
+    find_request_file(&subject, scratch, 0);
+    const volatile struct call_spec *spec = spec_of(call->nr);
 
-    find_request_file(&subject, ring, 0);
-    find_request_file(&subject, ring, 1);
-    if (spec_of(call->nr)->target[0].path)
+    if ((spec->traits & TRAIT_TRANSFERS) && !spec->iovec) {
+        submit_transfer(&subject, spec);
+        return 0;
+    }
+    find_request_file(&subject, scratch, 1);
+    if (spec->target[0].path)
         note_cwd(call);
     describe_request(subject.slot);
     int outcome = describe_files(subject.slot, 0);
@@ -157,47 +218,54 @@ static __always_inline int handle_uring_submit(struct io_kiocb *request)
     return submit_request(subject.slot, outcome);
 }
 
-/* Leaves in the thread's call the file that the request used or has opened. Returns its slot + 1.
- */
-static __always_inline __u32 find_completed_file(struct subject *subject, struct io_kiocb *request,
-                                                 __u32 nr, int result)
+/* A completion tells no descriptor. */
+static __always_inline __u32 place_in_cache(const struct thread_entry *thread, __u64 file)
+{
+    __u32 place = 0;
+
+    for (__u32 i = 1; i < CACHED_FILES; i++)
+        place = thread->cache[i].file == file ? i : place;
+    return place;
+}
+
+/* Leaves in the thread's call the file that the request has opened. Returns its slot + 1. */
+static __always_inline __u32 find_opened_file(struct subject *subject, __u64 request, int result)
 {
     struct call_target *target = &subject->thread->call.target[0];
-    __u32 kind = spec_of(nr)->kind;
-    bool opens = spec_of(nr)->traits & TRAIT_OPENS;
-    __u32 file_slot =
-        opens && result >= 0 ? BPF_CORE_READ((struct io_open *)request, file_slot) : 0;
+    __u32 file_slot = BPF_CORE_READ((struct io_open *)request, file_slot);
 
-    *target = (struct call_target){};
-    if (opens || kind == CALL_CLOSE)
-        descriptors_changed(subject->process);
     if (file_slot == IORING_FILE_INDEX_ALLOC)
         file_slot = result + 1;
     if (file_slot)
-        find_registered_file(subject->slot, 0, (__u64)BPF_CORE_READ(request, ctx), file_slot - 1);
-    else if (opens && result >= 0)
+        find_registered_file(subject->slot, 0, request, file_slot - 1);
+    else
         target->file = current_file(result);
-    else if (kind != CALL_COPY)
-        target->file = (__u64)BPF_CORE_READ(request, file);
     if (target->file)
-        identify_file(subject->slot, 0, result, opens ? LOOKUP_NAMELESS : LOOKUP_KNOWN);
+        identify_file(subject->slot, 0, result, LOOKUP_NAMELESS);
     return file_slot;
 }
 
-static __always_inline int handle_uring_complete(struct io_kiocb *request)
+/* This hook gets the request as a plain number. */
+static __always_inline int handle_uring_complete(__u64 address)
 {
     __u64 ids = current_ids(), flags = 0;
     struct subject subject = {.process = current_process(ids >> 32)};
 
     /* Whatever the layers are now: a recording that is stopping lets its requests finish. */
-    if (!subject.process || !unpaused(subject.process, subject.process->admitted))
+    if (!address || !subject.process || !unpaused(subject.process, subject.process->admitted))
         return 0;
-    __u8 opcode = BPF_CORE_READ(request, opcode);
+    struct scratch *scratch = scratch_of(SCRATCH_COMPLETE);
+
+    if (!scratch)
+        return 0;
+    struct io_kiocb *request = FETCH(io_kiocb, address, &scratch->fetched);
+    __u8 opcode = FIELD(request, opcode);
     const volatile struct operation_spec *operation = operation_of(VIA_URING, opcode);
 
-    if (!request || !operation || (!find_subject(&subject, ids) && !begin_subject(&subject)))
+    if (!operation || (!find_subject(&subject, ids) && !begin_subject(&subject)))
         return 0;
-    int result = BPF_CORE_READ(request, cqe.res);
+    __u64 user_data = FIELD(request, cqe.user_data);
+    int result = FIELD(request, cqe.res);
     struct call *call = &subject.thread->call;
     bool opens = spec_of(operation->nr)->traits & TRAIT_OPENS;
     __u32 file_slot = 0;
@@ -205,14 +273,26 @@ static __always_inline int handle_uring_complete(struct io_kiocb *request)
     bool had_file = false;
 
     if (call->state == STATE_IDLE) {
+        __u32 kind = spec_of(operation->nr)->kind;
+
         begin_hook(&subject, SCRATCH_COMPLETE,
                    unpaused(subject.process, subject.process->admitted));
-        file_slot = find_completed_file(&subject, request, operation->nr, result);
+        call->target[0] = (struct call_target){};
+        if (opens || kind == CALL_CLOSE)
+            descriptors_changed(subject.process);
+        if (opens && result >= 0) {
+            file_slot = find_opened_file(&subject, address, result);
+        } else if (!opens && kind != CALL_COPY) {
+            call->target[0].file = (__u64)FIELD(request, file);
+            opaque(call); /* back through memory, as a number that may be compared */
+            name_request_file(&subject, scratch, 0,
+                              place_in_cache(subject.thread, call->target[0].file));
+        }
         file_id = call->target[0].file_id;
         had_file = call->target[0].file;
         /* Sockets and muted files, unless the submission could not know that. */
         if (had_file && !is_wanted(&subject, file_id) && !opens &&
-            !(BPF_CORE_READ_BITFIELD_PROBED(request, flags) & IOSQE_FIXED_FILE))
+            !(BPF_CORE_READ_BITFIELD_PROBED((struct io_kiocb *)address, flags) & IOSQE_FIXED_FILE))
             return 0;
     }
     struct completion_record *record = begin_completion(subject.process, &flags);
@@ -221,8 +301,8 @@ static __always_inline int handle_uring_complete(struct io_kiocb *request)
         lose_a_name(subject.process->serial);
     if (!record)
         return 0;
-    record->tag.token = (__u64)request;
-    record->tag.user_data = BPF_CORE_READ(request, cqe.user_data);
+    record->tag.token = address;
+    record->tag.user_data = user_data;
     record->tag.via = VIA_URING;
     record->tag.opcode = opcode;
     record->tag.file_slot = file_slot;
