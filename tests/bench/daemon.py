@@ -80,18 +80,16 @@ def busy_cores(arena, rounds=1_000_000):
 
 
 def start_up(arena):
-    def milliseconds(variant, through_service):
-        env = arena.env(variant) if through_service else {"DFTRACER_BPF_VARIANT": variant}
+    def milliseconds(variant):
         start = time.monotonic_ns()
-        arena.tracer.call(*RUN, "true", env=env)
+        arena.tracer.call(*RUN, "true", env=arena.env(variant))
         elapsed = (time.monotonic_ns() - start) / 1e6
         arena.wait_for_hooks_to_go(variant)  # so that each run pays for attaching them
         time.sleep(0.5)  # for the kernel, which lets none attach just after a detach
         return elapsed
 
-    for way, limit, through in (("through the service", 30, True), ("without it", 300, False)):
-        runs = interleave({name: partial(milliseconds, name, through) for name in VARIANTS}, 9)
-        goal(f"ms for `run -- true` {way}", limit, *map(spread, runs.values()), spec=".0f")
+    runs = interleave({name: partial(milliseconds, name) for name in VARIANTS}, 9)
+    goal("ms for `run -- true` through the service", 30, *map(spread, runs.values()), spec=".0f")
 
 
 def fio(arena, reads=8192):

@@ -51,7 +51,10 @@ BENCHES += bench-site
 bench-site: all
 	$(Q)$(call bench,$(PYTHON),site_jobs.py)
 
-BENCHES += bench-sums
-.PHONY: bench-sums
+BENCHES += bench-start-up bench-sums
+.PHONY: bench-start-up bench-sums
+bench-start-up: all
+	$(Q)$(call bench,$(PYTHON),start_up.py)
+
 bench-sums: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),sums.py) $(SUMS_BENCH_FLAGS)

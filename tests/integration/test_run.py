@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import processes
+from support.holdings import kernel_objects
 from support.tracer import CTL, DAEMON, VARIANTS, Service, Tracer, wait_until
 from support.traces import byte_totals, load_traces
 
@@ -53,6 +55,27 @@ def test_ranks_that_start_together_share_a_private_daemon(lone_tracer):
     assert [(rank.communicate()[0], rank.wait()) for rank in ranks] == [("", 0)] * 4
     assert len(lone_tracer.traces()) == 4
     wait_until(lambda: not private_daemons(lone_tracer))
+
+
+def test_a_private_daemon_loads_a_rare_layer_for_a_later_recording(lone_tracer):
+    first = lone_tracer.spawn(CTL, "run", "-q", "-o", "first/t", "sh", "-c", "echo; cat")
+    first.stdout.readline()
+    (daemon,) = processes.private_daemons(lone_tracer.env["DFTRACER_SOCKET"])
+    before = kernel_objects(daemon, "prog")
+    (lone_tracer.data / "f").write_bytes(b"x")
+    touch = "import mmap; f = open('data/f', 'r+b'); mmap.mmap(f.fileno(), 1)[0]"
+    flags = ("-o", "out/t", "-d", "data", "--layers", "faults")
+    lone_tracer.run(sys.executable, "-c", touch, flags=flags)
+    assert len(lone_tracer.trace().named("minor_fault")) == 1
+    assert len(kernel_objects(daemon, "prog").keys() - before.keys()) == 3
+
+
+def test_a_private_daemon_starts_under_a_hard_limit_on_the_size_of_files(lone_tracer):
+    """It cannot put the kernel's types into a file then, even in memory."""
+    script = f"ulimit -f 100; {CTL} run -o out/t -d data -- sh -c 'printf abc > data/a'"
+    without = ("setpriv", "--bounding-set", "-sys_resource")
+    lone_tracer.call(*without, "sh", "-c", script)
+    assert list(byte_totals(lone_tracer.traces()).values()) == [3]
 
 
 def test_the_daemon_may_live_in_a_pid_namespace(lone_tracer):

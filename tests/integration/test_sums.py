@@ -70,6 +70,30 @@ def test_sums_are_exact_among_threads_and_processes(each_tracer, files, rounds):
             assert calls[str(each_tracer.data / "0"), "read", None, None, 9] == 2 * rounds
 
 
+SMALL_FILES = """
+import os
+for number in range(5000):
+    fd = os.open(f"data/{number}", os.O_RDWR | os.O_CREAT)
+    for _ in range(number % 20 + 1):
+        os.write(fd, b"ab")
+    os.lseek(fd, 0, 0)
+    os.close(fd)
+"""
+
+
+def test_small_files_add_up_whoever_sums_their_calls(tracer):
+    """The kernel takes over after a file's first calls, and the daemon's table of sums fills up."""
+    calls, moved = totals(record(tracer, (sys.executable, "-c", SMALL_FILES), "--aggregate", "60s"))
+    expected = Counter()
+    for number in range(5000):
+        path = str(tracer.data / str(number))
+        expected.update({(path, name): 1 for name in ("open", "lseek", "close")})
+        expected[path, "write"] = number % 20 + 1
+    assert {key[:2]: count for key, count in calls.items() if key[0]} == expected
+    assert all(size == 2 * expected[key[:2]] for key, size in moved.items())
+    assert len(moved) == 5000
+
+
 def test_a_counter_has_dftracers_fields(tracer):
     (trace,) = record(tracer, (MANY_CALLS, 1, 1, 7), "--aggregate", "24h")
     (line,) = (line for line in trace.sums if line["name"] == "pwrite")

@@ -46,7 +46,7 @@ test-released: all $(RELEASED_JOB) $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 soak-released: all wheel $(RELEASED_JOB) $(RELEASED)/.daemon $(RELEASED)/job $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,$@,tests/released -m soak -rs)
 
-bench-tracer bench-training: $(RELEASED)/.daemon
+bench-tracer bench-training bench-start-up bench-sums: $(RELEASED)/.daemon
 
 bench-released: all $(BENCH)/io_loop $(RELEASED)/.daemon
 	$(Q)$(call bench,$(PYTHON),beside_released.py) $(RELEASED_BENCH_FLAGS)
