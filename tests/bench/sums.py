@@ -23,9 +23,10 @@ OURS = ("modern", "portable")
 
 
 def job(track):
+    """Each call must still be timed, so no sum can cost less than the floor, less its record."""
     names = [who + flags for who in (*OURS, *RELEASED) for flags in ("", SUMMED)]
     for case in (SMALL_FILE, STAT):
-        figures = track.compare(case, names)
+        figures = track.compare(case, ["floor", *names])
         for who in OURS:
             for against in (who, f"released {who}"):
                 added_goal(figures, f"time added to {case.title}", who + SUMMED, against, 0.5)
