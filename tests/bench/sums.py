@@ -7,8 +7,8 @@ from functools import partial
 from contenders import LOOP, require, service_cpu_ns, take_traces
 from measure import goal, interleave, ratios, spread
 from paired import RELEASED, Case, open_track
-from released.recordings import RELEASED_CTL
-from support.tracer import CTL
+from released.recordings import RELEASED_CTL, RELEASED_DAEMON
+from support.tracer import CTL, DAEMON, Service
 from syscalls import SMALL_FILE, added_goal
 
 STAT = Case("stat by path", "stats", "data/small", 1000, 1)
@@ -32,11 +32,11 @@ def job(track):
                 added_goal(figures, f"time added to {case.title}", who + SUMMED, against, 0.5)
 
 
-def daemon_ns(track, case, name):
-    """The CPU time of the service and its agent, for one pass."""
+def daemon_ns(track, services, case, name):
+    """The CPU time of the service and its agent, for one pass. As at a site, with no data dir."""
     who, dashes, flags = name.partition(" --")
-    service = track.service(who)
-    command = [RELEASED_CTL if who in RELEASED else CTL, "run", "-q", "-o", "out/t", "-d", "data"]
+    service = services[who]
+    command = [RELEASED_CTL if who in RELEASED else CTL, "run", "-q", "-o", "out/t"]
     command += [*(dashes + flags).split(), "--", LOOP, case.loop, case.path, case.burst]
     before = service_cpu_ns(service)
     track.tracer.call(*command, env={"DFTRACER_SOCKET": str(service.socket)})
@@ -51,17 +51,21 @@ def daemon(track):
     folder.mkdir()
     for index in range(WHOLE_RUNS[0].burst):
         os.link(track.tracer.data / "small" / str(index % 1000), folder / str(index))
-    everyone = ("modern", *RELEASED[:1])
-    names = [who + flags for who in everyone for flags in ("", SUMMED, SUMMARY)]
+    daemons = {"modern": DAEMON, **dict.fromkeys(RELEASED[:1], RELEASED_DAEMON)}
+    services = {
+        who: track.stack.enter_context(Service("modern", daemon=program))
+        for who, program in daemons.items()
+    }
+    names = [who + flags for who in services for flags in ("", SUMMED)] + ["modern" + SUMMARY]
     names = [name for name in names if not track.only or name in track.only]
     for case in WHOLE_RUNS:
-        contenders = {name: partial(daemon_ns, track, case, name) for name in names}
+        contenders = {name: partial(daemon_ns, track, services, case, name) for name in names}
         runs = interleave(contenders, max(3, track.rounds // 8))
         print(f"\n{case.title}: ns of the daemon's CPU; runs of {case.burst:,}")
         for name, each in runs.items():
             print(f"{name:32}{format(spread(each), ',.0f'):>28}")
         for name in ("modern" + SUMMED, "modern" + SUMMARY):
-            for against in everyone:
+            for against in services:
                 if name in runs and against in runs:
                     measure = f"the daemon's time for {case.title}, {name}, of {against}'s in full"
                     goal(measure, 0.5, ratios(runs[name], runs[against]))
