@@ -31,40 +31,22 @@ class Result:
     status: int
 
 
-class Guest:
-    def __init__(self, kernel=KERNEL, options="", cpus=1, root="root.img"):
+class Machine:
+    """QEMU, given as a command, with shell.sh at the other end of a port."""
+
+    def __init__(self, command, console, timeout=TIMEOUT):
+        self._console = console
         self._channel, theirs = socket.socketpair()
-        self._channel.settimeout(TIMEOUT)
-        disks = []
-        linux = VM / f"linux-{kernel}"
-        images = (root, "payload.tar", "spare.img", linux / "modules.img")
-        for number, name in enumerate(images, 1):
-            disks += ["-drive", f"file={VM / name},format=raw,if=none,snapshot=on,id=disk{number}"]
-            disks += ["-device", f"nvme-ns,drive=disk{number},nsid={number}"]
-        kernel_options = "root=PARTUUID=df000000-01 rootwait rw init=/usr/local/sbin/test-init"
-        kernel_options += f" console=ttyS0 panic=-1 mitigations=off {options}"
-        kernel_options += " systemd.unified_cgroup_hierarchy=0" * (CGROUPS == "v1")
+        self._channel.settimeout(timeout)
         with theirs:
             self._qemu = subprocess.Popen(
-                ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
-                + ["-accel", "tcg", "-cpu", "max,la57=off", "-m", "1536", "-smp", str(cpus)]
-                + ["-kernel", linux / "vmlinuz", "-append", f"{kernel_options} no_timer_check"]
-                + ["-device", "nvme,serial=disks", *disks, "-serial", f"file:{VM / 'console.log'}"]
+                [*command, "-nodefaults", "-display", "none", "-no-reboot"]
+                + ["-serial", f"file:{console}"]
                 + ["-device", "virtio-serial", "-device", "virtserialport,chardev=shell"]
                 + ["-chardev", f"socket,id=shell,fd={theirs.fileno()}"],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
-
-    def install(self):
-        """Waits for the boot, and installs the deb."""
-        self.call("systemctl is-system-running --wait")
-        self.call(f"""
-            mkdir {PAYLOAD}
-            tar -xf /dev/nsid2 -C {PAYLOAD}
-            dpkg --install {PAYLOAD}/*.deb
-        """)
-        return self
 
     def close(self):
         self._qemu.kill()
@@ -82,7 +64,7 @@ class Guest:
             self._channel.sendall(script.encode() + b"\0")
             while reply.count(b"\0") < 3:
                 reply += (received := self._channel.recv(1 << 20))
-                assert received, f"the guest is gone; see {VM / 'console.log'}"
+                assert received, f"the guest is gone; see {self._console}"
         except BaseException:
             self.close()  # or the next script would get this one's answer
             raise
@@ -97,6 +79,38 @@ class Guest:
         self.call(
             f"SECONDS=0; until {condition}; do ((SECONDS < 90)) || exit 1; sleep 0.05; done",
         )
+
+
+class Guest(Machine):
+    def __init__(
+        self, kernel=KERNEL, options="", cpus=1, root="root.img", payload="payload.tar", qemu=()
+    ):
+        disks = []
+        linux = VM / f"linux-{kernel}"
+        images = (root, payload, "spare.img", linux / "modules.img")
+        for number, name in enumerate(images, 1):
+            disks += ["-drive", f"file={VM / name},format=raw,if=none,snapshot=on,id=disk{number}"]
+            disks += ["-device", f"nvme-ns,drive=disk{number},nsid={number}"]
+        kernel_options = "root=PARTUUID=df000000-01 rootwait rw init=/usr/local/sbin/test-init"
+        kernel_options += f" console=ttyS0 panic=-1 mitigations=off {options}"
+        kernel_options += " systemd.unified_cgroup_hierarchy=0" * (CGROUPS == "v1")
+        super().__init__(
+            ["qemu-system-x86_64", *qemu]
+            + ["-accel", "tcg", "-cpu", "max,la57=off", "-m", "1536", "-smp", str(cpus)]
+            + ["-kernel", linux / "vmlinuz", "-append", f"{kernel_options} no_timer_check"]
+            + ["-device", "nvme,serial=disks", *disks],
+            VM / "console.log",
+        )
+
+    def install(self):
+        """Waits for the boot, and installs the deb."""
+        self.call("systemctl is-system-running --wait")
+        self.call(f"""
+            mkdir {PAYLOAD}
+            tar -xf /dev/nsid2 -C {PAYLOAD}
+            dpkg --install {PAYLOAD}/*.deb
+        """)
+        return self
 
     def service_property(self, name):
         return self.output(f"systemctl show --value --property {name} dftracerd.service")

@@ -92,3 +92,22 @@ $(VM)/payload.tar: $(BUILD)/deb/.ready $(VM_PROGRAMS) $(GUEST_PROGRAMS) $(GUEST_
 		-C $(abspath $(BUILD)) $(GUEST_PROGRAMS:$(BUILD)/%=%) \
 		-C $(abspath $(VM)) $(notdir $(VM_PROGRAMS)) \
 		-C $(abspath $(PACKAGES)) dftracerd_$(VERSION)_amd64.deb
+
+# In a guest, since many kernels refuse fentry. It needs no package there.
+SINGLE_HOOKS := $(BUILD)/tests/bench/single_hooks
+FENTRY_KERNEL ?= 6.12
+BENCHES += bench-fentry
+.PHONY: bench-fentry
+bench-fentry: deps-build deps-vm $(SINGLE_HOOKS) $(SINGLE_HOOKS).bpf.o
+	$(Q)$(MAKE) -j$(JOBS) $(VM)/root.img $(VM)/linux-$(FENTRY_KERNEL)/vmlinuz $(VM)/spare.img
+	$(Q)DFTRACER_VM_KERNEL=$(FENTRY_KERNEL) $(call bench,$(PYTHON),single_hooks.py)
+
+$(SINGLE_HOOKS): tests/bench/single_hooks.c tests/bench/single_hooks.h bpf/syscall_table.h
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) $< -lbpf -o $@
+
+$(SINGLE_HOOKS).bpf.o: tests/bench/single_hooks.bpf.c tests/bench/single_hooks.h bpf/core/kernel.h
+	$(call say,BPF,$@)
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) $(call bpf_defines,x86,modern) \
+		$(shell pkg-config --cflags libbpf) -c $< -o $@
+tidy/tests/bench/single_hooks.bpf.c: TIDY_BASE = $(BPF_FLAGS) $(call bpf_defines,x86,modern)
