@@ -1,5 +1,6 @@
 #include "binary.h"
 
+#include "bare_code.h"
 #include "demangle.h"
 #include "frame_text.h"
 #include "lines.h"
@@ -261,26 +262,6 @@ bool binary_symbol(const struct binary *binary, const char *name, uint64_t *addr
     return symbol;
 }
 
-bool binary_section(const struct binary *binary, const char *name, uint64_t *address,
-                    uint64_t *size)
-{
-    size_t names;
-
-    if (elf_getshdrstrndx(binary->elf, &names))
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) &&
-            equals(elf_strptr(binary->elf, names, header.sh_name), name)) {
-            *address = header.sh_addr;
-            *size = header.sh_size;
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Late, since compressed sections take long to open. */
 static struct lines *lines_of(struct binary *binary)
 {
@@ -288,6 +269,27 @@ static struct lines *lines_of(struct binary *binary)
         binary->lines = lines_open(binary->debug) ?: lines_open(binary->elf);
     binary->has_tried_lines = true;
     return binary->lines;
+}
+
+struct own_code {
+    struct bare_code code;
+    const struct binary *binary;
+};
+
+static bool read_own_code(const struct memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    return binary_read(((const struct own_code *)memory)->binary, address, buffer, size);
+}
+
+static struct rules *rules_of_bare_code(const struct binary *binary, const struct code_point *point)
+{
+    struct own_code own = {{.memory = {read_own_code}}, binary};
+
+    if (OWN_MACHINE != EM_AARCH64)
+        return NULL;
+    if (point->symbol && binary_symbol(binary, point->symbol, &own.code.start, &own.code.size))
+        own.code.symbol = point->symbol;
+    return bare_code_rules(&own.code, point->address);
 }
 
 struct code_point *binary_point(struct binary *binary, uint64_t address)
@@ -300,10 +302,11 @@ struct code_point *binary_point(struct binary *binary, uint64_t address)
         return point;
     point = NEW(struct code_point);
     point->address = address;
-    point->rules =
-        rules_at(binary->cfi, address) ?: rules_at(lines_debug_frame(lines_of(binary)), address);
     point->symbol = symbols_function_at(binary->exported, address)
                         ?: symbols_function_at(binary->symbols, address);
+    point->rules = rules_at(binary->cfi, address)
+                       ?: rules_at(lines_debug_frame(lines_of(binary)), address)
+                       ?: rules_of_bare_code(binary, point);
     point->ends_call = binary_read(binary, address + 1 - sizeof(code), code, sizeof(code)) &&
                        ends_in_call(code + sizeof(code));
     point->is_entry = address - elf64_getehdr(binary->elf)->e_entry < ENTRY_SIZE;

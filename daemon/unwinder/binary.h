@@ -33,8 +33,6 @@ bool binary_place(const struct binary *binary, uint64_t offset, uint64_t size, u
 bool binary_read(const struct binary *binary, uint64_t address, void *buffer, size_t size);
 bool binary_symbol(const struct binary *binary, const char *name, uint64_t *address,
                    uint64_t *size);
-bool binary_section(const struct binary *binary, const char *name, uint64_t *address,
-                    uint64_t *size);
 
 struct code_point *binary_point(struct binary *binary, uint64_t address);
 /* Its frame, then those inlined in it, with LIBRARY_MARK for the name of the library. */

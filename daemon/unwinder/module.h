@@ -15,7 +15,5 @@ void module_span(const struct module *module, uint64_t *start, uint64_t *end);
 
 /* Where a symbol that it defines lies in the process, or 0. `size` may be NULL. */
 uint64_t module_symbol(struct module *module, const char *name, uint64_t *size);
-/* The same for a section. */
-uint64_t module_section(struct module *module, const char *name, uint64_t *size);
 /* Reads what its file holds for an address of the process, even one that has exited. */
 bool module_read(struct module *module, uint64_t address, void *buffer, size_t size);

@@ -117,23 +117,12 @@ void module_span(const struct module *module, uint64_t *start, uint64_t *end)
     *end = module->mapping.end;
 }
 
-static uint64_t look_up(struct module *module, __typeof__(binary_symbol) *find, const char *name,
-                        uint64_t *size)
+uint64_t module_symbol(struct module *module, const char *name, uint64_t *size)
 {
     uint64_t bias, address, unwanted;
     struct binary *binary = binary_of(module, &bias);
 
-    return binary && find(binary, name, &address, size ?: &unwanted) ? address + bias : 0;
-}
-
-uint64_t module_symbol(struct module *module, const char *name, uint64_t *size)
-{
-    return look_up(module, binary_symbol, name, size);
-}
-
-uint64_t module_section(struct module *module, const char *name, uint64_t *size)
-{
-    return look_up(module, binary_section, name, size);
+    return binary && binary_symbol(binary, name, &address, size ?: &unwanted) ? address + bias : 0;
 }
 
 bool module_read(struct module *module, uint64_t address, void *buffer, size_t size)

@@ -38,9 +38,18 @@ static inline bool ends_in_call(const uint8_t *end)
 #define REGISTER_PC 32
 #define REGISTER_RETURN 30
 #define CALLEE_SAVED (0xfffull << 19)
-#define CODE_ADDRESS(value) ((value) & ((1ull << 48) - 1)) /* less its signature */
+#define CODE_ADDRESS(value) without_signature(value)
 #define CALL_SIZE_MAX 4
 #define WORD_OF_REGISTER(number) (number)
+
+/* Which bits are the signature depends on the kernel's page size, and the CPU knows. */
+static inline uint64_t without_signature(uint64_t address)
+{
+    register uint64_t link __asm__("x30") = address;
+
+    __asm__("hint 7" : "+r"(link)); /* xpaclri, which older CPUs pass over */
+    return link;
+}
 
 /* BL, or BLR with or without a signature. */
 static inline bool ends_in_call(const uint8_t *end)

@@ -68,6 +68,16 @@ static void add_register(struct draft *draft, Dwarf_Frame *frame, int number)
         draft->rules.unchanged |= CALLEE_SAVED & 1ull << number;
 }
 
+static struct rules *finish(const struct draft *draft)
+{
+    struct rules *rules = must(malloc(sizeof(*rules) + draft->used * sizeof(struct operation)));
+
+    *rules = draft->rules;
+    rules->operations =
+        memcpy(rules + 1, draft->operations, draft->used * sizeof(struct operation));
+    return rules;
+}
+
 struct rules *rules_at(Dwarf_CFI *cfi, uint64_t address)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
@@ -82,11 +92,31 @@ struct rules *rules_at(Dwarf_CFI *cfi, uint64_t address)
     add_rule(&draft, FRAME_ADDRESS, operations, count);
     for (int number = 0; number < REGISTERS; number++)
         add_register(&draft, frame, number);
-    struct rules *rules = must(malloc(sizeof(*rules) + draft.used * sizeof(struct operation)));
+    return finish(&draft);
+}
 
-    *rules = draft.rules;
-    rules->operations = memcpy(rules + 1, draft.operations, draft.used * sizeof(struct operation));
-    return rules;
+static void add_place_on_stack(struct draft *draft, int number, uint64_t offset)
+{
+    add_rule(draft, number,
+             &(Dwarf_Op){.atom = DW_OP_bregx, .number = REGISTER_SP, .number2 = offset}, 1);
+}
+
+struct rules *rules_of_leaf(void)
+{
+    struct draft draft = {.rules.unchanged = CALLEE_SAVED};
+
+    add_place_on_stack(&draft, FRAME_ADDRESS, 0);
+    return finish(&draft);
+}
+
+struct rules *rules_of_signal(uint64_t offset)
+{
+    struct draft draft = {.rules.is_signal = true};
+
+    add_place_on_stack(&draft, FRAME_ADDRESS, 0);
+    for (int number = 0; number < REGISTERS; number++)
+        add_place_on_stack(&draft, number, offset + number * sizeof(uint64_t));
+    return finish(&draft);
 }
 
 bool rules_are_of_signal(const struct rules *rules)
@@ -191,11 +221,16 @@ enum step rules_step(const struct rules *rules, const struct memory *stack,
             registers->known |= 1ull << rule->number;
         else
             registers->known &= ~(1ull << rule->number);
-    if (!(registers->known >> REGISTER_RETURN & registers->known >> REGISTER_SP & 1))
-        return STEP_FAILED;
-    uint64_t pc = CODE_ADDRESS(registers->values[REGISTER_RETURN]);
+    /* A signal's frame has the program counter itself, and leaves the link register to a leaf. */
+    int way_back = REGISTER_RETURN;
 
-    registers->known &= ~(1ull << REGISTER_RETURN); /* a link register is spent */
+    if (registers->known >> REGISTER_PC & 1)
+        way_back = REGISTER_PC;
+    if (!(registers->known >> way_back & registers->known >> REGISTER_SP & 1))
+        return STEP_FAILED;
+    uint64_t pc = CODE_ADDRESS(registers->values[way_back]);
+
+    registers->known &= ~(1ull << way_back); /* a link register is spent */
     registers->known |= 1ull << REGISTER_PC;
     registers->values[REGISTER_PC] = pc;
     return STEP_TAKEN;

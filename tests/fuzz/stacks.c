@@ -64,7 +64,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t first = 0; first < STACK_WORDS; first += 2)
         unwind(&modules, words, first);
     module_read(modules.all, module_symbol(modules.all, "run", NULL), bytes, sizeof(bytes));
-    module_read(modules.all, module_section(modules.all, ".text", NULL), bytes, sizeof(bytes));
     modules_set(&modules, NULL, 0);
     free(library);
     return 0;
