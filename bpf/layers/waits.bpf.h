@@ -13,7 +13,7 @@ static __always_inline __u64 begin_change(struct schedule *schedule, __u64 now)
     __u64 ns = now > schedule->since_ns ? now - schedule->since_ns : 0;
 
     schedule->version++;
-    asm volatile("" ::: "memory");
+    order_stores();
     schedule->since_ns = now;
     return ns;
 }
@@ -23,7 +23,7 @@ static __always_inline void end_change(struct schedule *schedule, enum thread_st
     asm volatile("" ::: "memory");
     schedule->state = state;
     schedule->is_clipped = false;
-    asm volatile("" ::: "memory");
+    order_stores();
     schedule->version++;
 }
 

@@ -47,3 +47,7 @@ def test_arm_has_a_barrier_wherever_the_daemon_relies_on_the_order_of_stores(var
     arm, x86 = (functions(architecture, variant) for architecture in ("arm64", "x86"))
     for name in ("capture", "take_place", "begin_thread", "bury", "tally_call", "retire_tally"):
         assert len(re.findall(barrier, arm[name])) > len(re.findall(barrier, x86[name])), name
+    # One on each side of a change to a thread's schedule.
+    arm, x86 = (functions(each, variant, "scheduler")["wake_unseen"] for each in ("arm64", "x86"))
+    calls_in_one = 2 if variant == "portable" else 1
+    assert len(re.findall(barrier, arm)) - len(re.findall(barrier, x86)) >= 2 * calls_in_one
