@@ -1,6 +1,7 @@
 #include "layouts.h"
 
 #include "lib/base/basics.h"
+#include "lib/base/values.h"
 #include "lustre.h"
 
 #include <fcntl.h>
@@ -23,7 +24,7 @@ void layouts_answer(const struct dft_message *request, struct dft_message *reply
 {
     static char attribute[XATTR_SIZE_MAX];
     const char *path = dft_message_get(request, "path") ?: "";
-    uint64_t inode = strtoull(dft_message_get(request, "inode") ?: "", NULL, 10);
+    uint64_t inode = number_or(request, "inode", 0);
     /* The process may be in a container. */
     AUTO_FREE char *inside =
         format_string("/proc/%s/root%s", dft_message_get(request, "pid") ?: "", path);

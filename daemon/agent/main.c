@@ -4,6 +4,7 @@
 #include "layouts.h"
 #include "lib/base/credentials.h"
 #include "lib/base/proc.h"
+#include "lib/base/values.h"
 #include "lib/protocol/agent_descriptors.h"
 #include "settings.h"
 #include "site_expiry.h"
@@ -19,13 +20,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-static uint64_t number_in(const struct dft_message *message, const char *key)
-{
-    const char *text = dft_message_get(message, key);
-
-    return text ? strtoull(text, NULL, 10) : UINT64_MAX;
-}
-
 static bool is_own_root(int root)
 {
     AUTO_CLOSE int own = open("/", O_PATH | O_CLOEXEC);
@@ -40,16 +34,16 @@ static int become_user(const struct dft_message *who, struct failure *failure)
 {
     static gid_t groups[NGROUPS_MAX];
     struct credentials user = {
-        .uid = number_in(who, "uid"),
-        .gid = number_in(who, "gid"),
-        .privileged = number_in(who, "privileged") == 1,
+        .uid = number_or(who, "uid", UINT64_MAX),
+        .gid = number_or(who, "gid", UINT64_MAX),
+        .privileged = number_or(who, "privileged", UINT64_MAX) == 1,
         .groups = groups,
     };
 
     dft_message_foreach (group, who, "group")
         if (user.group_count < NGROUPS_MAX)
             groups[user.group_count++] = strtoul(group, NULL, 10);
-    umask(number_in(who, "umask"));
+    umask(number_or(who, "umask", UINT64_MAX));
     /* Their root brings their mounts with it. Nothing may be loaded from there, such as NSS. */
     if (!is_own_root(AGENT_ROOT_FD) && (fchdir(AGENT_ROOT_FD) || chroot(".")))
         return fail(failure, EPERM, "cannot enter the caller's root folder: %m");
@@ -118,8 +112,8 @@ static bool begin(void)
 static int write_chunk(const struct dft_message *request, struct dft_message *reply,
                        struct failure *failure)
 {
-    uint64_t handle = number_in(request, "file");
-    size_t size = number_in(request, "size");
+    uint64_t handle = number_or(request, "file", UINT64_MAX);
+    size_t size = number_or(request, "size", UINT64_MAX);
 
     if (size > INT_MAX)
         return -EPIPE;
@@ -141,7 +135,7 @@ static int write_chunk(const struct dft_message *request, struct dft_message *re
         .stem = dft_message_get(request, "create"),
         .bytes = bytes,
         .size = size,
-        .events = number_in(request, "events"),
+        .events = number_or(request, "events", UINT64_MAX),
         .last = dft_message_get(request, "close"),
         .patient = dft_message_get(request, "patient"),
     };

@@ -86,7 +86,7 @@ int site_expire(const struct dft_message *request, struct dft_message *reply,
                 struct failure *failure)
 {
     const char *path = dft_message_get(request, "site_folder");
-    time_t keep = strtoull(dft_message_get(request, "site_keep_ns"), NULL, 10) / NS_PER_SECOND;
+    time_t keep = number_or(request, "site_keep_ns", 0) / NS_PER_SECOND;
     bool is_shared = false;
     AUTO_CLOSE int top = site_folder_open(path, &is_shared, failure);
     struct expiry expiry = {.oldest_kept = time(NULL) - keep, .top = top};

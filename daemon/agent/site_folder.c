@@ -1,6 +1,7 @@
 #include "site_folder.h"
 
 #include "folder.h"
+#include "lib/base/values.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -101,8 +102,8 @@ static int enter(int top, bool is_shared, uid_t uid, const char *user_name, cons
 int site_folder_enter(const struct dft_message *request, struct failure *failure)
 {
     const char *path = dft_message_get(request, "site_folder");
-    uid_t uid = strtoul(dft_message_get(request, "site_uid") ?: "", NULL, 10);
-    gid_t gid = strtoul(dft_message_get(request, "site_gid") ?: "", NULL, 10);
+    uid_t uid = number_or(request, "site_uid", 0);
+    gid_t gid = number_or(request, "site_gid", 0);
     AUTO_FREE char *user = format_string(USER_FOLDER_PREFIX "%u", uid);
     AUTO_FREE char *job =
         format_string(JOB_FOLDER_PREFIX "%s", dft_message_get(request, "job") ?: "");

@@ -1,18 +1,15 @@
 #include "flight_state.h"
 
-static uint64_t number_in(const struct dft_message *settings, const char *key)
-{
-    return strtoull(dft_message_get(settings, key) ?: "0", NULL, 10);
-}
+#include "lib/base/values.h"
 
 struct flight *flight_new(const struct dft_message *settings)
 {
-    if (!number_in(settings, "keep_ns"))
+    if (!number_or(settings, "keep_ns", 0))
         return NULL;
     struct flight *flight = NEW(struct flight);
 
-    flight->pause_ns = number_in(settings, "dump_pause_ns") ?: number_in(settings, "keep_ns");
-    flight->max_dumps = number_in(settings, "max_dumps");
+    flight->pause_ns = number_or(settings, "dump_pause_ns", 0) ?: number_or(settings, "keep_ns", 0);
+    flight->max_dumps = number_or(settings, "max_dumps", 0);
     flight->dump_on = copy_string("");
     dft_message_foreach (rules, settings, "dump_on") {
         AUTO_FREE char *earlier = flight->dump_on;

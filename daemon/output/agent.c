@@ -5,9 +5,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #define START_TIMEOUT_MS 30000
 #define DEATH_PATIENCE_NS NS_PER_SECOND
@@ -107,12 +105,6 @@ void agent_interrupt(struct agent *agent)
     shutdown(agent->socket, SHUT_RDWR);
 }
 
-static void reap(void *pid)
-{
-    TEMP_FAILURE_RETRY(waitpid(*(pid_t *)pid, NULL, 0));
-    free(pid);
-}
-
 void agent_end(struct agent *agent)
 {
     /* A moment to remove a spool that was never used. */
@@ -120,12 +112,7 @@ void agent_end(struct agent *agent)
         poll(&(struct pollfd){agent->socket, 0, 0}, 1, DEATH_PATIENCE_NS / NS_PER_MS);
     free(agent->spool);
     close_fd(&agent->socket);
-    if (agent->pid > 0) {
-        pid_t *pid = NEW(pid_t);
-
-        *pid = agent->pid;
-        kill(agent->pid, SIGKILL); /* its files are closed, and its user may have stopped it */
-        finishes_within(DEATH_PATIENCE_NS, agent->uid, reap, NULL, pid);
-    }
+    if (agent->pid > 0) /* its files are closed, and its user may have stopped it */
+        kill_within(DEATH_PATIENCE_NS, agent->uid, agent->pid);
     *agent = NO_AGENT;
 }

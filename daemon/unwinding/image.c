@@ -186,7 +186,7 @@ static int open_process(uint32_t serial)
     return entry ? kernel_open_process(entry, 0) : -ESRCH;
 }
 
-int image_open_proc(const struct image *image)
+static int image_open_proc(const struct image *image)
 {
     return image->proc >= 0 ? fcntl(image->proc, F_DUPFD_CLOEXEC, 0)
                             : open_process(IMAGE_PROCESS(image->id));

@@ -53,7 +53,6 @@ bool image_catch_up(struct image *image, uint32_t mappings);
 gid_t *image_find_groups(const struct image *image, size_t *count);
 
 /* These return a descriptor, or a negative number. */
-int image_open_proc(const struct image *image);
 int image_open_memory(struct image *image);
 int image_open_root(const struct image *image);
 /* `is_certain` is set if nothing else can have been mapped there since. */

@@ -5,10 +5,8 @@
 #include "lib/base/deadline.h"
 #include "visit.h"
 
-#include <signal.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #define ANSWER_PATIENCE_NS (15 * NS_PER_SECOND) /* large debug files take seconds to open */
 #define DEATH_PATIENCE_NS (20 * NS_PER_MS)
@@ -31,21 +29,11 @@ struct unwinder unwinder_for(const struct image_user *user, uint64_t patience_ns
     return (struct unwinder){.user = *user, .patience_ns = patience_ns, .socket = -1};
 }
 
-static void reap(void *pid)
-{
-    TEMP_FAILURE_RETRY(waitpid(*(pid_t *)pid, NULL, 0));
-    free(pid);
-}
-
 void unwinder_end(struct unwinder *unwinder)
 {
     close_fd(&unwinder->socket);
-    if (unwinder->pid > 0) {
-        pid_t *pid = NEW(pid_t);
-
-        kill(*pid = unwinder->pid, SIGKILL);
-        finishes_within(DEATH_PATIENCE_NS, UNWINDING_FOR(unwinder->user.uid), reap, NULL, pid);
-    }
+    if (unwinder->pid > 0)
+        kill_within(DEATH_PATIENCE_NS, UNWINDING_FOR(unwinder->user.uid), unwinder->pid);
     unwinder->pid = 0;
     free(unwinder->groups);
     unwinder->groups = NULL;

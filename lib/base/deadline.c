@@ -1,5 +1,7 @@
 #include "deadline.h"
 
+#include <signal.h>
+#include <sys/wait.h>
 #include <utlist.h>
 
 struct attempt {
@@ -71,4 +73,18 @@ unsigned overdue_work_of(uid_t user)
     for (struct attempt *attempt = overdue; attempt; attempt = attempt->next)
         count += attempt->user == user;
     return count;
+}
+
+static void reap(void *pid)
+{
+    TEMP_FAILURE_RETRY(waitpid(*(pid_t *)pid, NULL, 0));
+    free(pid);
+}
+
+void kill_within(uint64_t ns, uid_t user, pid_t child)
+{
+    pid_t *pid = NEW(pid_t);
+
+    kill(*pid = child, SIGKILL);
+    finishes_within(ns, user, reap, NULL, pid);
 }

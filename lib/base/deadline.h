@@ -12,5 +12,8 @@
 bool finishes_within(uint64_t ns, uid_t user, void (*work)(void *), void (*discard)(void *),
                      void *argument);
 
+/* Kills a child, and waits that long at most. One that is stuck is reaped whenever it ends. */
+void kill_within(uint64_t ns, uid_t user, pid_t child);
+
 /* How much of this user's work is past its deadline and still going. */
 unsigned overdue_work_of(uid_t user);
