@@ -1,6 +1,8 @@
 include bpf/libbpf.mk
 
-BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
+BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
+# A cross build cannot run its own link_object, and so takes the objects of a native build.
+BPF_OBJECT_FOLDER ?= $(BUILD)/obj/bpf
 BPF_VARIANTS := modern portable preemptible
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-stack-protector -I. -Ilib/include
 # libbpf's BPF_CORE_READ nests its variable, and fills it through its address even when it is const.
@@ -32,7 +34,7 @@ $(BPF_OBJECTS): $(BUILD)/obj/bpf/%.o: $(LINK_OBJECT)
 	$(Q)$(LINK_OBJECT) $(@:.o=.debug.o) $@
 
 # An object's bytes as a C string.
-$(BUILD)/generated/%.inc: $(BUILD)/obj/bpf/$(BPF_ARCH)/%.o
+$(BUILD)/generated/%.inc: $(BPF_OBJECT_FOLDER)/$(BPF_ARCH)/%.o
 	$(call say,GEN,$@)
 	$(Q)od -An -v -tx1 $< | LC_ALL=C sed 's/ /\\x/g; s/.*/"&"/' >$@
 

@@ -17,7 +17,9 @@ FLOCK = {"x86_64": "73 ", "aarch64": "32 "}[platform.machine()]
 
 def wait_for_state(pid, state):
     wait_until(lambda: f"State:\t{state}" in Path(f"/proc/{pid}/status").read_text())
-    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(FLOCK))
+    # Arm's kernel forgets a call as soon as a signal breaks it off.
+    call = "-1 " if (state, platform.machine()) == ("T", "aarch64") else FLOCK
+    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(call))
 
 
 @pytest.fixture

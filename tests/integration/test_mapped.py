@@ -13,6 +13,7 @@ from support.tracer import WORKLOADS
 
 MAPPED = WORKLOADS / "mapped"
 SIZE = 256 << 10
+PAGE = os.sysconf("SC_PAGESIZE")
 # Each way, and the call that its first page-in lies in.
 WAYS = {
     **dict.fromkeys(("touch", "sequential", "copy", "store", "threads")),
@@ -57,7 +58,7 @@ def test_without_readahead_each_page_is_an_event_and_a_warm_file_gives_none(each
     each_tracer.run("sh", "-ec", script)
     cold, *warm = sorted(each_tracer.traces(), key=lambda trace: trace.file_events[0]["ts"])
     assert [(e["args"]["offset"], e["args"]["storage_bytes"]) for e in cold.named("page_in")] == [
-        (offset, 4096) for offset in range(0, SIZE, 4096)
+        (offset, PAGE) for offset in range(0, SIZE, PAGE)
     ]
     assert [fetched(trace) for trace in warm] == [{}, {}]
 
@@ -89,7 +90,7 @@ def test_sums_hold_the_same(tracer, flag):
     trace = tracer.trace()
     sums = [line["args"] for line in trace.sums if line["name"] == "page_in"]
     assert [sum(args[key] for args in sums) for key in ("dft_cnt", "storage_bytes_sum")] == [
-        SIZE // 4096,
+        SIZE // PAGE,
         SIZE,
     ]
     assert not trace.named("page_in")

@@ -1,5 +1,7 @@
 # Native stacks, of programs that are optimised and have no frame pointers.
 
+OBJCOPY ?= objcopy
+FORTRAN ?= gfortran
 STACKED := $(BUILD)/tests/stacks
 STACKED_FLAGS := -O2 -fomit-frame-pointer -fno-optimize-sibling-calls
 STACKED_PROGRAMS := $(addprefix $(STACKED)/,chain chain-debug chain-clang chain-split chain-stripped \
@@ -25,13 +27,13 @@ $(STACKED)/chain-static: tests/stacks/programs/chain.c
 
 $(STACKED)/chain-split: $(STACKED)/chain-debug
 	$(call say,STRIP,$@)
-	$(Q)objcopy --only-keep-debug --compress-debug-sections $< $@.debug
-	$(Q)objcopy --strip-all --add-gnu-debuglink=$@.debug $< $@
+	$(Q)$(OBJCOPY) --only-keep-debug --compress-debug-sections $< $@.debug
+	$(Q)$(OBJCOPY) --strip-all --add-gnu-debuglink=$@.debug $< $@
 
 # One function keeps its name, and its neighbours must not take it.
 $(STACKED)/chain-stripped: $(STACKED)/chain
 	$(call say,STRIP,$@)
-	$(Q)objcopy --strip-all --keep-symbol=middle $< $@
+	$(Q)$(OBJCOPY) --strip-all --keep-symbol=middle $< $@
 
 $(STACKED)/lib%.so: tests/stacks/programs/plugin.c
 	$(call say,CC,$@)
@@ -43,7 +45,7 @@ $(STACKED)/shapes: tests/stacks/programs/shapes.cpp
 
 $(STACKED)/solver: tests/stacks/programs/solver.f90
 	$(call say,FC,$@)
-	$(Q)gfortran $(STACKED_FLAGS) -g -fno-inline -J$(@D) $< -o $@
+	$(Q)$(FORTRAN) $(STACKED_FLAGS) -g -fno-inline -J$(@D) $< -o $@
 
 SUITES += test-stacks
 .PHONY: test-stacks

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import subprocess
 import tempfile
@@ -20,10 +21,12 @@ SHARED_CONFIG = "shards: 2\n"
 
 @pytest.fixture(scope="session")
 def services():
-    """A service for each variant, started at first use and shared."""
+    """A service for each variant, started at first use and shared. A guest may force "auto"."""
     started = {}
 
     def service(variant):
+        if variant == "auto":
+            variant = os.environ.get("DFTRACER_BPF_VARIANT", variant)
         if variant not in started:
             started[variant] = Service(variant, SHARED_CONFIG)
         return started[variant]

@@ -11,6 +11,7 @@ from support.traces import load_traces
 from support.waits import FLAGS, facts, sleeps, totals, wait_for_sleep
 
 CUT = {"clipped": 1, "unfinished": 1}
+POLL = {"x86_64": "poll", "aarch64": "ppoll"}[os.uname().machine]
 
 HUNG = """
 import ctypes, fcntl, os, select, socket, threading
@@ -67,7 +68,7 @@ def test_a_hung_job_has_every_threads_wait_flagged(each_tracer):
         {"call": "accept4", "object": f"socket:[{door}]", "peer": "door", **CUT},
         {"call": "flock", "path": f"{folder}/lock", **CUT},
         {"call": "openat", "path": f"{folder}/fifo", **CUT},
-        {"call": "poll", "object": f"pipe:[{pipe}]", **CUT},
+        {"call": POLL, "object": f"pipe:[{pipe}]", **CUT},
         {"call": "read", "object": f"pipe:[{pipe}]", **CUT},
     ]
     lines = [line["args"] for line in totals(trace, "thread")]
