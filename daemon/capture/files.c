@@ -78,19 +78,22 @@ static void take_out(struct files *files, struct file *file)
         DL_DELETE(files->closed, file);
         files->closed_count--;
     }
-    HASH_DEL(files->by_id, file);
+    number_map_remove(&files->by_id, file->id);
     file_drop(&file);
 }
 
 void files_destroy(struct files *files)
 {
-    struct file *file, *following;
+    struct file *file;
 
-    HASH_ITER (hh, files->by_id, file, following) {
+    foreach_in_map (file, &files->by_id) {
         if (!file->closed_ns && file->address)
             kernel_forget_file(files->share, file->address);
-        take_out(files, file);
+        file_drop(&file);
     }
+    number_map_clear(&files->by_id);
+    files->closed = NULL;
+    files->closed_count = 0;
 }
 
 static void mark_closed(struct files *files, struct file *file)
@@ -105,9 +108,8 @@ static void mark_closed(struct files *files, struct file *file)
 void files_add(struct files *files, struct file *file)
 {
     LOCKED(&files->mutex);
-    struct file *earlier;
+    struct file *earlier = number_map_find(&files->by_id, file->id);
 
-    TABLE_FIND(files->by_id, file->id, earlier);
     file->born = LOAD(files->age);
     if (earlier) {
         file->version = earlier->version + 1;
@@ -116,16 +118,14 @@ void files_add(struct files *files, struct file *file)
         STORE(earlier->is_superseded, true);
         take_out(files, earlier);
     }
-    file_hold(file);
-    TABLE_ADD(files->by_id, id, file);
+    number_map_put(&files->by_id, file->id, file_hold(file));
 }
 
 void files_disown(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
-    struct file *file;
+    struct file *file = number_map_find(&files->by_id, id);
 
-    TABLE_FIND(files->by_id, id, file);
     if (file) {
         STORE(file->is_superseded, true);
         take_out(files, file);
@@ -135,19 +135,15 @@ void files_disown(struct files *files, uint64_t id)
 struct file *files_find(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
-    struct file *file;
 
-    TABLE_FIND(files->by_id, id, file);
-    return file_hold(file);
+    return file_hold(number_map_find(&files->by_id, id));
 }
 
 void files_close(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
-    struct file *file;
 
-    TABLE_FIND(files->by_id, id, file);
-    mark_closed(files, file);
+    mark_closed(files, number_map_find(&files->by_id, id));
 }
 
 struct candidate {
@@ -158,9 +154,10 @@ struct candidate {
 static struct candidate *list_candidates(struct files *files, size_t *count)
 {
     LOCKED(&files->mutex);
-    struct candidate *list = must(calloc(HASH_COUNT(files->by_id) + 1, sizeof(*list)));
+    struct candidate *list = must(calloc(files->by_id.count + 1, sizeof(*list)));
+    struct file *file;
 
-    for (struct file *file = files->by_id; file; file = file->hh.next)
+    foreach_in_map (file, &files->by_id)
         if (!file->closed_ns && files->age - file->born > 1)
             list[(*count)++] = (struct candidate){file->id, file->address};
     return list;
@@ -209,9 +206,9 @@ static size_t free_closed(struct files *files, uint64_t before_ns)
 {
     LOCKED(&files->mutex);
 
-    while (files->by_id && files->closed && files->closed->closed_ns < before_ns)
+    while (files->closed && files->closed->closed_ns < before_ns)
         take_out(files, files->closed);
-    return HASH_COUNT(files->by_id) - files->closed_count;
+    return files->by_id.count - files->closed_count;
 }
 
 void files_collect(struct files *files, uint64_t seen_by_all_ns)

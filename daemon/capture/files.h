@@ -5,6 +5,7 @@
 #include "allowance.h"
 #include "bpf/records.h"
 #include "lib/base/hash_table.h"
+#include "lib/base/number_map.h"
 
 #define FILE_NAMES_MAX (2 * PLACES)
 
@@ -31,14 +32,13 @@ struct file {
     uint64_t closed_ns;
     struct allowance *memory;
     struct file *prev, *next;
-    UT_hash_handle hh;
     struct file_name names[]; /* the first serves every recording that has none of its own */
 };
 
 struct files {
     pthread_mutex_t mutex;
     unsigned share;
-    struct file *by_id;
+    struct number_map by_id;
     struct file *closed; /* oldest first */
     size_t closed_count;
     uint32_t age; /* in collections */

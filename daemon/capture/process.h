@@ -69,6 +69,12 @@ static inline bool process_has_had(const struct process *process, enum layer_id 
     return false;
 }
 
+/* The layer may be off by now, if its recording is stopping. */
+static inline bool process_may_want_stacks(const struct process *process)
+{
+    return process->layer_state[LAYER_STACKS] || process->entry->audiences[LAYER_STACKS];
+}
+
 int process_look_up_file(struct process *process, uint64_t id, struct target *target);
 
 /*

@@ -4,9 +4,9 @@
 #include "daemon/meters/meters.h"
 #include "daemon/recording/deliver.h"
 #include "lib/base/path.h"
+#include "plain_calls.h"
 #include "stacks.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #define ERRNO_MAX 4095
@@ -29,6 +29,7 @@ int call_read(struct process *process, const struct call_record *record, size_t 
         return -EINVAL;
     *call = (struct call_facts){
         .row = row,
+        .operation = NULL,
         .tid = {record->header.tid[0], record->header.tid[1]},
         .flags = record->header.flags,
         .start_ns = record->start_ns,
@@ -40,6 +41,7 @@ int call_read(struct process *process, const struct call_record *record, size_t 
         .targets = targets,
         .offsets = {record->target[0].offset, record->target[1].offset},
         .text = record->text_size ? text : NULL,
+        .sums = NULL,
     };
     targets[1] = (struct target){};
     /* A chdir's second target is the folder that it is about to announce. */
@@ -89,8 +91,7 @@ static bool describe_argument(const struct call_facts *call, int index, int side
         return side;
     case ROLE_MODE:
         arg->integer = (unsigned)value;
-        return (call->args[index - 1] & O_CREAT) ||
-               (call->args[index - 1] & O_TMPFILE) == O_TMPFILE;
+        return open_creates(call->args[index - 1]);
     case ROLE_UINT:
         arg->integer = (unsigned)value;
         return true;
@@ -135,9 +136,11 @@ static unsigned traits_of(const struct call_facts *call, int side, bool has_fail
     return traits & EVENT_READS ? traits | EVENT_HAS_WAITED : traits;
 }
 
-/* `side` is 1 for the destination of a copy. */
-static void deliver_side(struct process *process, uint8_t audience, const struct call_facts *call,
-                         int side)
+/* `side` is 1 for the destination of a copy. `unserved` is those of the audience that lack the
+ * call. */
+__attribute__((noinline)) static void deliver_side(struct process *process, uint8_t audience,
+                                                   uint8_t unserved, const struct call_facts *call,
+                                                   int side)
 {
     const struct syscall_row *row = call->row;
     const struct operation_row *operation = call->operation;
@@ -196,16 +199,19 @@ static void deliver_side(struct process *process, uint8_t audience, const struct
         return;
     if (meters_are_on)
         meters_count(process, audience, &event);
-    /* The layer may be off by now, if its recording is stopping. */
-    if ((process->layer_state[LAYER_STACKS] || process->entry->audiences[LAYER_STACKS]) &&
-        !operation && !call->sums && !is_unfinished && !(traits & EVENT_IS_INCIDENTAL))
-        deliver_call_with_stack(process, audience, &event);
+    if (process_may_want_stacks(process) && !operation && !call->sums && !is_unfinished &&
+        !(traits & EVENT_IS_INCIDENTAL))
+        deliver_call_with_stack(process, unserved, &event);
     else
-        deliver_event(process, audience, &event);
+        deliver_event(process, unserved, &event);
 }
 
 void call_deliver(struct process *process, uint8_t audience, const struct call_facts *call)
 {
+    uint8_t unserved = plain_call_deliver(process, audience, call, traits_of(call, 0, false));
+
+    if (audience && !unserved && !meters_are_on)
+        return;
     for (int side = 0; side <= (call->row->kind == CALL_COPY); side++)
-        deliver_side(process, audience, call, side);
+        deliver_side(process, audience, unserved, call, side);
 }

@@ -2,7 +2,8 @@
 
 #include "lib/base/text.h"
 
-#define FILES_KEPT 8192 /* at twice this, the quieter half is forgotten */
+#define FILES_KEPT 8192   /* at twice this, about the quieter half is forgotten */
+#define FILES_SAMPLED 255 /* to find that half; so the busiest 128 are always kept */
 #define FILES_LISTED 100
 #define FOLDER_DEPTH_MAX 16
 #define TRACES_LISTED 1000
@@ -11,9 +12,9 @@
 
 struct file_activity {
     uint64_t hash;
-    struct activity activity;
+    uint64_t number, size; /* the first counts the files in the order in which they came */
     uint64_t first_ns, last_ns;
-    UT_hash_handle hh;
+    struct activity activity;
     char path[];
 };
 
@@ -35,7 +36,11 @@ void ledger_init(struct ledger *ledger)
 
 void ledger_destroy(struct ledger *ledger)
 {
-    TABLE_FREE(ledger->files);
+    struct file_activity *file;
+
+    foreach_in_map (file, &ledger->files)
+        free(file);
+    number_map_clear(&ledger->files);
     json_decref(ledger->traces);
     json_decref(ledger->problems);
 }
@@ -61,51 +66,72 @@ static int busier_first(const void *left, const void *right, void *recent_since_
         return a->last_ns > since ? -1 : 1;
     if (a_bytes != b_bytes)
         return a_bytes > b_bytes ? -1 : 1;
-    return (a->activity.events < b->activity.events) - (a->activity.events > b->activity.events);
+    if (a->activity.events != b->activity.events)
+        return a->activity.events > b->activity.events ? -1 : 1;
+    return (a->number > b->number) - (a->number < b->number);
 }
 
 /* NULL-terminated. */
-static struct file_activity **ranked_files(struct ledger *ledger, uint64_t recent_since_ns)
+static struct file_activity **list_files(struct ledger *ledger)
 {
-    struct file_activity **ranked = must(calloc(HASH_COUNT(ledger->files) + 1, sizeof(*ranked)));
+    struct file_activity **files = must(calloc(ledger->files.count + 1, sizeof(*files))), *file;
     size_t count = 0;
 
-    for (struct file_activity *file = ledger->files; file; file = file->hh.next)
-        ranked[count++] = file;
-    qsort_r(ranked, count, sizeof(*ranked), busier_first, &recent_since_ns);
+    foreach_in_map (file, &ledger->files)
+        files[count++] = file;
+    return files;
+}
+
+static struct file_activity **ranked_files(struct ledger *ledger, uint64_t recent_since_ns)
+{
+    struct file_activity **ranked = list_files(ledger);
+
+    qsort_r(ranked, ledger->files.count, sizeof(*ranked), busier_first, &recent_since_ns);
     return ranked;
 }
 
+/* The map's order is by chance, so its first few are a fair sample. */
 static void forget_quiet_files(struct ledger *ledger)
 {
-    AUTO_FREE struct file_activity **ranked = ranked_files(ledger, 0);
+    AUTO_FREE struct file_activity **files = list_files(ledger);
+    uint64_t since_ns = 0, freed = 0;
 
-    for (size_t i = FILES_KEPT; ranked[i] && ledger->files; i++) {
-        HASH_DEL(ledger->files, ranked[i]);
-        INCREASE(ledger->files_size, -(sizeof(**ranked) + strlen(ranked[i]->path)));
-        free(ranked[i]);
+    qsort_r(files, FILES_SAMPLED, sizeof(*files), busier_first, &since_ns);
+    struct file_activity *median = files[FILES_SAMPLED / 2];
+
+    for (struct file_activity **file = files, **end = files + ledger->files.count; *file; file++) {
+        for (int line = 0; file + 8 < end && line < 2; line++) /* they are long out of the cache */
+            __builtin_prefetch((char *)file[8] + 64 * line);
+        if (busier_first(file, &median, &since_ns) <= 0)
+            continue;
+        number_map_remove(&ledger->files, (*file)->hash);
+        freed += (*file)->size;
+        free(*file);
     }
+    INCREASE(ledger->files_size, -freed);
 }
 
 void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
                      const struct activity *activity)
 {
     LOCKED(&ledger->mutex);
-    struct file_activity *file;
+    struct file_activity *file = number_map_find(&ledger->files, hash);
+    uint64_t time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
 
-    TABLE_FIND(ledger->files, hash, file);
-    if (!file) {
-        if (HASH_COUNT(ledger->files) >= 2 * FILES_KEPT)
-            forget_quiet_files(ledger);
-        file = must(calloc(1, sizeof(*file) + strlen(path) + 1));
-        file->hash = hash;
-        file->first_ns = now_ns();
-        strcpy(file->path, path);
-        TABLE_ADD(ledger->files, hash, file);
-        INCREASE(ledger->files_size, sizeof(*file) + strlen(path));
+    if (file) {
+        activity_add(&file->activity, activity);
+        file->last_ns = time_ns;
+        return;
     }
-    activity_add(&file->activity, activity);
-    file->last_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (ledger->files.count >= 2 * FILES_KEPT)
+        forget_quiet_files(ledger);
+    size_t length = strlen(path), size = sizeof(*file) + length + 2 * sizeof(struct number_slot);
+
+    file = must(malloc(sizeof(*file) + length + 1));
+    *file = (struct file_activity){hash, ledger->files_seen++, size, time_ns, time_ns, *activity};
+    memcpy(file->path, path, length + 1);
+    number_map_put(&ledger->files, hash, file);
+    INCREASE(ledger->files_size, size);
 }
 
 void ledger_add_trace(struct ledger *ledger, const char *path)

@@ -3,6 +3,7 @@
 
 #include "activity.h"
 #include "lib/base/hash_table.h"
+#include "lib/base/number_map.h"
 #include "lib/protocol/message.h"
 
 #include <jansson.h>
@@ -10,7 +11,8 @@
 struct ledger {
     pthread_mutex_t mutex;
     struct activity total;
-    struct file_activity *files;
+    struct number_map files;
+    uint64_t files_seen;
     size_t files_size;
     json_t *traces;   /* the first few paths */
     json_t *listing;  /* the first few since ledger_begin_listing, or NULL */

@@ -1,7 +1,5 @@
 #include "output.h"
 
-#include "gzip.h"
-
 #define QUEUE_LIMIT (32 << 20)   /* past this, events are counted as lost instead of formatted */
 #define QUEUE_CEILING (48 << 20) /* past this, a process that ends gets no file to say so */
 #define HELD_LIMIT (2 << 20)     /* as QUEUE_LIMIT, for a file that waits for room */
@@ -24,7 +22,7 @@ struct chunk {
     uint64_t events;
     bool last, was_held;
     size_t size;
-    char bytes[];
+    char *bytes; /* NULL while it only holds a turn */
 };
 
 struct output {
@@ -353,6 +351,7 @@ static void settle(struct output *output, struct chunk *chunk, bool delivered)
     INCREASE(output->queued_bytes, -size_of(chunk));
     if (chunk->was_held && !INCREASE(output->held_bytes, -size_of(chunk)))
         withdraw_problem(output, &output->held_problem);
+    free(chunk->bytes);
     free(chunk);
 }
 
@@ -389,7 +388,7 @@ static bool await_work(struct output *output, struct chunk **chunk)
 
         if (output->held && (at_end || output->retry_asked || now >= output->retry_ns))
             begin_round(output, at_end);
-        *chunk = output->queue;
+        *chunk = output->queue && output->queue->bytes ? output->queue : NULL;
         if (*chunk && must_move && (*chunk)->ticket > output->turn_ticket)
             *chunk = NULL;
         if (*chunk || must_move || at_end)
@@ -494,6 +493,11 @@ void output_drop(struct output *output)
         pthread_cond_signal(&output->work);
 }
 
+bool output_compresses(const struct output *output)
+{
+    return output->compress;
+}
+
 bool output_is_backed_up(const struct output *output)
 {
     return LOAD(output->queued_bytes) > QUEUE_LIMIT;
@@ -512,28 +516,65 @@ struct output_file *output_file_new(const char *stem)
     return file;
 }
 
-static void enqueue(struct output *output, struct output_file *file, const char *text, size_t size,
-                    uint64_t events, bool last)
+/* The bytes for the disk. */
+static char *pack(const struct output *output, struct lines lines, size_t *size)
 {
-    struct ledger *ledger = output->outbox->ledger;
-    AUTO_FREE char *member = output->compress ? must(malloc(gzip_bound(size))) : NULL;
+    if (output->compress)
+        return deflate_lines(&lines, size);
+    *size = lines.size;
+    return memcpy(must(malloc(lines.size ?: 1)), lines.text, lines.size);
+}
 
-    if (member)
-        size = gzip_member(member, text, size);
-    struct chunk *chunk = must(malloc(sizeof(*chunk) + size));
+/* With the mutex. */
+static struct chunk *append(struct output *output, struct output_file *file, uint64_t events,
+                            bool last)
+{
+    struct chunk *chunk = NEW(struct chunk);
 
-    *chunk = (struct chunk){.file = file, .events = events, .last = last, .size = size};
-    memcpy(chunk->bytes, member ?: text, size);
-    LOCKED(&output->outbox->mutex);
-
-    chunk->ticket = ++output->outbox->last_ticket;
+    *chunk = (struct chunk){
+        .file = file, .ticket = ++output->outbox->last_ticket, .events = events, .last = last};
     DL_APPEND(output->queue, chunk);
+    return chunk;
+}
+
+/* With the mutex. */
+static void fill(struct output *output, struct chunk *chunk, char *bytes, size_t size)
+{
+    chunk->bytes = bytes;
+    chunk->size = size;
     if (INCREASE(output->queued_bytes, size_of(chunk)) > QUEUE_LIMIT)
-        STORE(ledger->output_fell_behind, true);
+        STORE(output->outbox->ledger->output_fell_behind, true);
     pthread_cond_signal(&output->work);
 }
 
-void output_write(struct output *output, struct output_file *file, const char *text, size_t size,
+static void enqueue(struct output *output, struct output_file *file, struct lines lines,
+                    uint64_t events, bool last)
+{
+    size_t size;
+    char *bytes = pack(output, lines, &size);
+    LOCKED(&output->outbox->mutex);
+
+    fill(output, append(output, file, events, last), bytes, size);
+}
+
+struct chunk *output_take_turn(struct output *output, struct output_file *file, uint64_t events)
+{
+    LOCKED(&output->outbox->mutex);
+
+    file->queued = true;
+    return append(output, file, events, false);
+}
+
+void output_write_in_turn(struct output *output, struct chunk *turn, struct lines lines)
+{
+    size_t size;
+    char *bytes = pack(output, lines, &size);
+    LOCKED(&output->outbox->mutex);
+
+    fill(output, turn, bytes, size);
+}
+
+void output_write(struct output *output, struct output_file *file, struct lines lines,
                   uint64_t events, bool last)
 {
     struct ledger *ledger = output->outbox->ledger;
@@ -546,11 +587,11 @@ void output_write(struct output *output, struct output_file *file, const char *t
         return;
     }
     file->queued = true;
-    enqueue(output, file, text, size, events, last);
+    enqueue(output, file, lines, events, last);
 }
 
 void output_replace(struct output *output, const char *text, size_t size, uint64_t events,
                     bool last)
 {
-    enqueue(output, NULL, text, size, events, last);
+    enqueue(output, NULL, (struct lines){.text = text, .size = size}, events, last);
 }

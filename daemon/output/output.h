@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent.h"
+#include "deflate.h"
 #include "ledger.h"
 
 /* All the outputs of one recording. */
@@ -17,6 +18,7 @@ struct outbox {
     uint64_t last_ticket;
 };
 
+struct chunk;
 struct output_file;
 
 void outbox_init(struct outbox *outbox, struct ledger *ledger);
@@ -40,6 +42,7 @@ bool outbox_lacks_room(struct outbox *outbox);
 int output_open(struct outbox *outbox, struct agent *agent, bool compress, struct output **output);
 struct output *output_hold(struct output *output);
 void output_drop(struct output *output);
+bool output_compresses(const struct output *output);
 bool output_is_backed_up(const struct output *output);
 
 /* Whether it waits for room, and no more can be held. `file` may be NULL. */
@@ -47,8 +50,14 @@ bool output_file_is_backed_up(const struct output *output, const struct output_f
 /* `stem` is APP-PID, or NULL for exactly the file that the output was given. */
 struct output_file *output_file_new(const char *stem);
 /* Queues whole lines. The last write closes and frees the file. */
-void output_write(struct output *output, struct output_file *file, const char *text, size_t size,
+void output_write(struct output *output, struct output_file *file, struct lines lines,
                   uint64_t events, bool last);
+/*
+ * The same in two steps, for all but a file's last write. Any thread may take the second, and one
+ * must do so soon: the rest of the queue waits for it.
+ */
+struct chunk *output_take_turn(struct output *output, struct output_file *file, uint64_t events);
+void output_write_in_turn(struct output *output, struct chunk *turn, struct lines lines);
 /* Queues the whole of a summary. `events` are lost if it cannot be written. */
 void output_replace(struct output *output, const char *text, size_t size, uint64_t events,
                     bool last);

@@ -82,6 +82,8 @@ struct event {
 
 struct activity;
 
+void count_calls(struct activity *activity, enum layer_id layer, unsigned traits,
+                 const struct call_sums *sums);
 /* Adds the calls that the event stands for. */
 void event_count(struct activity *activity, const struct event *event,
                  const struct call_sums *sums);

@@ -1,5 +1,6 @@
 #include "json.h"
 
+#include <endian.h>
 #include <math.h>
 
 #define XXH_INLINE_ALL
@@ -16,11 +17,22 @@ char *put_double(char *out, double number)
     return strpbrk(out, ".e") ? out + length : PUT(out + length, ".0");
 }
 
+static char *put_half_hash(char *out, uint32_t half)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t digits = half; /* is spread out, a digit to a byte */
+
+    digits = (digits | digits << 16) & 0x0000ffff0000ffff;
+    digits = (digits | digits << 8) & 0x00ff00ff00ff00ff;
+    digits = (digits | digits << 4) & 15 * ones;
+    digits += '0' * ones + ((digits + 6 * ones) >> 4 & ones) * ('a' - '9' - 1);
+    digits = htobe64(digits);
+    return mempcpy(out, &digits, sizeof(digits));
+}
+
 char *put_hash(char *out, uint64_t hash)
 {
-    for (int shift = 60; shift >= 0; shift -= 4)
-        *out++ = "0123456789abcdef"[hash >> shift & 15];
-    return out;
+    return put_half_hash(put_half_hash(out, hash >> 32), hash);
 }
 
 char *put_string(char *out, const char *text)

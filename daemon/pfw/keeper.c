@@ -1,6 +1,7 @@
 #include "keeper.h"
 
 #include "daemon/output/gzip.h"
+#include "shorthand.h"
 
 #include <sys/param.h>
 
@@ -219,8 +220,11 @@ struct reel *reel_new(struct keeper *keeper, const char *cwd)
 
 static struct segment *new_segment(const struct trace *trace)
 {
-    AUTO_FREE char *member = must(malloc(gzip_bound(trace->size)));
-    size_t size = gzip_member(member, trace->text ?: "", trace->size);
+    const struct draft draft = draft_of(trace);
+    AUTO_FREE char *memory = NULL;
+    struct lines lines = draft_write_out(&draft, &memory);
+    size_t size;
+    AUTO_FREE char *member = deflate_lines(&lines, &size);
     struct segment *segment = must(malloc(sizeof(*segment) + size));
     uint64_t time_ns = now_ns();
 
@@ -232,7 +236,7 @@ static struct segment *new_segment(const struct trace *trace)
         .notes_size = trace->reel->notes_size,
         .references = 1,
         .size = size,
-        .text_size = trace->size,
+        .text_size = lines.size,
     };
     memcpy(segment->bytes, member, size);
     INCREASE(trace->reel->keeper->size, size_of(segment));

@@ -34,15 +34,25 @@ static inline char *line_begin(struct trace *trace, size_t room)
 }
 
 /* Whole arrays are copied, and the excess overwritten: fixed sizes need no call. */
+static inline char *stamp_put_host(const struct stamp *stamp, char *out)
+{
+    return (char *)memcpy(out, stamp->host_text, sizeof(stamp->host_text)) + stamp->host_length;
+}
+
+static inline char *stamp_put_pid(const struct stamp *stamp, char *out)
+{
+    return (char *)memcpy(out, stamp->pid_text, sizeof(stamp->pid_text)) + stamp->pid_length;
+}
+
 static inline char *line_put_host(const struct trace *trace, char *out)
 {
-    return (char *)memcpy(out, trace->host_text, sizeof(trace->host_text)) + trace->host_length;
+    return stamp_put_host(&trace->stamp, out);
 }
 
 static inline char *line_put_ids(struct trace *trace, char *out, uint32_t tid)
 {
-    memcpy(out, trace->pid_text, sizeof(trace->pid_text));
-    return put_slow_number(out + trace->pid_length, &trace->last_tid, trace->style->tids ? tid : 0);
+    return put_slow_number(stamp_put_pid(&trace->stamp, out), &trace->last_tid,
+                           trace->style->tids ? tid : 0);
 }
 
 static inline char *line_begin_args(struct trace *trace, char *out, uint32_t tid)
@@ -51,11 +61,20 @@ static inline char *line_begin_args(struct trace *trace, char *out, uint32_t tid
 }
 
 /* Last, so that what varies (offset, times, the next id) is together: it compresses 9% better. */
+static inline char *line_put_duration(char *out, uint64_t duration)
+{
+    return put_unsigned(PUT(out, "},\"dur\":"), duration);
+}
+
+static inline char *line_put_start(char *out, struct slow_number *last_ts, uint64_t start)
+{
+    return PUT(put_slow_number(PUT(out, ",\"ts\":"), last_ts, start), "}\n");
+}
+
 static inline void line_end_in_units(struct trace *trace, char *out, uint64_t start, uint64_t end)
 {
-    out = put_unsigned(PUT(out, "},\"dur\":"), end > start ? end - start : 0);
-    out = put_slow_number(PUT(out, ",\"ts\":"), &trace->last_ts, start);
-    trace->size = PUT(out, "}\n") - trace->text;
+    out = line_put_duration(out, end > start ? end - start : 0);
+    trace->size = line_put_start(out, &trace->last_ts, start) - trace->text;
 }
 
 /* Both ends are rounded, not the duration, so that what was nested stays nested. */

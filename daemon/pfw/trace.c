@@ -1,23 +1,58 @@
 #include "trace.h"
 
 #include "keeper.h"
-#include "line.h"
+#include "tray.h"
 
-#define MEMBER_SIZE (512 << 10)
+#include <sys/param.h>
+
+#define FULL_SIZE (512 << 10)       /* of its text, with the shorthand as it is */
+#define PLAIN_FULL_SIZE (192 << 10) /* uncompressed, it is written whole or not at all */
+#define NAME_BLOCK_SIZE (32u << 10)
 #define NAMES_SIZE_MAX (8 << 20)
 #define STACKS_MAX 200000 /* past it, they are written again at next use */
 #define START_ID 1
 
+/* Names all go at once, so they share their allocations. */
+struct name_block {
+    struct name_block *next;
+    size_t used, size;
+    char bytes[];
+};
+
+static void *take_name_memory(struct trace *trace, size_t size)
+{
+    struct name_block *block = trace->name_blocks;
+
+    size = roundup(size, _Alignof(struct named_file));
+    if (!block || block->used + size > block->size) {
+        size_t room = size + MIN(trace->names_size, NAME_BLOCK_SIZE);
+
+        block = must(malloc(sizeof(*block) + room));
+        *block = (struct name_block){.next = trace->name_blocks, .size = room};
+        trace->name_blocks = block;
+    }
+    block->used += size;
+    return block->bytes + block->used - size;
+}
+
+static void free_names(struct trace *trace)
+{
+    for (struct name_block *block; (block = trace->name_blocks); free(block))
+        trace->name_blocks = block->next;
+    number_map_clear(&trace->names);
+    trace->names_size = 0;
+}
+
 static struct named_file *add_name(struct trace *trace, const char *path, size_t length,
                                    uint64_t hash)
 {
-    struct named_file *file = must(calloc(1, sizeof(*file) + length + 1));
+    struct named_file *file = take_name_memory(trace, sizeof(*file) + length + 1);
 
-    file->hash = hash;
+    *file = (struct named_file){.hash = hash};
     put_hash(file->digits, hash);
-    memcpy(file->path, path, length);
-    TABLE_ADD(trace->names, hash, file);
-    trace->names_size += sizeof(*file) + length;
+    *(char *)mempcpy(file->path, path, length) = '\0';
+    number_map_put(&trace->names, hash, file);
+    trace->names_size += sizeof(*file) + length + 4 * sizeof(struct number_slot);
     return file;
 }
 
@@ -34,8 +69,10 @@ struct trace *trace_new(const struct trace_style *style, struct ledger *ledger,
         .pid = pid,
         .next_id = START_ID + 1,
     };
-    trace->pid_length = sprintf(trace->pid_text, "\",\"pid\":%u,\"tid\":", pid);
-    trace->host_length = sprintf(trace->host_text, ",\"args\":{\"hhash\":\"%016lx\"",
+    struct stamp *stamp = &trace->stamp;
+
+    stamp->pid_length = sprintf(stamp->pid_text, "\",\"pid\":%u,\"tid\":", pid);
+    stamp->host_length = sprintf(stamp->host_text, ",\"args\":{\"hhash\":\"%016lx\"",
                                  hash_text(style->host, strlen(style->host)));
     /* The header names it. */
     trace->cwd = add_name(trace, cwd, strlen(cwd), hash_text(cwd, strlen(cwd)));
@@ -47,26 +84,46 @@ static void end_metadata(struct trace *trace, char *out)
     trace->size = PUT(out, "}}\n") - trace->text;
 }
 
+__attribute__((noinline)) static void add_pending_file(struct trace *trace, struct named_file *file)
+{
+    if (trace->pending_count == trace->pending_capacity) {
+        trace->pending_capacity = 2 * trace->pending_capacity ?: 2;
+        trace->pending_files = must(reallocarray(trace->pending_files, trace->pending_capacity,
+                                                 sizeof(*trace->pending_files)));
+    }
+    trace->pending_files[trace->pending_count] = (struct pending_file){.file = file};
+    file->pending_at = ++trace->pending_count;
+}
+
 struct activity *trace_count(struct trace *trace, struct named_file *file, uint64_t events)
 {
     trace->events += events;
     trace->events_in_text += events;
-    if (file && !file->pending.events) {
-        file->next_pending = trace->pending_names;
-        trace->pending_names = file;
-    }
-    return file ? &file->pending : NULL;
+    if (file && !file->pending_at)
+        add_pending_file(trace, file);
+    return file ? &trace->pending_files[file->pending_at - 1].activity : &trace->pending;
 }
 
-/* A phase-M record, up to its value. */
+/* A phase-M record, up to its name. `size` is that of its texts. */
+static inline char *begin_metadata_of(struct trace *trace, const char *kind, size_t kind_length,
+                                      size_t size)
+{
+    char *out = line_reserve(trace, size * ESCAPE_GROWTH);
+
+    out = PUT(mempcpy(PUT(out, "{\"name\":\""), kind, kind_length), "\",\"cat\":\"dftracer");
+    out = line_put_host(trace, PUT(line_put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
+    return PUT(out, ",\"name\":");
+}
+
+#define BEGIN_METADATA(trace, kind, size) begin_metadata_of(trace, kind, strlen(kind), size)
+
+/* The same, up to its value. */
 static char *begin_metadata(struct trace *trace, const char *kind, const char *name,
                             size_t value_size)
 {
-    char *out = line_reserve(trace, (strlen(name) + value_size) * ESCAPE_GROWTH);
+    char *out = BEGIN_METADATA(trace, kind, strlen(name) + value_size);
 
-    out = PUT(stpcpy(PUT(out, "{\"name\":\""), kind), "\",\"cat\":\"dftracer");
-    out = line_put_host(trace, PUT(line_put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
-    return PUT(put_string(PUT(out, ",\"name\":"), name), ",\"value\":");
+    return PUT(put_string(out, name), ",\"value\":");
 }
 
 static uint64_t write_hashed(struct trace *trace, const char *kind, const char *text)
@@ -85,27 +142,27 @@ static void write_pair(struct trace *trace, const char *kind, const char *name, 
 struct named_file *trace_name_file(struct trace *trace, const char *path, size_t length)
 {
     uint64_t hash = hash_text(path, length);
-    struct named_file *file;
+    struct named_file *file = number_map_find(&trace->names, hash);
 
-    TABLE_FIND(trace->names, hash, file);
     if (file)
         return file;
-    write_hashed(trace, "FH", path);
-    return add_name(trace, path, length, hash);
+    file = add_name(trace, path, length, hash);
+    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FH", length), "\""), path, length);
+
+    end_metadata(trace, PUT(mempcpy(PUT(out, "\",\"value\":\""), file->digits, HASH_DIGITS), "\""));
+    return file;
 }
 
 void trace_name_mount(struct trace *trace, struct named_file *file, const char *mount,
-                      const char *fstype)
+                      size_t length, const char *fstype)
 {
-    char digits[HASH_DIGITS + 1] = "";
-
     if (file->mount_written)
         return;
     file->mount_written = true;
-    memcpy(digits, file->digits, HASH_DIGITS);
-    char *out = put_string(begin_metadata(trace, "FM", digits, strlen(mount)), mount);
+    char *out = mempcpy(PUT(BEGIN_METADATA(trace, "FM", length), "\""), file->digits, HASH_DIGITS);
 
-    end_metadata(trace, put_string_arg(out, "fstype", fstype));
+    out = put_json_text(PUT(out, "\",\"value\":\""), mount, length);
+    end_metadata(trace, put_string(PUT(out, "\",\"fstype\":"), fstype));
 }
 
 void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *members)
@@ -235,17 +292,37 @@ static void open_file(struct trace *trace, const struct trace_subject *subject)
                             subject->affinity));
     if (body_size)
         memcpy(line_reserve(trace, body_size), body, body_size);
+    trace->first_shorthand_at += trace->size;
     trace->size += body_size;
     trace->file = output_file_new(trace->exact_name ? NULL : stem);
 }
 
 static void settle_names(struct trace *trace)
 {
-    for (struct named_file *file = trace->pending_names; file; file = file->next_pending) {
-        ledger_add_file(trace->ledger, file->hash, file->path, &file->pending);
-        file->pending = (struct activity){};
+    for (size_t i = 0; i < trace->pending_count; i++) {
+        struct pending_file *pending = &trace->pending_files[i];
+
+        ledger_add_file(trace->ledger, pending->file->hash, pending->file->path,
+                        &pending->activity);
+        activity_add(&trace->pending, &pending->activity);
+        pending->file->pending_at = 0;
     }
-    trace->pending_names = NULL;
+    trace->pending_count = 0;
+}
+
+static void write_text(struct trace *trace, bool last)
+{
+    const struct draft draft = draft_of(trace);
+    AUTO_FREE char *memory = NULL;
+
+    if (tray_is_in_use() && trace_is_full(trace) && !last) {
+        tray_leave(&draft, trace->output,
+                   output_take_turn(trace->output, trace->file, trace->events_in_text));
+        trace->text = must(malloc(trace->capacity));
+        return;
+    }
+    output_write(trace->output, trace->file, draft_write_out(&draft, &memory),
+                 trace->events_in_text, last);
 }
 
 static void send_text(struct trace *trace, bool last)
@@ -255,17 +332,18 @@ static void send_text(struct trace *trace, bool last)
     if (trace->reel)
         reel_add_text(trace);
     else
-        output_write(trace->output, trace->file, trace->text, trace->size, trace->events_in_text,
-                     last);
+        write_text(trace, last);
     trace->events_in_text = 0;
     trace->pending = (struct activity){};
-    /* Only a busy process keeps its buffer. */
+    /* Only a busy process keeps its buffers. */
     if (!trace_is_full(trace)) {
         free(trace->text);
+        free(trace->pending_files);
         trace->text = NULL;
-        trace->capacity = 0;
+        trace->pending_files = NULL;
+        trace->capacity = trace->pending_capacity = 0;
     }
-    trace->size = 0;
+    trace->size = trace->shorthand_count = 0;
 }
 
 bool trace_is_backed_up(const struct trace *trace)
@@ -276,7 +354,8 @@ bool trace_is_backed_up(const struct trace *trace)
 
 bool trace_is_full(const struct trace *trace)
 {
-    return trace->size >= MEMBER_SIZE;
+    return trace->size >= PLAIN_FULL_SIZE &&
+           (trace->size >= FULL_SIZE || !output_compresses(trace->output));
 }
 
 bool trace_forget_names(struct trace *trace)
@@ -286,8 +365,7 @@ bool trace_forget_names(struct trace *trace)
     else if (trace->names_size < NAMES_SIZE_MAX || !trace->file)
         return false;
     settle_names(trace);
-    TABLE_FREE(trace->names);
-    trace->names_size = 0;
+    free_names(trace);
     trace->cwd = NULL;
     return true;
 }
@@ -336,7 +414,8 @@ void trace_close(struct trace *trace, const struct trace_subject *subject, uint6
         send_text(trace, true);
     }
     output_drop(trace->output);
-    TABLE_FREE(trace->names);
+    free_names(trace);
+    free(trace->pending_files);
     TABLE_FREE(trace->stacks);
     json_decref(trace->app_metadata);
     json_decref(trace->used);

@@ -7,13 +7,13 @@
 struct trace *trace_new(const struct trace_style *style, struct ledger *ledger,
                         struct output *output, bool exact_name, uint32_t pid, const char *cwd);
 
-/* Counts events. Returns the totals of the file, which may be NULL, to add to beside `pending`. */
+/* Counts events. Returns the totals to add them to at once. `file` may be NULL. */
 struct activity *trace_count(struct trace *trace, struct named_file *file, uint64_t events);
 
 /* Writes the FH record at first sight. The result lasts until trace_forget_names. */
 struct named_file *trace_name_file(struct trace *trace, const char *path, size_t length);
 void trace_name_mount(struct trace *trace, struct named_file *file, const char *mount,
-                      const char *fstype);
+                      size_t length, const char *fstype);
 /* `members` is JSON, without its braces. */
 void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *members);
 uint64_t trace_name_string(struct trace *trace, const char *text);

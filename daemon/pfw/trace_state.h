@@ -3,6 +3,7 @@
 
 #include "daemon/output/output.h"
 #include "json.h"
+#include "lib/base/number_map.h"
 
 #define FORMAT_VERSION 1
 
@@ -34,11 +35,21 @@ struct trace_subject {
 struct named_file {
     uint64_t hash;
     char digits[HASH_DIGITS];
-    struct activity pending; /* not yet in the ledger */
-    struct named_file *next_pending;
+    uint32_t pending_at; /* 1 + its index in the trace's pending_files, or 0 */
     bool mount_written, layout_asked;
-    UT_hash_handle hh;
     char path[];
+};
+
+/* What is not yet in the ledger. */
+struct pending_file {
+    struct named_file *file;
+    struct activity activity;
+};
+
+/* What each of a trace's lines says of its process and its host. */
+struct stamp {
+    char pid_text[32], host_text[48];
+    size_t pid_length, host_length;
 };
 
 struct named_stack {
@@ -56,8 +67,9 @@ struct trace {
     bool wanted;        /* it holds more than forks, execs and exits, so it will become a file */
     bool end_truncated; /* a string for `app` or `used` was cut */
     uint32_t pid;
-    char *text;
+    char *text; /* lines, and shorthand for others; see shorthand.h */
     size_t size, capacity;
+    size_t shorthand_count, first_shorthand_at, last_shorthand_at;
     uint64_t oldest_ns; /* when the text began */
     uint64_t latest_ns; /* of the times in its lines */
     uint64_t next_id, events, lost, skipped_hooks, left_out;
@@ -68,13 +80,15 @@ struct trace {
     uint64_t first_region_sum_ns;
     size_t region_sums_size;
     uint64_t carried_ns[32];
-    struct activity pending;
-    struct named_file *names, *pending_names;
+    struct activity pending; /* of events with no file */
+    struct pending_file *pending_files;
+    size_t pending_count, pending_capacity;
+    struct number_map names;
+    struct name_block *name_blocks;
     struct named_file *cwd;
     struct named_stack *stacks;
     size_t names_size, end_size;
-    char pid_text[32], host_text[64];
-    size_t pid_length, host_length;
+    struct stamp stamp;
     struct slow_number last_id, last_tid, last_ts;
     json_t *app_metadata, *used;
 };

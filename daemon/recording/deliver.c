@@ -2,6 +2,7 @@
 
 #include "daemon/pfw/encoder.h"
 #include "daemon/pfw/region_sums.h"
+#include "daemon/pfw/shorthand.h"
 #include "daemon/pfw/sums.h"
 #include "daemon/pfw/wrapped_sums.h"
 #include "incidents.h"
@@ -17,7 +18,7 @@ static struct named_file *write_name(struct trace *trace, const struct file_name
     struct named_file *file = trace_name_file(trace, name->path, strlen(name->path));
 
     if (name->mount_length && !file->mount_written)
-        trace_name_mount(trace, file, strndupa(name->kernel_path, name->mount_length), fstype);
+        trace_name_mount(trace, file, name->kernel_path, name->mount_length, fstype);
     return file;
 }
 
@@ -181,11 +182,7 @@ static enum outcome write_event(struct member *member, const struct event *event
         incidents_note_event(
             &(struct witness){member->recording, member->process->entry, member->place}, event,
             view->file ? view->file->path : NULL);
-    struct activity *of_file = trace_count(trace, view->file, sums->calls);
-
-    if (of_file)
-        event_count(of_file, event, sums);
-    event_count(&trace->pending, event, sums);
+    event_count(trace_count(trace, view->file, sums->calls), event, sums);
     event_count(&member->activity, event, sums);
     return OUTCOME_KEPT;
 }
@@ -296,6 +293,60 @@ void deliver_event(struct process *process, uint8_t audience, const struct event
         process->deliver_earlier(process, event->end_ns);
     foreach_place (place, audience & process->audience)
         deliver_to(process->members[place], event);
+}
+
+/* Whether the recording would do nothing with the call's event but name its file and write it. */
+static bool only_writes(const struct member *member, const struct plain_call *call, uint64_t ns)
+{
+    const struct recording *recording = member->recording;
+    const struct process *process = member->process;
+
+    return !recording->summary && !recording->summing.below_ns && !member->gap.count &&
+           call->start_ns >= member->entry->joined_ns &&
+           call->start_ns < LOAD(recording->stop_ns) &&
+           (LOAD(member->entry->layers_ever) >> LAYER_POSIX & 1) &&
+           (ns < recording->min_wait_ns || !process_may_want_stacks(process)) &&
+           (!recording->triggers || incidents_pass_over(recording->triggers, ns, call->end_ns));
+}
+
+/* As deliver_to would. Returns false, having written no more than a name, if it takes that. */
+static bool write_plain_call(struct member *member, const struct plain_call *call,
+                             const struct file *file)
+{
+    uint64_t ns = call->end_ns - call->start_ns, bytes = call->ret > 0 ? call->ret : 0;
+    const struct call_sums one = {1, ns, ns, ns, bytes, bytes, bytes, call->storage_bytes};
+    bool moves_data = call->traits & (EVENT_READS | EVENT_WRITES);
+    struct event_view view = {};
+
+    if (call->end_ns < call->start_ns || !only_writes(member, call, ns))
+        return false;
+    enum outcome outcome = name_open_file(member, file, &view);
+    struct trace *trace = member->trace;
+
+    if (outcome != OUTCOME_KEPT)
+        return outcome == OUTCOME_FILTERED;
+    if (view.flags || (moves_data && file->striped_inode && !view.file->layout_asked) ||
+        trace_is_backed_up(trace))
+        return false;
+    shorthand_add(trace, call, call->tid[member->entry->view % VIEWS], view.file);
+    trace->wanted = true;
+    member->app_settled |= moves_data && !member->app.is_shell;
+    count_calls(trace_count(trace, view.file, 1), LAYER_POSIX, call->traits, &one);
+    count_calls(&member->activity, LAYER_POSIX, call->traits, &one);
+    if (trace_is_full(trace))
+        member_flush(member, 0);
+    return true;
+}
+
+uint8_t deliver_plain_call(struct process *process, uint8_t audience, const struct plain_call *call,
+                           const struct file *file)
+{
+    if (process->deliver_earlier && call->end_ns > process->earliest_held_ns)
+        process->deliver_earlier(process, call->end_ns);
+    foreach_place (place, audience & process->audience)
+        if (write_plain_call(process->members[place], call, file))
+            audience &= ~(1 << place);
+    return audience & process->audience;
 }
 
 void deliver_drop(struct process *process, uint8_t audience)

@@ -5,6 +5,10 @@
 #include "daemon/pfw/event.h"
 
 void deliver_event(struct process *process, uint8_t audience, const struct event *event);
+struct plain_call;
+/* The same with no event. Returns those of the audience that must get its event instead. */
+uint8_t deliver_plain_call(struct process *process, uint8_t audience, const struct plain_call *call,
+                           const struct file *file);
 /* For a record that made no sense. */
 void deliver_drop(struct process *process, uint8_t audience);
 /* `tids` are those of the thread whose gap it is, or NULL. */

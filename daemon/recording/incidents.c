@@ -49,6 +49,12 @@ void incidents_note_event(const struct witness *witness, const struct event *eve
         STORE(triggers->progress_ns, MIN(end_ns, now_ns()));
 }
 
+bool incidents_pass_over(const struct triggers *triggers, uint64_t ns, uint64_t end_ns)
+{
+    return (!triggers->rules.slow_ns || ns < triggers->rules.slow_ns) &&
+           end_ns <= LOAD(triggers->progress_ns) + PROGRESS_STEP_NS;
+}
+
 /* Whether no other process of the recording has started it. */
 static bool is_topmost(const struct witness *witness)
 {

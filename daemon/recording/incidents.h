@@ -15,4 +15,6 @@ struct witness {
 /* `path` may be NULL. */
 void incidents_note_event(const struct witness *witness, const struct event *event,
                           const char *path);
+/* Whether a call that took so long, and ended then, has nothing to tell. */
+bool incidents_pass_over(const struct triggers *triggers, uint64_t ns, uint64_t end_ns);
 void incidents_note_end(const struct witness *witness, const char *app);

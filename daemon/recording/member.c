@@ -245,7 +245,7 @@ static void flush_trace(struct member *member, struct trace *trace, uint64_t old
         memset(member->file_cache, 0, sizeof(member->file_cache));
 }
 
-void member_flush(struct member *member, uint64_t older_than_ns)
+__attribute__((noinline)) void member_flush(struct member *member, uint64_t older_than_ns)
 {
     if (older_than_ns)
         striping_write(&member->striping, member->trace, false);
@@ -271,6 +271,7 @@ size_t member_weigh(struct member *member)
 
             text += trace->size + sums;
             size += sizeof(*trace) + trace->capacity + sums + trace->names_size +
+                    trace->pending_capacity * sizeof(struct pending_file) +
                     HASH_COUNT(trace->stacks) * sizeof(struct named_stack) + trace->end_size;
         }
     }

@@ -2,6 +2,7 @@
 
 #include "daemon/layers/table.h"
 #include "daemon/meters/meters.h"
+#include "daemon/pfw/tray.h"
 #include "daemon/recording/deliver.h"
 #include "dispatch.h"
 
@@ -13,7 +14,8 @@
 #define SUMMARY_TICK_MS 100 /* each wakeup finds the caches cold, and summaries are in no hurry */
 #define FLUSH_AGE_NS (500 * NS_PER_MS)
 #define LATE_CALLS_NS (200 * NS_PER_MS) /* a call is summed in the interval where it began */
-#define TEXT_BUDGET (16 << 20) /* for all of a shard's processes; past it, all are flushed */
+#define TEXT_BUDGET (16 << 20)  /* for all of a shard's processes; past it, all are flushed */
+#define BUSY_BACKLOG (2u << 20) /* in one tick, that is over a million reads a second */
 
 struct shard {
     struct share *share;
@@ -30,6 +32,8 @@ struct shard {
     enum { RUNNING, STOPPING, STOPPED } state;
     struct process *by_slot[PROCESS_SLOTS];
 };
+
+static struct tray trays[SHARES_MAX];
 
 static bool is_ours(const struct shard *shard, const struct process_entry *entry)
 {
@@ -68,12 +72,22 @@ static void handle_record(void *context, const void *record, size_t size)
         dispatch_record(process, record, size, shard->reached_ns);
 }
 
+static bool wants_help(const struct shard *shard)
+{
+    const struct ring *ring = &shard->share->rings[shard->index];
+
+    return shard->share->shard_count > 1 &&
+           (shard->is_behind || ring_backlog(ring) > MIN(ring->size / 16, BUSY_BACKLOG));
+}
+
 static void drain(struct shard *shard)
 {
     uint64_t reached_ns = now_ns();
     struct process *process;
     bool complete = false;
 
+    if (wants_help(shard))
+        tray_begin_use(&trays[shard->share->number], shard->share->shard_count);
     for (int round = 0; round < 2 && !complete; round++) {
         ring_drain(&shard->share->rings[shard->index], handle_record, shard);
         complete = true;
@@ -83,6 +97,7 @@ static void drain(struct shard *shard)
             complete &= dispatch_catch_up(process, shard->reached_ns);
         }
     }
+    tray_end_use();
     shard->is_held = shard->is_behind = false;
     DL_FOREACH (shard->processes, process) {
         shard->is_behind |= process->is_behind;
@@ -213,6 +228,7 @@ static void *run_shard(void *argument)
 {
     struct shard *shard = argument;
     struct ring *ring = &shard->share->rings[shard->index];
+    struct tray *tray = &trays[shard->share->number];
     struct epoll_event events[2];
     uint64_t next_tick_ns = 0;
     eventfd_t wakeups;
@@ -225,10 +241,16 @@ static void *run_shard(void *argument)
         } else {
             drain(shard);
         }
+        tray_finish_one(tray); /* only one, since its own ring comes first */
         /* The kernel wakes us only as the backlog rises through an eighth. */
-        if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind)
+        if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind &&
+            tray_begin_sleep(tray, shard->wake_fd)) {
             epoll_wait(shard->epoll_fd, events, 2, pause_ms(shard));
+            tray_end_sleep(tray, shard->wake_fd);
+        }
         eventfd_read(shard->wake_fd, &wakeups);
+    }
+    while (tray_finish_one(tray)) {
     }
     LOCKED(&shard->mutex);
 

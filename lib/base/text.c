@@ -42,8 +42,23 @@ static inline char *escape(char *out, const char *text, size_t length, enum medi
     return out;
 }
 
+/* Whether all eight bytes are printable ASCII, and none is a quote or a backslash. */
+static bool is_plain(uint64_t word)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t quotes = (word ^ '"' * ones) - ones, backslashes = (word ^ '\\' * ones) - ones;
+
+    return !((word | (word + ones) | (word - ' ' * ones) | quotes | backslashes) & 0x80 * ones);
+}
+
 char *put_json_text(char *out, const char *text, size_t length)
 {
+    for (uint64_t word; length >= sizeof(word); text += sizeof(word), length -= sizeof(word)) {
+        memcpy(&word, text, sizeof(word));
+        if (!is_plain(word))
+            break;
+        out = mempcpy(out, &word, sizeof(word));
+    }
     return escape(out, text, length, FOR_JSON);
 }
 

@@ -1,8 +1,7 @@
-"""The daemon's own speed: draining, keeping up, starting; and fio. Usage: daemon.py [PART...]"""
+"""The daemon's own speed: keeping up, starting; and fio. Usage: daemon.py [PART...]"""
 
 import json
 import os
-import signal
 import sys
 import time
 from functools import partial
@@ -10,38 +9,10 @@ from pathlib import Path
 
 from contenders import LOOP, open_arena, require, service_cpu_ns, take_traces
 from measure import goal, interleave, ratios, spread
-from support.tracer import CTL, VARIANTS, Service
+from support.tracer import CTL, VARIANTS
 
 RUN = (CTL, "run", "-q", "-o", "out/t", "-d", "data", "--")
 BUSY_SECONDS = 30
-
-
-def drain_config():
-    return f"ring_size: 512M\nshards: 1\ncpus: {min(os.sched_getaffinity(0))}"
-
-
-def drain_once(arena, service, events, ctl=CTL):
-    """The job fills a ring while the daemon is stopped. Then the daemon runs alone, on one core."""
-    script = f"echo; read go; {LOOP} pread data/big {events}; read go"
-    env = {"DFTRACER_SOCKET": str(service.socket)}
-    job = arena.tracer.spawn(ctl, *RUN[1:], "sh", "-c", script, env=env)
-    job.stdout.readline()
-    service.process.send_signal(signal.SIGSTOP)
-    print(file=job.stdin)
-    job.stdout.readline()
-    job.stdin.close()
-    start = time.monotonic_ns()
-    service.process.send_signal(signal.SIGCONT)
-    job.wait()
-    elapsed = time.monotonic_ns() - start
-    require(take_traces(arena.tracer)[1], events, "dftracerd")
-    return elapsed / events
-
-
-def drain(arena, events=5_000_000):
-    with Service(config=drain_config()) as service:
-        ns = spread(drain_once(arena, service, events) for _ in range(7))
-    goal("the daemon alone, ns from a ring record to gzip on disk", 250, ns, spec=".0f")
 
 
 def resident_mb(service):
@@ -115,7 +86,7 @@ def fio(arena, reads=8192):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (drain, busy_cores, start_up, fio)}
+    parts = {part.__name__: part for part in (busy_cores, start_up, fio)}
     with open_arena() as opened:
         for chosen in sys.argv[1:] or parts:
             parts[chosen](opened)

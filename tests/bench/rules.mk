@@ -1,7 +1,7 @@
 # `make bench`. Each benchmark adds its goals to one table, which is printed at the end.
 
 BENCH := $(BUILD)/tests/bench
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop io_loop lend_hooks.so switches yardstick yardstick.bpf.o)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,fault_loop fill_ring io_loop lend_hooks.so switches yardstick yardstick.bpf.o)
 GOALS := $(BUILD)/goals.txt
 TEST_PROGRAMS += $(BENCH_PROGRAMS)
 BENCHES += bench-mapped bench-tracer bench-daemon bench-waits bench-summary
@@ -10,7 +10,7 @@ BENCHES += bench-mapped bench-tracer bench-daemon bench-waits bench-summary
 bench = $(ON_DISK) DFTRACER_BUILD=$(abspath $(BUILD)) DFTRACER_VENVS=$(abspath $(VENVS)) \
 	PYTHONPATH=$(abspath tests) $(1) tests/bench/$(2)
 
-$(BENCH)/fault_loop $(BENCH)/io_loop $(BENCH)/switches $(BENCH)/yardstick: $(BENCH)/%: tests/bench/%.c
+$(BENCH)/fault_loop $(BENCH)/fill_ring $(BENCH)/io_loop $(BENCH)/switches $(BENCH)/yardstick: $(BENCH)/%: tests/bench/%.c
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CFLAGS) -pthread $< -Wl,--as-needed -luring -lbpf -o $@
 
@@ -39,6 +39,11 @@ bench-mapped: all $(BENCH_PROGRAMS)
 
 bench-daemon: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),daemon.py)
+
+BENCHES += bench-drain
+.PHONY: bench-drain
+bench-drain: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
+	$(Q)$(call bench,$(PYTHON),drain.py) $(DRAIN_BENCH_FLAGS)
 
 bench-waits: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready $(VENVS)/py-spy/.ready
 	$(Q)$(call bench,$(VENVS)/torch/bin/python,waits.py) $(WAITS_BENCH_FLAGS)

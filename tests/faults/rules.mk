@@ -17,7 +17,7 @@ SOAKS += soak-faults
 test-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,faults,tests/faults -m 'not soak')
 
-soak-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready
+soak-faults: all $(WORKLOADS) $(FAULT_PROGRAMS) $(VENVS)/core/.ready $(VENVS)/inspect/.ready
 	$(Q)$(call pytest,core,soak-faults,tests/faults -m soak --timeout 900 -rP)
 
 # The daemon and its agents, instrumented. Private daemons and agents have no stderr, so reports go

@@ -38,18 +38,14 @@ $(RELEASED)/job: tests/released/job.c $(RELEASED)/.clients
 
 SUITES += test-released
 SOAKS += soak-released
-BENCHES += bench-released
-.PHONY: test-released soak-released bench-released released-fixtures
+.PHONY: test-released soak-released released-fixtures
 test-released: all $(RELEASED_JOB) $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,released,tests/released -m 'not soak')
 
 soak-released: all wheel $(RELEASED_JOB) $(RELEASED)/.daemon $(RELEASED)/job $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,$@,tests/released -m soak -rs)
 
-bench-tracer bench-training bench-start-up bench-sums: $(RELEASED)/.daemon
-
-bench-released: all $(BENCH)/io_loop $(RELEASED)/.daemon
-	$(Q)$(call bench,$(PYTHON),beside_released.py) $(RELEASED_BENCH_FLAGS)
+bench-tracer bench-training bench-start-up bench-sums bench-drain: $(RELEASED)/.daemon
 
 released-fixtures: $(RELEASED)/.daemon $(RELEASED)/job
 	$(Q)DFTRACER_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \

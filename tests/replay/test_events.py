@@ -80,6 +80,22 @@ def test_recordings_get_together_what_each_gets_alone(tmp_path, name):
     assert len({str(texts(traces)) for traces in together.values()}) >= 4
 
 
+@pytest.mark.parametrize("name", ["syscalls", "job"])
+def test_calls_in_shorthand_say_what_their_events_would(tmp_path, name):
+    """A recording that may sum a call gets its event, though no call is as short as this."""
+    never_summed = [*DATA, *SUMMED, "min_duration_ns=1"]
+    short, long = play(name, {0: DATA, 1: never_summed}, tmp_path / "out").values()
+
+    def said(traces):
+        return [[r for r in trace.records if r is not trace.start] for trace in traces]
+
+    def files_last(traces):
+        return [e for trace in traces for e in trace.events if list(e["args"])[-1] == "fhash"]
+
+    assert said(short) == said(long)
+    assert files_last(short) and not files_last(long)
+
+
 def test_a_tape_of_another_layout_is_refused():
     recorded = {**json.loads(ORIGIN.read_text())["layout"], "call_record": "0"}
 

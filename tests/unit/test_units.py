@@ -15,7 +15,7 @@ UNITS = BUILD / "tests" / "unit"
 ENV = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 
-@pytest.mark.parametrize("name", ["numbers", "app_names"])
+@pytest.mark.parametrize("name", ["numbers", "app_names", "number_map", "deflate"])
 def test_c_unit(name):
     result = subprocess.run([UNITS / name], capture_output=True, text=True, env=ENV)
     assert (result.returncode, result.stderr) == (0, "")
@@ -58,6 +58,12 @@ def test_any_name_is_valid_json_and_can_be_recovered():
         assert os.fsencode(decode_name(text)) == raw
         if "\ufffd" not in raw.decode(errors="replace"):
             assert text == raw.decode()
+
+
+def test_one_odd_byte_is_escaped_wherever_it_lies_in_a_long_name():
+    names = [b"a" * at + byte + b"z" * (24 - at) for byte in BYTES for at in range(25)]
+    for raw, text in convert("name", names):
+        assert os.fsencode(decode_name(text)) == raw
 
 
 def test_nothing_printable_can_drive_a_terminal():

@@ -1,0 +1,168 @@
+#include "shorthand.h"
+
+#include <sys/param.h>
+
+#define ERRNO_MAX 4095
+#define LINE_ROOM 640 /* with 20 digits to each number, and for what the copies scribble on */
+#define HINTS_PER_LINE 4
+#define HINTED_CALLS_MIN 512 /* for fewer, choosing the codes costs more than hints save */
+#define BRIEF 32             /* a duration below this is likely to have come a few lines before */
+
+bool call_form_begin(struct call_form *form, const char *name, const char *syscall)
+{
+    static unsigned count;
+    struct phrase *title = &form->title, *key = &form->ret_key;
+
+    form->number = count++;
+    title->length =
+        snprintf(title->text, sizeof(title->text), ",\"name\":\"%s\",\"cat\":\"POSIX", name);
+    key->length = snprintf(key->text, sizeof(key->text),
+                           syscall ? ",\"syscall\":\"%s\",\"ret\":" : ",\"ret\":", syscall);
+    return title->length < sizeof(title->text) && key->length < sizeof(key->text);
+}
+
+bool call_form_add(struct call_form *form, const char *key, size_t length)
+{
+    if (form->value_count == FORM_VALUES || length > sizeof(form->keys[0].text))
+        return false;
+    memcpy(form->keys[form->value_count].text, key, length);
+    form->keys[form->value_count++].length = length;
+    return true;
+}
+
+#define PUT_WHOLE(out, phrase) ((char *)memcpy(out, &(phrase), sizeof(phrase)) + (phrase).length)
+
+enum hint_kind {
+    HINT_NEXT_CALL,
+    HINT_NEXT_OTHER_LINE,
+    HINT_START,
+    HINT_DURATION,              /* plus it, or BRIEF */
+    HINT_CALL = HINT_KINDS / 2, /* plus a hash of its form and thread */
+};
+
+struct pen {
+    const char *text;
+    uint32_t *hint;
+    struct trace_style style;
+    struct stamp stamp;
+    struct slow_number id, tid, ts;
+    struct {
+        const struct call_gist *gist;
+        bool leads_to_offset;
+        const char *text;
+        size_t size;
+    } last;
+};
+
+static inline char *put_value(char *out, const struct call_gist *gist, int index)
+{
+    return put_signed(PUT_WHOLE(out, gist->form->keys[index]), gist->values[index]);
+}
+
+/*
+ * What stays the same from file to file comes before the file, so that it repeats in one piece.
+ * That saves a tenth of the bytes for small files. An offset that keeps changing stays by the
+ * times.
+ */
+static inline char *put_args(char *out, const struct call_gist *gist, bool leads_to_offset)
+{
+    const struct call_form *form = gist->form;
+    int own_count = form->value_count - form->is_transfer;
+
+    out = PUT_WHOLE(out, form->ret_key);
+    if (gist->ret < 0 && gist->ret >= -ERRNO_MAX)
+        out = put_unsigned(PUT(out, "-1,\"errno\":"), -gist->ret);
+    else
+        out = put_signed(out, gist->ret);
+    for (int i = 0; i < own_count; i++)
+        out = put_value(out, gist, i);
+    if (gist->traits & EVENT_HAS_STORAGE_BYTES)
+        out = put_unsigned(PUT(out, ",\"storage_bytes\":"), gist->storage_bytes);
+    else if (gist->traits & EVENT_HAS_WAITED)
+        out = put_unsigned(PUT(out, ",\"waited\":"), gist->storage_bytes);
+    if (form->is_transfer)
+        out = put_value(out, gist, own_count);
+    if (form->is_transfer && !leads_to_offset)
+        out = PUT(out, ",\"offset\":0");
+    out = PUT(mempcpy(PUT(out, ",\"fhash\":\""), gist->file, HASH_DIGITS), "\"");
+    return leads_to_offset ? PUT(out, ",\"offset\":") : out;
+}
+
+static inline bool are_alike(const struct call_gist *a, const struct call_gist *b)
+{
+    return a && a->form == b->form && a->tid == b->tid && memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline char *put_gist(char *out, struct pen *pen, const struct call_gist *gist,
+                             bool leads_to_offset)
+{
+    const char *text = out;
+
+    if (are_alike(pen->last.gist, gist) && leads_to_offset == pen->last.leads_to_offset)
+        return mempcpy(out, pen->last.text, pen->last.size);
+    out = stamp_put_pid(&pen->stamp, PUT_WHOLE(out, gist->form->title));
+    out = PUT(put_slow_number(out, &pen->tid, gist->tid), ",\"ph\":\"X\"");
+    out = put_args(stamp_put_host(&pen->stamp, out), gist, leads_to_offset);
+    pen->last = (__typeof__(pen->last)){gist, leads_to_offset, text, out - text};
+    return out;
+}
+
+static inline void add_hint(struct pen *pen, const char *out, uint32_t kind)
+{
+    *pen->hint++ = HINT(out - pen->text, kind);
+}
+
+/* A line is mostly new digits after three stretches of earlier lines. Each of those gets a hint. */
+static inline char *put_call(char *out, struct pen *pen, const struct shorthand *call)
+{
+    uint64_t start = trace_time(&pen->style, call->start_ns);
+    uint64_t duration = trace_time(&pen->style, call->end_ns) - start;
+    const struct call_gist *gist = &call->gist;
+    bool has_offset_last = gist->form->is_positional || call->offset;
+
+    out = put_slow_number(PUT(out, "{\"id\":"), &pen->id, call->id);
+    add_hint(pen, out, HINT_CALL + (gist->form->number * 37 + gist->tid) % HINT_CALL);
+    out = put_gist(out, pen, gist, has_offset_last);
+    if (has_offset_last)
+        out = put_signed(out, call->offset);
+    add_hint(pen, out, HINT_DURATION + MIN(duration, BRIEF));
+    out = line_put_duration(out, duration);
+    if (duration >= BRIEF)
+        add_hint(pen, out, HINT_START);
+    out = line_put_start(out, &pen->ts, start);
+    add_hint(pen, out - strlen("}\n"), HINT_NEXT_CALL);
+    return out;
+}
+
+__attribute__((flatten)) struct lines draft_write_out(const struct draft *draft, char **memory)
+{
+    const char *text = draft->text;
+    size_t calls = draft->shorthand_count, done = 0, at = draft->first_shorthand_at;
+    size_t others_size = draft->size - calls * sizeof(struct shorthand);
+    size_t room = others_size + calls * LINE_ROOM, hint_room = calls * HINTS_PER_LINE;
+
+    if (!calls)
+        return (struct lines){.text = text ?: "", .size = draft->size};
+    uint32_t *hints = must(malloc(hint_room * sizeof(*hints) + room + HINTED_SLACK));
+    char *out = (char *)(hints + hint_room);
+    struct pen pen = {.text = out, .hint = hints, .style = *draft->style, .stamp = draft->stamp};
+
+    *memory = (char *)hints;
+    for (size_t left = calls; left--;) {
+        const struct shorthand *call = (const struct shorthand *)(text + at);
+
+        if (at > done && pen.hint > hints)
+            pen.hint[-1] += HINT_NEXT_OTHER_LINE - HINT_NEXT_CALL;
+        if (at > done)
+            out = mempcpy(out, text + done, at - done);
+        out = put_call(out, &pen, call);
+        done = at + sizeof(*call);
+        at += left ? call->to_next : 0;
+    }
+    out = mempcpy(out, text + done, draft->size - done);
+    memset(out, 0, HINTED_SLACK);
+    size_t size = out - pen.text;
+    bool hints_help = calls >= HINTED_CALLS_MIN && others_size < size / 2 && size < HINTED_SIZE_MAX;
+
+    return (struct lines){pen.text, size, hints_help ? hints : NULL, pen.hint - hints};
+}
