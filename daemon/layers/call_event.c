@@ -9,7 +9,6 @@
 
 #include <sys/mman.h>
 
-#define ERRNO_MAX 4095
 #define IORING_FSYNC_DATASYNC 1
 
 int call_read(struct process *process, const struct call_record *record, size_t fixed_size,
@@ -168,7 +167,7 @@ __attribute__((noinline)) static void deliver_side(struct process *process, uint
     /* With any member left out, the compiler clears them all first, in a slow way. */
     const struct event event = {
         .name = name,
-        .category = "POSIX",
+        .category = posix_category,
         .kind = EVENT_SPAN,
         .layer = !operation                    ? LAYER_POSIX
                  : operation->via == VIA_URING ? LAYER_IO_URING

@@ -2,6 +2,8 @@
 
 #include "daemon/output/activity.h"
 
+const char posix_category[] = "POSIX";
+
 void count_calls(struct activity *activity, enum layer_id layer, unsigned traits,
                  const struct call_sums *sums)
 {

@@ -80,6 +80,11 @@ struct event {
     const struct event_stack *stack; /* if it should have one */
 };
 
+#define ERRNO_MAX 4095 /* a call's result below its negative is no error */
+
+/* Sums compare it by address. */
+extern const char posix_category[];
+
 struct activity;
 
 void count_calls(struct activity *activity, enum layer_id layer, unsigned traits,

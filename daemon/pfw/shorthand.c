@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#define ERRNO_MAX 4095
 #define LINE_ROOM 640 /* with 20 digits to each number, and for what the copies scribble on */
 #define HINTS_PER_LINE 4
 #define HINTED_CALLS_MIN 512 /* for fewer, choosing the codes costs more than hints save */
@@ -14,6 +13,8 @@ bool call_form_begin(struct call_form *form, const char *name, const char *sysca
     struct phrase *title = &form->title, *key = &form->ret_key;
 
     form->number = count++;
+    form->name = name;
+    form->syscall = syscall;
     title->length =
         snprintf(title->text, sizeof(title->text), ",\"name\":\"%s\",\"cat\":\"POSIX", name);
     key->length = snprintf(key->text, sizeof(key->text),

@@ -37,11 +37,12 @@ void sums_merge(struct call_sums *total, const struct call_sums *sums)
     total->most_bytes = MAX(total->most_bytes, sums->most_bytes);
 }
 
+/* Its highest bits say where in the index to look. A file's sums share them, and a cache line. */
 static uint64_t hash_of(const struct sum_key *key)
 {
-    return ((key->file_hash + key->interval_start_ns + key->error) * 0x9e3779b97f4a7c15ull +
-            (uintptr_t)key->name) *
-           0x9e3779b97f4a7c15ull;
+    uint64_t of_file = (key->file_hash + key->interval_start_ns) * 0x9e3779b97f4a7c15ull;
+
+    return of_file ^ ((uintptr_t)key->name + key->error) * 0x9e3779b97f4a7c15ull >> NUMBER_BITS;
 }
 
 static uint32_t mark_of(uint64_t hash)

@@ -91,24 +91,32 @@ static bool is_summed_region(struct member *member, const struct event *event,
            is_chosen_for_sums(member, event);
 }
 
+/* All but its strings. */
+static struct sum_key key_of_sum(const struct trace *trace, const struct named_file *file,
+                                 uint64_t start_ns, unsigned traits, unsigned error)
+{
+    return (struct sum_key){
+        .file_hash = file->hash,
+        .interval_start_ns = sums_interval_of(trace->style, start_ns),
+        .error = error,
+        .moves_bytes = (traits & (EVENT_READS | EVENT_WRITES)) && !error,
+        .has_storage_bytes = !!(traits & EVENT_HAS_STORAGE_BYTES),
+        .has_waited = !!(traits & EVENT_HAS_WAITED),
+    };
+}
+
 static void add_to_sums(struct trace *trace, const struct event *event,
                         const struct event_view *view, const struct call_sums *sums)
 {
-    struct sum_key key = {
-        .file_hash = view->file->hash,
-        .interval_start_ns = sums_interval_of(trace->style, event->start_ns),
-        .name = event->name,
-        .category = event->category,
-        .syscall = event->syscall,
-        .via = event->via,
-        .op = event->op,
-        .error = event->error,
-        .moves_bytes = (event->traits & (EVENT_READS | EVENT_WRITES)) && !event->error,
-        .has_storage_bytes = !!(event->traits & EVENT_HAS_STORAGE_BYTES),
-        .has_waited = !!(event->traits & EVENT_HAS_WAITED),
-        .kept_in_doubt = !!(view->flags & EVENT_FILTER_UNCERTAIN),
-    };
+    struct sum_key key =
+        key_of_sum(trace, view->file, event->start_ns, event->traits, event->error);
 
+    key.name = event->name;
+    key.category = event->category;
+    key.syscall = event->syscall;
+    key.via = event->via;
+    key.op = event->op;
+    key.kept_in_doubt = !!(view->flags & EVENT_FILTER_UNCERTAIN);
     sums_add(trace, &key, sums);
 }
 
@@ -295,18 +303,30 @@ void deliver_event(struct process *process, uint8_t audience, const struct event
         deliver_to(process->members[place], event);
 }
 
-/* Whether the recording would do nothing with the call's event but name its file and write it. */
-static bool only_writes(const struct member *member, const struct plain_call *call, uint64_t ns)
+/* Whether the recording would only name the call's file, and then write or sum the call. */
+static bool only_keeps(const struct member *member, const struct plain_call *call, uint64_t ns)
 {
     const struct recording *recording = member->recording;
     const struct process *process = member->process;
 
-    return !recording->summary && !recording->summing.below_ns && !member->gap.count &&
-           call->start_ns >= member->entry->joined_ns &&
+    return !recording->summary && !summing_needs_events(&recording->summing) &&
+           !member->gap.count && call->start_ns >= member->entry->joined_ns &&
            call->start_ns < LOAD(recording->stop_ns) &&
            (LOAD(member->entry->layers_ever) >> LAYER_POSIX & 1) &&
            (ns < recording->min_wait_ns || !process_may_want_stacks(process)) &&
            (!recording->triggers || incidents_pass_over(recording->triggers, ns, call->end_ns));
+}
+
+static void sum_plain_call(struct trace *trace, const struct plain_call *call,
+                           const struct named_file *file, const struct call_sums *one)
+{
+    struct sum_key key = key_of_sum(trace, file, call->start_ns, call->traits,
+                                    call->ret < 0 && call->ret >= -ERRNO_MAX ? -call->ret : 0);
+
+    key.name = call->form->name;
+    key.category = posix_category;
+    key.syscall = call->form->syscall;
+    sums_add(trace, &key, one);
 }
 
 /* As deliver_to would. Returns false, having written no more than a name, if it takes that. */
@@ -318,7 +338,7 @@ static bool write_plain_call(struct member *member, const struct plain_call *cal
     bool moves_data = call->traits & (EVENT_READS | EVENT_WRITES);
     struct event_view view = {};
 
-    if (call->end_ns < call->start_ns || !only_writes(member, call, ns))
+    if (call->end_ns < call->start_ns || !only_keeps(member, call, ns))
         return false;
     enum outcome outcome = name_open_file(member, file, &view);
     struct trace *trace = member->trace;
@@ -328,7 +348,10 @@ static bool write_plain_call(struct member *member, const struct plain_call *cal
     if (view.flags || (moves_data && file->striped_inode && !view.file->layout_asked) ||
         trace_is_backed_up(trace))
         return false;
-    shorthand_add(trace, call, call->tid[member->entry->view % VIEWS], view.file);
+    if (ns < member->recording->summing.below_ns && (call->traits & EVENT_IS_SUMMABLE))
+        sum_plain_call(trace, call, view.file, &one);
+    else
+        shorthand_add(trace, call, call->tid[member->entry->view % VIEWS], view.file);
     trace->wanted = true;
     member->app_settled |= moves_data && !member->app.is_shell;
     count_calls(trace_count(trace, view.file, 1), LAYER_POSIX, call->traits, &one);

@@ -59,7 +59,8 @@ static const char *const program_endings[] = {".py",         ".pyc", ".so",
     })
 
 /* Whether `name` is here, and then only `version` characters until the component ends. */
-static bool is_part(const char *at, const char *name, const char *version)
+__attribute__((always_inline)) static inline bool is_part(const char *at, const char *name,
+                                                          const char *version)
 {
     if (at[1] != name[1] || !starts_with(at, name))
         return false;

@@ -23,6 +23,12 @@ void summing_destroy(struct summing *summing);
 struct kernel_summing summing_for_kernel(const struct summing *summing,
                                          const struct trace_style *style);
 
+/* If not, it takes just the calls that are faster than `below_ns`. */
+static inline bool summing_needs_events(const struct summing *summing)
+{
+    return summing->below_ns && (summing->only_floods || summing->inclusion || summing->exclusion);
+}
+
 /* A call or a region. */
 struct summable_call {
     const struct event *event;
