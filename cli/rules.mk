@@ -8,15 +8,21 @@ $(BUILD)/bin/dftracer-ctl: $(call program_objects,$(CTL_SOURCES))
 
 PRODUCTS += $(BUILD)/bin/dftracer-ctl
 
+# Python loads it, so it has no sanitizer.
+$(BUILD)/inspect/libinspect.so: $(wildcard cli/dftracer_inspect/native/*.c)
+	$(call say,CC,$@)
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) -fPIC -shared $^ -o $@
+
 # Runs the source tree's dftracer-inspect. The first use installs its libraries, unless the tests'
 # larger environment is there.
 INSPECT_LIBRARIES = $(firstword $(wildcard $(VENVS)/inspect/.ready) $(VENVS)/analysis/.ready)
 $(VENVS)/inspect/.ready: packaging/deps/analysis.pip
-$(BUILD)/bin/dftracer-inspect: cli/rules.mk
+$(BUILD)/bin/dftracer-inspect: cli/rules.mk | $(BUILD)/inspect/libinspect.so
 	$(call say,GEN,$@)
 	$(Q)printf '%s\n' '#!/bin/sh' 'venv="$(abspath $(VENVS))/inspect"' \
 		'[ -e "$$venv/.ready" ] || venv="$(abspath $(VENVS))/analysis"' \
 		'[ -e "$$venv/.ready" ] || make -sC "$(CURDIR)" VENVS="$(abspath $(VENVS))" "$$venv/.ready" >&2 || exit' \
+		'export DFTRACER_INSPECT_LIBRARY="$(abspath $(BUILD))/inspect/libinspect.so"' \
 		'PYTHONPATH= exec "$$venv/bin/python" "$(abspath cli)/run_inspect.py" "$$@"' >$@
 	$(Q)chmod +x $@
 

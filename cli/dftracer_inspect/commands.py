@@ -13,14 +13,22 @@ from pathlib import Path
 
 import duckdb
 
-from . import InspectError, folded, health, levels, limits, spreadsheet, terminal, why
-from .inputs import SUFFIXES, find_inputs
+from . import InspectError, engine, folded, health, levels, limits, spreadsheet, terminal, why
+from .cache import Cache, identities
+from .inputs import SUFFIXES, Inputs, find_inputs
 from .progress import Progress
+from .queries import may_read_args
 from .summaries import commands as of_summaries
 from .tables import Table, headline, tables
-from .trace import Trace, open_trace
+from .trace import Row, Trace, is_small, open_trace
 from .units import plural, printable
 
+JSON_ROWS = 1000
+# The tables of a summary that --top shortens.
+TOP_TABLES = {
+    *("files", "file_groups", "processes", "mounts", "regions", "ranks", "threads", "stalls"),
+    *("mapped_files", "layouts", "datasets"),
+}
 SQL_TABLE_ROWS = 1000
 ROWS_PER_FETCH = 10_000
 
@@ -52,6 +60,8 @@ def run(options: Namespace) -> int:
             return 0
         if options.command == "diff":
             return _diff(options)
+        if options.command == "summary":
+            return _summary(options)
         if options.command == "sql":
             _check_syntax(options.query)
         with _open(options) as trace:
@@ -67,11 +77,26 @@ def run(options: Namespace) -> int:
         raise InspectError(" ".join(str(error).split("\n\n")[0].split())) from error
 
 
+def _find(options: Namespace) -> tuple[Inputs, Cache | None]:
+    inputs = find_inputs(options.paths)
+    traces = [source.path for source in inputs.sources]
+    is_off = options.no_cache or os.environ.get("DFTRACER_INSPECT_CACHE") == "0"
+    # A pipe can be read only once.
+    if is_off or is_small(inputs) or not all(path.is_file() for path in traces):
+        return inputs, None
+    warn = (lambda _: None) if options.quiet else _say
+    return inputs, Cache(list(map(Path, options.paths)), traces, warn)
+
+
 @contextmanager
-def _open(options: Namespace) -> Iterator[Trace]:
+def _open(options: Namespace, found: tuple[Inputs, Cache | None] | None = None) -> Iterator[Trace]:
+    inputs, cache = found or _find(options)
     with open_trace(
-        options.paths,
-        keep_args=options.command in ("timeline", "export", "sql"),
+        inputs,
+        keep_args=options.command in ("timeline", "export")
+        or (options.command == "sql" and may_read_args(options.query)),
+        cache=cache,
+        scheduler=getattr(options, "scheduler", None),
         memory=options.memory,
         progress=Progress(not options.quiet),
         dump=getattr(options, "dump", None),
@@ -139,13 +164,28 @@ def _diff(options: Namespace) -> int:
     return 0
 
 
-def _summary(trace: Trace, options: Namespace) -> int:
-    # It imports pandas, which `why` has no time for.
-    from .summary import summarize
+def _summarize(options: Namespace, top: int) -> Row:
+    found = inputs, cache = _find(options)
+    # A kept summary has the rows for any usual --top.
+    rows = max(top, JSON_ROWS) if cache else top
+    traces = [source.path for source in inputs.sources]
+    asked = cache and (
+        (rows, options.compute, options.all_findings, options.since, options.until, options.dump),
+        (traces, inputs.skipped, identities(why.snapshots.beside(traces))),
+    )
+    if not cache or not (summary := cache.read("summary", asked)):
+        # It imports pandas, which `why` has no time for.
+        from .summary import summarize
 
-    top = options.top or (1000 if options.json else 10)
-    summary, *_ = summarize(trace, top, options.compute, all_findings=options.all_findings)
-    trace.progress.clear()
+        with _open(options, found) as trace:
+            summary, *_ = summarize(trace, rows, options.compute, all_findings=options.all_findings)
+        if cache:
+            cache.write("summary", asked, summary)
+    return {key: value[:top] if key in TOP_TABLES else value for key, value in summary.items()}
+
+
+def _summary(options: Namespace) -> int:
+    summary = _summarize(options, options.top or (JSON_ROWS if options.json else 10))
     if options.json:
         print(json.dumps(summary, indent=2))
     else:
@@ -190,6 +230,7 @@ def _print_answer(trace: Trace, options: Namespace) -> int:
     if "library_calls" in options.query.lower():
         levels.prepare(trace)
     trace.progress.stage("running the query")
+    engine.plan_well(trace.db, trace.threads)
     result = trace.db.sql(options.query)
     if result is None:
         return 0
@@ -275,5 +316,5 @@ def _import_etdump(options: Namespace) -> int:
 
 
 NUMERIC = {"integer", "bigint", "hugeint", "ubigint", "double", "float", "decimal"}
-PRINTERS = {"why": _why, "summary": _summary, "validate": _validate, "sql": _sql}
+PRINTERS = {"why": _why, "validate": _validate, "sql": _sql}
 WRITERS = {"timeline": _timeline, "report": _report, "export": _export}

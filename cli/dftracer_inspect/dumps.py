@@ -148,5 +148,10 @@ def choose_dumps(db: DuckDBPyConnection, number: int | None, newest_only: bool) 
             dumps.read.append(dump)
             newer.append(dump)
     if segments := [segment for dump in dumps.left_out for segment in dump.segments]:
-        db.execute("DELETE FROM raw WHERE segment IN (SELECT unnest(?))", [segments])
+        for table in ("raw", "seen", "notes", "inline_notes", "file_note_uses"):
+            db.execute(f"DELETE FROM {table} WHERE segment IN (SELECT unnest(?))", [segments])
+        db.execute(
+            """DELETE FROM file_note_texts
+            WHERE text_key NOT IN (SELECT text_key FROM file_note_uses)"""
+        )
     return dumps

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+
 from .storage import layout_notes
 from .trace import Row, Trace
 from .units import plural, seconds, some
@@ -20,6 +22,11 @@ UNWRAPPED = {
 
 def assess(trace: Trace) -> Row:
     """Counts, then `problems`, which make figures too low, and `notes` on how to read them."""
+    trace.health = trace.health or _assess(trace)
+    return deepcopy(trace.health)
+
+
+def _assess(trace: Trace) -> Row:
     counts = trace.row(
         """WITH counted AS (
             SELECT process, sum(calls) AS events,

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import spill
+from .compiled import library
+
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Columns = dict[str, Any]
@@ -17,13 +20,21 @@ class Cover:
     """For each key, the length of the union of its intervals."""
 
     def __init__(self, keys: int) -> None:
-        self.total = np.zeros(keys, np.int64)
-        self._reach = np.zeros(keys, np.int64)
+        self.total = spill.zeros(keys)
+        self._reach = spill.zeros(keys)
 
     def add(self, key: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints, Ints]:
         """Returns the key, start and end of the part of each interval that covers new time."""
         if not len(key):
             return key, start, end
+        if native := library():
+            columns = [np.ascontiguousarray(column, np.int64) for column in (key, start, end)]
+            if key.min() < 0 or key.max() >= len(self.total):
+                raise IndexError("no such key")
+            fresh = np.empty(len(key), np.int64)
+            outputs = (column.ctypes.data for column in (self._reach, self.total, fresh))
+            native.add_cover(*(column.ctypes.data for column in columns), len(key), *outputs)
+            return key, fresh, end
         key, start, end = _grouped(key, start, end)
         firsts = np.append(0, 1 + np.flatnonzero(key[1:] != key[:-1]))
         keys = key[firsts]
@@ -73,13 +84,12 @@ class Exposure:
             rows = np.flatnonzero(chosen)
             cover.add(key[rows], start[rows], end[rows])
         # Most rows count here. An end of 0 leaves the others out at less cost than a copy.
-        key, start, io_end, either_end = _grouped(key, start, end * io, end * (io | compute))
-        self.io.add(key, start, io_end)
-        self._either.add(key, start, either_end)
+        self.io.add(key, start, end * io)
+        self._either.add(key, start, end * (io | compute))
 
     @property
     def unhidden(self) -> Ints:
-        return self._blocked.total + self._either.total - self._engaged.total
+        return np.asarray(self._blocked.total + self._either.total - self._engaged.total)
 
 
 class Nesting:

@@ -72,6 +72,12 @@ def _job(text: str) -> str:
     return text
 
 
+def _address(text: str) -> str:
+    if not re.fullmatch(r"((tcp|tls)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):[0-9]{1,5}", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like tcp://head:8786")
+    return text
+
+
 def _user(text: str) -> int:
     try:
         return int(text) if re.fullmatch(r"[0-9]{1,10}", text) else pwd.getpwnam(text).pw_uid
@@ -118,6 +124,12 @@ def build_parser() -> argparse.ArgumentParser:
                 metavar="ID",
                 help="read this job's summaries, from the site's folder or from the one given",
             )
+            sub.add_argument(
+                "--scheduler",
+                type=_address,
+                metavar="ADDRESS",
+                help="let this Dask scheduler's workers read the traces, as in tcp://head:8786",
+            )
         else:
             sub.add_argument("paths", nargs="+", metavar="TRACE", help=traces)
         if name != "diff":
@@ -134,6 +146,11 @@ def build_parser() -> argparse.ArgumentParser:
             default="2G",
             metavar="SIZE",
             help="memory to stay within; the rest goes to $TMPDIR (default 2G)",
+        )
+        sub.add_argument(
+            "--no-cache",
+            action="store_true",
+            help="neither read nor keep a cache beside the traces",
         )
         sub.add_argument(
             "-q", "--quiet", action="store_true", help="show no progress, and no notes on stderr"
@@ -249,6 +266,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     by_id = getattr(options, "job", None) or getattr(options, "jobs", False)
     if getattr(options, "paths", None) == [] and not by_id:
         parser.error("give a TRACE, or --job ID")
+    if by_id and getattr(options, "scheduler", None):
+        parser.error("--scheduler is for traces, and --job reads summaries")
     if getattr(options, "user", None) is not None and not by_id and options.command != "jobs":
         parser.error("--user goes with a job id")
     if getattr(options, "jobs", False) and "/" in options.before + options.after:

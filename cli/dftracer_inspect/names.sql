@@ -1,20 +1,9 @@
 -- Resolves hosts, threads and time units. Runs once all lines are in `raw`.
 
-CREATE TABLE notes AS
-SELECT segment, host, pid, tid, tag, note.name, note.value
-FROM (SELECT *, note_of(args) AS note FROM metadata WHERE tag NOT IN ('FH', 'FM'));
-
 -- A part is what one segment holds of one thread. Without DFTRACER_INC_METADATA events name no host,
 -- and after dftracer_split a segment may lack the records that describe it.
 CREATE TABLE parts AS
-WITH seen AS (
-    SELECT segment, host, pid, tid, count(*) AS row_count, min(ts) AS first, max(ts) AS last,
-        max(ts::HUGEINT + dur) AS latest,
-        -- A sum is dated by its interval, which may begin long before the process.
-        min(CASE WHEN NOT aggregated THEN ts END) AS born,
-        max(ts::HUGEINT + CASE WHEN aggregated THEN 0 ELSE dur END) AS died
-    FROM raw WHERE kind <> 'metadata' GROUP BY ALL
-), hosts AS (
+WITH hosts AS (
     SELECT segment, key_of(value) AS host, min(name) AS name FROM notes WHERE tag = 'HH' GROUP BY ALL
 ), located AS (
     SELECT seen.*, coalesce(own.name, anywhere.name, unnamed.name,

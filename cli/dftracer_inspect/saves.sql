@@ -2,7 +2,7 @@
 
 CREATE TABLE written AS
 SELECT thread, file, sum(size) AS bytes FROM records
-WHERE name_id IN (SELECT name_id FROM names WHERE op = 'write') AND op = 'write' AND NOT aggregated
+WHERE may_write() AND name_id IN (SELECT name_id FROM names WHERE op = 'write') AND op = 'write' AND NOT aggregated
     AND file IN (SELECT file FROM files WHERE apart IS NULL)
     -- A save by any other thread holds nobody up.
     AND thread IN (SELECT thread FROM marks

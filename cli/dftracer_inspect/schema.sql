@@ -26,7 +26,9 @@ CREATE MACRO op_of(name) AS
 CREATE MACRO integer_arg(args, key) AS try_cast(args ->> key AS BIGINT);
 
 -- Hashes are kept as numbers: they are only join keys, and 1.x writes them as numbers anyway.
-CREATE MACRO key_of(text) AS CASE WHEN text IS NOT NULL THEN hash(text) END;
+-- One of 16 hex digits is its own number, as in scan.c.
+CREATE MACRO key_of(text) AS CASE WHEN regexp_full_match(text, '[0-9a-f]{16}')
+    THEN ('0x' || text)::UBIGINT WHEN text IS NOT NULL THEN hash(text) END;
 
 -- DuckDB's `hash` carries a difference only to later bytes of its 8-byte word, so similar texts such
 -- as `layers.0.expert1` and `layers.9.expert4` often share one. Hashes as above are too random for
@@ -69,7 +71,7 @@ CREATE MACRO is_collective(name, args) AS coalesce((args ->> 'mode') = 'collecti
     regexp_matches(name, '^MPI_File_(.*_(all|ordered)|(open|close|sync|preallocate|seek_shared)$|set_[vsia])'));
 
 -- DFTracer up to 1.0.5 names the host and the file in each event; its first release says `filename`.
--- Such a name gets a hash here, and inline.sql makes the record that later releases write for it.
+-- Such a name gets a hash here, and by_file.sql makes the record that later releases write for it.
 CREATE MACRO inline_file(args, interface) AS
     CASE WHEN interface IS NOT NULL THEN coalesce(args ->> 'fname', args ->> 'filename') END;
 CREATE MACRO inline_hash(name) AS digest(name)::VARCHAR;
@@ -129,7 +131,7 @@ WITH lines AS (
     SELECT *, phase = 'sum'::phase AS aggregated,
         CASE phase WHEN 'event'::phase THEN dur WHEN 'sum'::phase
             THEN coalesce(integer_arg(args, 'dur_sum'),
-                          integer_arg(args, 'dur') * coalesce(integer_arg(args, 'dft_cnt'), 1), 0)
+                          try(integer_arg(args, 'dur') * coalesce(integer_arg(args, 'dft_cnt'), 1)), 0)
             ELSE 0 END AS duration,
         CASE WHEN name IS NULL OR phase IS NULL THEN NULL
             WHEN phase = 'metadata'::phase THEN 'metadata'::kind
@@ -149,10 +151,10 @@ WITH lines AS (
 )
 SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key,
     CASE WHEN NOT known THEN to_json([coalesce(cat, ''), name]) END AS spelling,
-    CASE WHEN common.hhash IS NOT NULL THEN hash(common.hhash)
+    CASE WHEN common.hhash IS NOT NULL THEN key_of(common.hhash)
         ELSE coalesce(key_of(inline_hash(args ->> 'hostname')), 0) END AS host,
     pid, coalesce(tid, pid) AS tid, ts, duration AS dur,
-    CASE WHEN common.fhash IS NOT NULL THEN hash(common.fhash)
+    CASE WHEN common.fhash IS NOT NULL THEN key_of(common.fhash)
         WHEN common.hhash IS NULL THEN key_of(inline_hash(inline_file(args, interface))) END AS file,
     CASE WHEN common.hhash IS NULL THEN nullif(
         to_json([args ->> 'hostname', inline_file(args, interface)]), '[null,null]') END AS inline_names,
@@ -169,7 +171,7 @@ SELECT piece, kind, CASE WHEN kind IS NULL THEN line ELSE id END AS id, name_key
     CASE WHEN aggregated THEN greatest(1, coalesce(integer_arg(args, 'dft_cnt'),
         CASE WHEN (args ->> 'count_sum') IS NULL THEN integer_arg(args, 'count') END))
         END AS summed,
-    CASE WHEN aggregated THEN coalesce(integer_arg(args, 'ret_sum'), common.ret * summed,
+    CASE WHEN aggregated THEN coalesce(integer_arg(args, 'ret_sum'), try(common.ret * summed),
             CASE WHEN (args ->> 'errno') IS NOT NULL THEN -1 END)
         ELSE common.ret END AS ret,
     CASE WHEN interface = 'stdio'::layer
@@ -188,7 +190,7 @@ FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
 -- Left to choose a compression, DuckDB tries them all, which takes half as long as parsing.
 -- These halve the table at no cost in time. A column that holds one value throughout takes no room.
 CREATE TABLE raw (
-    segment INTEGER USING COMPRESSION rle, piece INTEGER USING COMPRESSION rle, host UBIGINT,
+    segment BIGINT USING COMPRESSION rle, piece INTEGER USING COMPRESSION rle, host UBIGINT,
     pid BIGINT USING COMPRESSION rle, tid BIGINT USING COMPRESSION rle, kind kind,
     id BIGINT USING COMPRESSION bitpacking, name_key UBIGINT USING COMPRESSION rle, spelling JSON,
     ts BIGINT USING COMPRESSION bitpacking, dur BIGINT USING COMPRESSION bitpacking,
@@ -198,7 +200,18 @@ CREATE TABLE raw (
     stack_key UBIGINT, opened_as INTEGER, waited BIGINT,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
 
-CREATE TABLE inline_notes (segment INTEGER, tag VARCHAR, args JSON);
+-- What scanner.py knows of each shape of line.
+CREATE TABLE shapes (shape INTEGER, name_key UBIGINT, kind kind, layer layer, our_stdio BOOLEAN,
+    cat VARCHAR, name VARCHAR);
+
+-- Every process repeats the FH and FM records of the files that it uses, so a text has a key.
+CREATE TABLE file_note_uses (segment BIGINT USING COMPRESSION rle, text_key UBIGINT);
+CREATE TABLE file_note_texts (text_key UBIGINT, tag VARCHAR, name VARCHAR, value VARCHAR, fstype VARCHAR);
+CREATE TABLE notes (segment BIGINT, host UBIGINT, pid BIGINT, tid BIGINT, tag VARCHAR, name VARCHAR,
+    value VARCHAR);
+CREATE TABLE seen (segment BIGINT, host UBIGINT, pid BIGINT, tid BIGINT, row_count BIGINT, first BIGINT,
+    last BIGINT, latest HUGEINT, born BIGINT, died HUGEINT);
+CREATE TABLE inline_notes (segment BIGINT, tag VARCHAR, args JSON);
 
 CREATE VIEW metadata AS
 SELECT segment, host, pid, tid, spellings.name AS tag, args

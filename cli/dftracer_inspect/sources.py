@@ -51,6 +51,10 @@ class Source:
     cut_line: bool = False
     other_format: str | None = None
 
+    def findings(self) -> dict[str, object]:
+        """What reading it has shown, as plain data."""
+        return {name: value for name, value in vars(self).items() if name not in ("path", "size")}
+
 
 @dataclass
 class Piece:

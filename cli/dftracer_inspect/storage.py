@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from . import spill
 from .intervals import Flags
 from .trace import Row, Trace
 from .units import plural, some
@@ -29,12 +30,15 @@ class Storage:
 
     def __init__(self, trace: Trace, files: int) -> None:
         self._trace = trace
-        self._of = {name: np.zeros(files, np.int64) for name in _FIGURES}
+        self._of = {name: spill.zeros(files) for name in _FIGURES}
         has_page_ins = trace.value("SELECT EXISTS (FROM page_in_names)")
         self.knows_mappings: bool = has_page_ins or trace.value(
             "SELECT EXISTS (FROM processes WHERE list_contains(layers, 'mapped'))"
         )
-        if has_page_ins or trace.value("SELECT EXISTS (FROM raw WHERE waited IS NOT NULL)"):
+        self._has_any = has_page_ins or trace.value(
+            "SELECT EXISTS (FROM raw WHERE waited IS NOT NULL)"
+        )
+        if self._has_any:
             bounded = ", ".join(f"least({name}, {_MOST})::BIGINT AS {name}" for name in _FIGURES)
             found = trace.db.execute(f"SELECT file, {bounded} FROM ({_BY_FILE})").fetchnumpy()
             for name, totals in self._of.items():
@@ -42,7 +46,10 @@ class Storage:
 
     def figures(self, files: Flags | slice) -> Row:
         """Those of mappings are null if the trace did not record them."""
-        total = {name: int(totals[files].sum()) for name, totals in self._of.items()}
+        total = {
+            name: int(totals[files].sum()) if self._has_any else 0
+            for name, totals in self._of.items()
+        }
         return {
             "mapped_bytes": total["mapped_bytes"] if self.knows_mappings else None,
             "mapped_wait_s": total["mapped_ns"] / 1e9 if self.knows_mappings else None,

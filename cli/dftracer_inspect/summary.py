@@ -196,6 +196,8 @@ def _layers(sweep: Sweep, unsized: list[str]) -> list[Row]:
 
 def _threads(trace: Trace, top: int) -> list[Row]:
     """The busiest first. A thread has its last name: it starts with that of its maker."""
+    if not trace.has_waits:
+        return []
     return trace.rows(
         """SELECT label AS process, processes.host, processes.pid, tid,
             arg_max(name, start) AS name, sum(running_ns) / 1e9 AS running_s,
@@ -208,6 +210,8 @@ def _threads(trace: Trace, top: int) -> list[Row]:
 
 def _top(used: Flags, limit: int, first: Ints, second: Ints) -> list[int]:
     keys = np.flatnonzero(used)
+    if len(keys) > limit > 0:
+        keys = keys[first[keys] >= np.partition(first[keys], -limit)[-limit]]
     return [int(key) for key in keys[np.lexsort((-second[keys], -first[keys]))][:limit]]
 
 

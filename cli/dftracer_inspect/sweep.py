@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from . import spill
 from .classes import ASYNC_LAYERS, LAYERS
 from .intervals import Bins, Columns, Cover, Depth, Exposure, Ints, Nesting, choose
 from .percentiles import Percentiles
@@ -36,7 +37,7 @@ ORDERED = f"""
 SELECT start - (SELECT origin FROM span) AS began, coalesce("offset", -1) AS "offset", {COLUMNS}
 FROM {{}} records WHERE (is_call(kind) OR kind = 'region') AND NOT aggregated
 ORDER BY began, CASE WHEN records.op IS NULL THEN -1 - duration ELSE 0 END,
-    CASE WHEN records.op IS NULL THEN -sequence ELSE sequence END
+    CASE WHEN records.op IS NULL THEN -sequence ELSE sequence END, thread
 """
 # Where a rank marks no compute, what follows the wait of each step stands for it, with the name -1.
 WITH_STEP_WORK = """(FROM records UNION ALL BY NAME
@@ -56,7 +57,7 @@ class Times:
     """
 
     def __init__(self, keys: int) -> None:
-        self.count, self.summed, self.total_ns = (np.zeros(keys, np.int64) for _ in range(3))
+        self.count, self.summed, self.total_ns = (spill.zeros(keys) for _ in range(3))
         self.cover = Cover(keys)
 
     def add(self, key: Ints, rows: Columns) -> tuple[Ints, Ints, Ints]:
@@ -81,8 +82,8 @@ class Tally:
     """Calls and bytes by operation, and their times, for each key of one breakdown."""
 
     def __init__(self, keys: int) -> None:
-        self.calls = np.zeros((keys, len(OPS)), np.int64)
-        self.bytes = np.zeros((keys, 2), np.int64)
+        self.calls = spill.zeros((keys, len(OPS)))
+        self.bytes = spill.zeros((keys, 2))
         self.times = Times(keys)
 
     def add(self, key: Ints, calls: Columns) -> tuple[Ints, Ints, Ints]:
@@ -102,7 +103,7 @@ class Layers:
         self.bytes = np.zeros(len(LAYERS), np.int64)
         self.times = Times(len(LAYERS))
         self.queue, self.queue_unknown = Depth(processes), np.zeros(processes, bool)
-        self.known_bytes, self.storage_bytes = (np.zeros(files, np.int64) for _ in range(2))
+        self.known_bytes, self.storage_bytes = (spill.zeros(files) for _ in range(2))
 
     def add(self, batch: Columns) -> None:
         used = {"layer", "began", "end", "duration", "calls", "size"}
@@ -139,17 +140,17 @@ class Sweep:
             "SELECT coalesce(rank, count(*) OVER ()) FROM teams ORDER BY process"
         )
         # The last entry answers for the file -1.
-        self.mount_of = np.append(
-            column("SELECT mount_id FROM files JOIN mounts USING (mount) ORDER BY file"), -1
-        )
-        self.group_of = np.append(
-            column(
-                """SELECT coalesce(group_id, -1) FROM files LEFT JOIN grouped USING (file)
-                ORDER BY file"""
-            ),
-            -1,
-        )
-        self.is_data = column("SELECT apart IS NULL FROM files ORDER BY file") > 0
+        files = trace.value("SELECT count(*) FROM files")
+        self.mount_of, self.group_of = (spill.zeros(files + 1) for _ in range(2))
+        self.is_data = np.zeros(files, bool)
+        self.mount_of[-1] = self.group_of[:] = -1
+        for of_file, query in (
+            (self.mount_of, "SELECT file, mount_id FROM files JOIN mounts USING (mount)"),
+            (self.group_of, "SELECT file, group_id FROM grouped"),
+            (self.is_data, "SELECT file, apart IS NULL FROM files"),
+        ):
+            file, values = trace.db.execute(query).fetchnumpy().values()
+            of_file[np.asarray(file, np.int32)] = values
         # The last entry answers for the name -1.
         self._is_compute = np.append(
             column("SELECT role = 'compute' FROM roles ORDER BY name_id") > 0, True
@@ -161,7 +162,7 @@ class Sweep:
         self.has_step_work = len(unmarked) > 0
         self._nesting = Nesting()
 
-        processes, files, names = len(self._rank_of), len(self.is_data), len(self._is_compute) - 1
+        processes, names = len(self._rank_of), len(self._is_compute) - 1
         self.span: int = trace.value("SELECT latest - origin FROM span")
         self.job, self.ranks = Exposure(1), Exposure(processes + 1)
         keys = {

@@ -1,13 +1,10 @@
 -- Resolves files and processes, and defines the views that every command reads.
 
--- Every process repeats the records of the files that it uses, so each is parsed only once.
 CREATE TABLE file_notes AS
-SELECT digest(tag || args) AS text_key, tag, note.*,
-    CASE tag WHEN 'FH' THEN digest(note.name) END AS path_key,
-    key_of(CASE tag WHEN 'FH' THEN note.value ELSE note.name END) AS file
-FROM (SELECT *, note_of(args) AS note
-      FROM (SELECT DISTINCT tag, args FROM metadata WHERE tag IN ('FH', 'FM')))
-WHERE note.name IS NOT NULL;
+SELECT DISTINCT *, CASE tag WHEN 'FH' THEN digest(name) END AS path_key,
+    key_of(CASE tag WHEN 'FH' THEN value ELSE name END) AS file
+FROM file_note_texts WHERE name IS NOT NULL;
+DROP TABLE file_note_texts;
 
 -- One hash may name different files in different traces. Each segment then keeps its own meaning.
 CREATE TABLE ambiguous AS
@@ -23,7 +20,7 @@ WITH noted AS NOT MATERIALIZED (
 ), keyed AS (
     SELECT file AS key, text_key, path_key FROM noted WHERE NOT unsure UNION ALL
     SELECT hash(file, segment), text_key, path_key
-    FROM metadata JOIN noted ON text_key = digest(tag || args) WHERE unsure
+    FROM file_note_uses JOIN noted USING (text_key) WHERE unsure
 ), named AS (
     SELECT key, arg_min(text_key, path_key) AS path_note,
         min(text_key) FILTER (path_key IS NULL) AS mount_note,
@@ -140,10 +137,11 @@ CREATE TABLE page_in_names AS SELECT name_id FROM names WHERE op = 'fault' AND n
 
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
--- A filter on `is_region`, `raw_kind` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
+-- A filter on `is_region`, `raw_kind`, `raw_duration` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
 CREATE VIEW whole_records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
     raw.kind AS raw_kind, place, coalesce(opened_as, file_ids.file) AS opened_as, stack_key, raw.file AS file_hash,
+    dur AS raw_duration,
     coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon OR has_faults AND op = 'fault' AND name = 'page_in')

@@ -5,60 +5,27 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.resources import files
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import duckdb
-import numpy as np
-
-from . import InspectError
-from .classes import definitions
-from .dumps import Dumps, choose_dumps
+from . import InspectError, engine
+from .cache import Cache
+from .dumps import Dump, Dumps, choose_dumps
+from .engine import Row, resource
 from .inputs import Inputs, find_inputs
 from .limits import memory_within_limits
+from .loader import SEGMENT_BITS, Loader, no_trace
 from .progress import Progress
 from .renames import follow_renames
 from .runs import find_runs
-from .sources import PIECE_BYTES, Source, read_pieces, repair
-from .units import some
 
-Row = dict[str, Any]
+__all__ = ["Row", "Trace", "open_trace", "resource"]
 
 DEFAULT_MEMORY = 2 << 30
-MEMORY_PER_THREAD = 200 << 20
-BATCH_BYTES = 128 << 20
-BATCH_PIECES = 512
-LINES_NAMED = 5
+DATABASE = "trace.duckdb"
 ROWS_PER_COMPARISON = 2_000_000
-# Nothing here need survive a crash, or wait in memory to be written.
-DUCKDB_2_SETTINGS = {"fsync_mode": "NONE", "write_buffer_row_group_count": "1"}
-
-
-def resource(name: str) -> str:
-    return (files(__package__) / name).read_text(encoding="utf-8")
-
-
-def keep_freed_memory() -> None:
-    """Spares each piece of text and each column a fresh mapping, with its page faults.
-
-    glibc serves blocks from its heap, and keeps them, up to the largest size that it has unmapped.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
-@dataclass
-class _Staged:
-    """A piece in a scratch file, where DuckDB can read it."""
-
-    path: Path
-    source: Source
-    segment: int
-    first_line: int
-    size: int
 
 
 class Trace:
@@ -72,32 +39,17 @@ class Trace:
         self.dumps = Dumps()
         self.has_sums = self.has_waits = self.has_stacks = self.is_narrowed = False
         self.has_libraries = False
+        # What health.py has found.
+        self.health: Row | None = None
         self._folder = folder
-        self._segment_sources: list[Source] = []
-        keep_freed_memory()
-        # The other half is for Python, and for what DuckDB allocates outside its own account.
-        engine_memory = memory // 2
-        self.threads = min(len(os.sched_getaffinity(0)), engine_memory // MEMORY_PER_THREAD) or 1
-        self.db = duckdb.connect(
-            folder / "trace.duckdb",
-            config={
-                "memory_limit": f"{engine_memory}B",
-                "threads": self.threads,
-                "autoinstall_known_extensions": False,
-                # Unasked, a checkpoint would only rewrite what the load has written.
-                "checkpoint_threshold": "1000TB",
-                "enable_external_file_cache": False,
-                "force_compression": "uncompressed",
-                "python_enable_replacements": False,
-                **({} if duckdb.__version__.startswith("1.") else DUCKDB_2_SETTINGS),
-            },
-        )
-        self.db.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
+        engine.keep_freed_memory()
+        self.threads = engine.thread_count(memory)
+        self._is_small = is_small(inputs)
+        file = None if self._is_small else folder / DATABASE
+        self.db = engine.connect(folder, file, memory, 1 if self._is_small else self.threads)
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
-        cursor = self.db.execute(query, parameters)
-        columns = [column[0] for column in cursor.description]
-        return [dict(zip(columns, values)) for values in cursor.fetchall()]
+        return engine.rows(self.db, query, *parameters)
 
     def row(self, query: str, *parameters: object) -> Row:
         (row,) = self.rows(query, *parameters)
@@ -107,36 +59,69 @@ class Trace:
         (value,) = self.row(query, *parameters).values()
         return value
 
-    def load(self, keep_args: bool, dump: int | None, newest_dump: bool) -> None:
-        self.db.execute(definitions() + resource("schema.sql"))
+    def load(
+        self, keep_args: bool, dump: int | None, newest_dump: bool, scheduler: str | None
+    ) -> None:
+        self.db.execute(engine.schema())
         self.progress.stage("reading", sum(source.size for source in self.sources))
-        batches, first_piece = self._batches(), 0
-        # In one transaction and in any order, each thread writes its rows once, with no log.
-        self.db.execute("SET preserve_insertion_order = false; BEGIN")
-        # The next batch is decompressed while DuckDB parses this one.
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(lambda: next(batches, []))
-            while batch := coming.result():
-                coming = reader.submit(lambda: next(batches, []))
-                self._insert(batch, first_piece, keep_args)
-                first_piece += 2 * len(batch)
-        self.db.execute("COMMIT; RESET preserve_insertion_order")
-        for staged in self._folder.glob("*.json"):
-            staged.unlink()
+        if scheduler:
+            self._read_on_cluster(scheduler, keep_args)
+        else:
+            sources, advance = list(enumerate(self.sources)), self.progress.advance
+            loader = Loader(self.db, self._folder, keep_args)
+            loader.load(sources, self.threads, not self._is_small, advance)
         self._require_traces()
         self.progress.stage("resolving names")
+        self._is_small &= sum(source.records for source in self.sources) <= engine.SMALL_ROWS
+        if self._is_small:
+            engine.plan_quickly(self.db)
+        else:
+            engine.plan_well(self.db, self.threads)
         self.dumps = choose_dumps(self.db, dump, newest_dump)
-        self.db.execute(resource("inline.sql"))
         self.db.execute(resource("names.sql"))
         self._drop_impossible_times()
         self._drop_duplicates()
         self.db.execute(resource("tables.sql") + resource("waits.sql"))
         follow_renames(self.db)
+        if self._is_small:
+            # Every later query is spared the planning of these joins.
+            self.db.execute(
+                """CREATE TABLE joined_records AS FROM whole_records;
+                CREATE OR REPLACE VIEW whole_records AS FROM joined_records"""
+            )
         self.db.execute(resource("storage.sql"))
         if self.value("SELECT EXISTS (FROM layout_notes)"):
             self.db.execute("INSERT INTO file_stripes FROM stripes_of_notes()")
         self.db.execute(resource("apart.sql"))
         find_runs(self.db)
+        self._find_contents()
+
+    def _read_on_cluster(self, scheduler: str, keep_args: bool) -> None:
+        from . import cluster, shares
+
+        def take(found: dict[str, Any]) -> None:
+            shares.merge(self.db, self._folder, found, self.sources)
+            self.progress.advance(sum(self.sources[number].size for number in found["sources"]))
+
+        self.db.begin()
+        cluster.read(scheduler, self.sources, keep_args, take)
+        self.db.commit()
+
+    def facts(self) -> Row:
+        """What a load leaves outside the database, as JSON."""
+        sources = [source.findings() for source in self.sources]
+        return {"sources": sources, "copies": self.duplicate_events, "dumps": asdict(self.dumps)}
+
+    def restore(self, facts: Row) -> None:
+        """In the place of a load, if the database was there already."""
+        for source, findings in zip(self.sources, facts["sources"]):
+            vars(source).update(findings)
+        self.duplicate_events, dumps = facts["copies"], facts["dumps"]
+        read, left_out = ([Dump(**dump) for dump in dumps[key]] for key in ("read", "left_out"))
+        self.dumps = Dumps(read, left_out, dumps["reason"])
+        self._find_contents()
+
+    def _find_contents(self) -> None:
         self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")
         self.has_libraries = self.value("SELECT EXISTS (FROM names WHERE is_library(outer_layer))")
         self.has_stacks = self.value("SELECT EXISTS (FROM stacks)")
@@ -155,76 +140,7 @@ class Trace:
             [since or 0, until],
         )
         self.db.execute(resource("window.sql"))
-        self.is_narrowed = True
-
-    def _batches(self) -> Iterator[list[_Staged]]:
-        batch: list[_Staged] = []
-        # Two sets of files take turns. Writing over a file is far cheaper than making one.
-        side = 0
-        # A small first batch starts DuckDB early, and teaches it most names.
-        limit = PIECE_BYTES
-        for source in self.sources:
-            for piece in read_pieces(source, self.progress.advance):
-                if piece.begins_segment:
-                    self._segment_sources.append(source)
-                path = self._folder / f"{side}-{len(batch)}.json"
-                with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                    file.write(piece.text)
-                    file.truncate()
-                segment = len(self._segment_sources) - 1
-                batch.append(_Staged(path, source, segment, piece.first_line, len(piece.text)))
-                if len(batch) == BATCH_PIECES or sum(p.size for p in batch) >= limit:
-                    yield batch
-                    batch, side, limit = [], 1 - side, min(4 * limit, BATCH_BYTES)
-        yield batch
-
-    def _insert(self, batch: list[_Staged], first_piece: int, keep_args: bool) -> None:
-        """Reads the pieces as they are, then again line by line those that hold a bad line."""
-        faulty = []
-        for staged, found in self._read(batch, first_piece, keep_args):
-            if found["skipped"]:
-                self.db.execute("DELETE FROM raw WHERE piece = ?", [found["piece"]])
-                staged.path.write_bytes(repair(staged.path.read_bytes(), staged.first_line))
-                faulty.append(staged)
-            else:
-                staged.source.records += found["records"]
-        if faulty:
-            for staged, found in self._read(faulty, first_piece + len(batch), keep_args):
-                source = staged.source
-                source.records += found["records"]
-                source.skipped_lines += found["skipped"]
-                source.first_skipped = (source.first_skipped + (found["lines"] or []))[:LINES_NAMED]
-                if not source.records and staged.size >= PIECE_BYTES // 2:
-                    raise _no_trace([source])
-            self.db.execute("DELETE FROM raw WHERE piece >= ? AND kind IS NULL", [first_piece])
-        self.db.execute(
-            """INSERT INTO spellings SELECT name_key, kind, spelling ->> 0, spelling ->> 1
-            FROM (SELECT DISTINCT name_key, kind, spelling FROM raw
-                  WHERE piece >= ? AND spelling IS NOT NULL)""",
-            [first_piece],
-        )
-
-    def _read(
-        self, batch: list[_Staged], first_piece: int, keep_args: bool
-    ) -> list[tuple[_Staged, Row]]:
-        self.db.execute(
-            """INSERT INTO raw BY NAME
-            SELECT $segments[piece + 1] AS segment, * REPLACE (piece + $first AS piece)
-            FROM read_lines($paths, $keep_args)""",
-            {
-                "segments": [staged.segment for staged in batch],
-                "first": first_piece,
-                "paths": [str(staged.path) for staged in batch],
-                "keep_args": keep_args,
-            },
-        )
-        found = self.rows(
-            f"""SELECT piece, count(kind) AS records, count(*) - count(kind) AS skipped,
-                min(id, {LINES_NAMED}) FILTER (kind IS NULL) AS lines
-            FROM raw WHERE piece >= ? GROUP BY piece ORDER BY piece""",
-            first_piece,
-        )
-        return [(batch[row["piece"] - first_piece], row) for row in found]
+        self.is_narrowed, self.health = True, None
 
     def _require_traces(self) -> None:
         # A process that was killed early leaves an empty file, or the beginning of one line.
@@ -234,7 +150,7 @@ class Trace:
             if not source.records and source.skipped_lines > source.cut_line
         ]
         if strangers or not any(source.records for source in self.sources):
-            raise _no_trace(strangers or self.sources)
+            raise no_trace(strangers or self.sources)
 
     def _drop_impossible_times(self) -> None:
         """Skips events that lie beyond the year 2116: their nanoseconds would overflow."""
@@ -247,8 +163,9 @@ class Trace:
                 AND ts::HUGEINT + dur > {limit} RETURNING raw.segment"""
         )
         for (segment,) in dropped.fetchall():
-            self._segment_sources[segment].skipped_lines += 1
-        self.db.execute("DROP TABLE notes; DROP TABLE parts;" + resource("names.sql"))
+            self.sources[segment >> SEGMENT_BITS].skipped_lines += 1
+        self.db.execute("DELETE FROM seen; DROP TABLE parts")
+        self.db.execute(resource("seen.sql") + resource("names.sql"))
 
     def _drop_duplicates(self) -> None:
         """Where segments hold the same stretch of a thread, keeps each event once.
@@ -307,34 +224,44 @@ class Trace:
         self.duplicate_events = before - self.value(events)
 
 
-def _no_trace(sources: list[Source]) -> InspectError:
-    def cause(source: Source) -> str:
-        blank = "no line holds a trace record" if source.size else "it is empty"
-        return source.other_format or blank
-
-    first = cause(sources[0])
-    names = some([str(source.path) for source in sources if cause(source) == first])
-    return InspectError(f"{names}: not a DFTracer trace ({first})")
+def is_small(inputs: Inputs) -> bool:
+    return sum(source.size for source in inputs.sources) <= engine.SMALL_BYTES
 
 
 @contextmanager
 def open_trace(
-    paths: Iterable[str | os.PathLike[str]],
+    paths: Iterable[str | os.PathLike[str]] | Inputs,
     *,
     keep_args: bool = False,
     memory: int = DEFAULT_MEMORY,
     progress: Progress | None = None,
     dump: int | None = None,
     newest_dump: bool = False,
+    cache: Cache | None = None,
+    scheduler: str | None = None,
 ) -> Iterator[Trace]:
     """Loads files and folders. The args of I/O events are left out unless `keep_args` is set."""
-    inputs, memory = find_inputs(paths), memory_within_limits(memory)
-    with tempfile.TemporaryDirectory(prefix="dftracer-inspect-") as folder:
-        trace = Trace(inputs, Path(folder), memory, progress or Progress(enabled=False))
-        try:
-            trace.load(keep_args, dump, newest_dump)
-            yield trace
-        finally:
-            trace.progress.clear()
-            trace.db.interrupt()
-            trace.db.close()
+    inputs = paths if isinstance(paths, Inputs) else find_inputs(paths)
+    progress, entry = progress or Progress(enabled=False), "args" if keep_args else "events"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dftracer-inspect-")))
+        stack.callback(progress.clear)
+        facts = None
+        if cache:
+            progress.stage("reading the cache")
+            facts = cache.read(entry, dump, folder / DATABASE)
+            if facts and facts["dumps"]["read"] and facts["newest_dump"] != newest_dump:
+                facts = None
+                (folder / DATABASE).unlink()
+        trace = Trace(inputs, folder, memory_within_limits(memory), progress)
+        stack.callback(trace.db.close)
+        stack.callback(trace.db.interrupt)
+        if facts:
+            trace.restore(facts)
+        else:
+            trace.load(keep_args, dump, newest_dump, scheduler)
+            if cache and cache.may_write:
+                trace.db.execute("CHECKPOINT")
+                facts = {**trace.facts(), "newest_dump": newest_dump}
+                stack.enter_context(cache.writing(entry, dump, facts, folder / DATABASE))
+        yield trace

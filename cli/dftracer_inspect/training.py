@@ -90,6 +90,9 @@ def find_steps(trace: Trace, compute: Sequence[str]) -> None:
             raise InspectError(f"--compute {name}: no region has this name or category")
     trace.db.execute(ROLES.replace("$compute", "$compute::VARCHAR[]"), {"compute": list(compute)})
     trace.db.execute(MARKERS)
+    # As a constant, this spares a job that only reads a pass over its calls.
+    may_write = trace.value("SELECT EXISTS (FROM names WHERE op = 'write')")
+    trace.db.execute(f"CREATE MACRO may_write() AS {may_write}")
     trace.db.execute(resource("marks.sql") + resource("saves.sql") + resource("steps.sql"))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from . import spill
 from .intervals import Columns, Flags, choose, stable_order
 
 SMALL = 32 << 10
@@ -18,12 +19,13 @@ class Transfers:
         self._is_data = np.append(is_data, False)
         # `follows` counts calls after another of the same thread and file, `jumps` those elsewhere.
         self.small, self.small_ns, self.small_bytes, self.follows, self.jumps, self.jump_ns = (
-            np.zeros(files, np.int64) for _ in range(6)
+            spill.zeros(files) for _ in range(6)
         )
         self.jump_bytes, self.placed_bytes, self.placed_ns, self.highest = (
-            np.zeros(files, np.int64) for _ in range(4)
+            spill.zeros(files) for _ in range(4)
         )
-        self.lowest = np.full(files, np.iinfo(np.int64).max)
+        self.lowest = spill.zeros(files)
+        self.lowest[:] = np.iinfo(np.int64).max
         self.total = self.total_bytes = 0
         self.summed = np.zeros(files, bool)
 

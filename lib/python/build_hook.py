@@ -30,6 +30,7 @@ def listed(variable: str) -> list[str]:
 PROTOCOL = sorted(f"protocol/{source.name}" for source in LIB.glob("protocol/*.c"))
 SESSION = [*listed("LIB_SESSION"), *PROTOCOL]
 EXTENSION = sorted(f"python/native/{source.name}" for source in LIB.glob("python/native/*.c"))
+INSPECT = [f"../cli/dftracer_inspect/native/{name}.c" for name in ("scan", "cover")]
 PRELOAD = "lib/libdftracer_preload.so"
 FLAGS = "-std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-lto -fno-plt"
 
@@ -48,6 +49,8 @@ class Hook(BuildHookInterface[Any]):
         extension = self.scratch / "_native.abi3.so"
         self.compile(extension, [*EXTENSION, *listed("LIB_EVENTS"), *SESSION], prefix.flags)
         files[str(extension)] = f"dftracer/{extension.name}"
+        self.compile(self.scratch / "libinspect.so", INSPECT, prefix.flags)
+        files[str(self.scratch / "libinspect.so")] = "dftracer_inspect/libinspect.so"
         if not (prefix.path / PRELOAD).exists():  # there is no make
             self.compile(prefix.path / PRELOAD, ["preload.c", *SESSION], prefix.flags)
         self.add_prefix(prefix, build_data)

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from dftracer_inspect import why
+from dftracer_inspect import cache, engine, spill, why
 from dftracer_inspect.main import main
 from dftracer_inspect.trace import open_trace
 
@@ -12,6 +12,22 @@ from dftracer_inspect.trace import open_trace
 @pytest.fixture(scope="session")
 def venvs():
     return Path(os.environ["DFTRACER_VENVS"])
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Takes any trace the way of a large one: through the scanner, to disk and into a cache."""
+    monkeypatch.setattr(engine, "SMALL_BYTES", 0)
+    monkeypatch.setattr(spill, "LARGE_BYTES", 1)
+    monkeypatch.setattr(why.calls, "MANY_CALLS", 0)
+    monkeypatch.setattr(cache, "SETTLED_S", 0)
+
+
+@pytest.fixture(autouse=True)
+def all_as_large(request):
+    """`make soak-inspect-large` sets this."""
+    if os.environ.get("INSPECT_AS_LARGE"):
+        request.getfixturevalue("as_large")
 
 
 @pytest.fixture

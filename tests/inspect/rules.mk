@@ -1,6 +1,6 @@
 SUITES += test-inspect-recorded
 SUITES += test-inspect-offline
-SOAKS += soak-inspect
+SOAKS += soak-inspect soak-inspect-large
 BENCHES += bench-inspect bench-jobs
 LINTS += lint-inspect
 
@@ -27,6 +27,11 @@ test-inspect-recorded:
 
 soak-inspect: $(BUILD)/tests/planted/slowfs
 	$(Q)$(call test_inspect,soak)
+
+# The default tests again, with their small traces taken the way of large ones.
+.PHONY: soak-inspect-large
+soak-inspect-large: all $(INSPECT_TEST_NEEDS)
+	$(Q)export INSPECT_AS_LARGE=1; $(call test_inspect,not soak)
 
 bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \

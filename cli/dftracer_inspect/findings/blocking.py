@@ -124,23 +124,32 @@ def page_faults(case: Case) -> Iterator[Row]:
 def slow_mounts(case: Case) -> Iterator[Row]:
     names = f"op IN ('read', 'write') OR {LOOKUPS}"
     moving = f"{ON_DATA} AND {FINISHED} AND size IS DISTINCT FROM 0"
-    if case.choose(names, f"{SLOW} AND {moving} AND NOT async") < MANY_SLOW:
+    # A bound in the trace's own unit is applied before the joins.
+    least = case.trace.value("SELECT coalesce(1000000 // max(scale), 0) FROM parts")
+    slow = f"raw_duration > {least} AND {SLOW} AND {moving} AND NOT async"
+    if case.choose(names, slow) < MANY_SLOW:
         return
     # One kind of call may be slow while the others come from a cache.
-    mounts = case.trace.rows(
-        f"""WITH slow AS (
-            SELECT mount, op, sum(calls) AS slow, median(duration / calls) / 1e9 AS usual,
+    mounts: dict[int, Row] = {}
+    for row in case.trace.rows(
+        f"""FROM (SELECT mount, op, sum(calls) AS slow, median(duration / calls) / 1e9 AS usual,
                 sum(size) / sum(calls) AS size, sum(duration) AS time
-            FROM calls JOIN files USING (file) JOIN names USING (name_id) GROUP BY ALL
-        ), total AS (
-            SELECT mount_id, op, sum(calls) AS total FROM records
-            WHERE name_id IN (SELECT name_id FROM names WHERE {names}) AND {moving} GROUP BY ALL)
-        SELECT * FROM slow JOIN mounts USING (mount) JOIN total USING (mount_id, op)
-        WHERE slow >= {MANY_SLOW} AND slow >= {SLOW_SHARE} * total
-            AND fstype IS DISTINCT FROM 'tmpfs'
-        QUALIFY row_number() OVER (PARTITION BY mount ORDER BY time DESC) = 1 ORDER BY mount"""
-    )
-    for mount in mounts:
+            FROM calls JOIN files USING (file) JOIN names USING (name_id) GROUP BY ALL)
+        JOIN mounts USING (mount) WHERE slow >= {MANY_SLOW} AND fstype IS DISTINCT FROM 'tmpfs'
+        ORDER BY mount, time DESC, op"""
+    ):
+        if row["mount_id"] in mounts:
+            continue
+        # Counting stops once the slow calls are sure to be too few.
+        row["total"] = case.trace.value(
+            f"""SELECT sum(calls) FROM (SELECT calls FROM records
+                WHERE name_id IN (SELECT name_id FROM names WHERE {names}) AND {moving}
+                    AND mount_id = {row["mount_id"]} AND op = '{row["op"]}'
+                LIMIT {min(int(row["slow"] / SLOW_SHARE) + 2, 1 << 60)})"""
+        )
+        if row["total"] and row["slow"] >= SLOW_SHARE * row["total"]:
+            mounts[row["mount_id"]] = row
+    for mount in mounts.values():
         case.choose(names, f"mount_id = {mount['mount_id']} AND {ON_DATA} AND {FINISHED}")
         what = "lookups" if mount["op"] == "metadata" else f"{mount['op']}s"
         each = f" for {size(mount['size'])} on average" if mount["size"] else ""

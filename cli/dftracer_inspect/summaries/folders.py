@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from .. import InspectError
+from ..engine import keep_freed_memory
 from ..inputs import SUFFIXES
-from ..trace import keep_freed_memory
 from ..units import plural, some
 from .parts import CUT_LATE, IRREGULAR, Part, Row, Unusable, read_part
 

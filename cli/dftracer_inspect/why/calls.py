@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import spill
 from ..classes import OP_OF_CALL
 from ..trace import Trace
+from .file_table import File, Files
 from .frames import NO_STACK, Stack
 
+MANY_CALLS = 1_000_000
+VECTORS_PER_BATCH = 128
 Ints = NDArray[np.int64]
 
 # What a call's time counts as. PyTorch's workers hand their batches over in /dev/shm.
@@ -41,12 +45,6 @@ def usual_name(call: str) -> str:
 def kind_of_call(call: str | None) -> str | None:
     """None for a syscall that is no file call."""
     return _KIND_OF_OP.get(OP_OF_CALL.get(usual_name(call or "")) or "")
-
-
-class File(NamedTuple):
-    path: str
-    mount: str
-    fstype: str | None
 
 
 class Call(NamedTuple):
@@ -107,12 +105,16 @@ class Calls:
         self,
         columns: dict[str, NDArray[Any]],
         names: dict[int, str],
-        files: dict[int, File],
+        files: Files,
         stacks: dict[int, Stack],
     ):
         self.names, self.files, self._stacks = names, files, stacks
-        self.end: Ints = np.maximum.accumulate(columns["finish"])
-        self.start: Ints = np.maximum(columns["start"], np.append(0, self.end[:-1]))
+        self.start: Ints = columns["start"]
+        self.end: Ints = columns["finish"]
+        np.maximum.accumulate(self.end, out=self.end)
+        np.maximum(self.start[:1], 0, out=self.start[:1])
+        np.maximum(self.start[1:], self.end[:-1], out=self.start[1:])
+        self._room_for_sums = columns["sums"]
         self.kind, self.name, self.file = columns["kind"], columns["name_id"], columns["file"]
         self.size, self.fetched = columns["size"], columns["fetched"]
         self.unfinished, self.waited = columns["unfinished"], columns["waited"]
@@ -160,7 +162,7 @@ class Calls:
 
     @cached_property
     def _sums(self) -> Ints:
-        sums = np.zeros((len(self) + 1, len(KINDS)), np.int64)
+        sums: Ints = self._room_for_sums
         for kind in range(len(KINDS)):
             np.cumsum((self.end - self.start) * (self.kind == kind), out=sums[1:, kind])
         return sums
@@ -179,7 +181,7 @@ class Calls:
 
 def _set_page_ins_apart(columns: dict[str, NDArray[Any]], is_page_in: NDArray[np.bool_]) -> None:
     """Takes their time out of a call that holds them, as mmap's with MAP_POPULATE, to its end."""
-    start, finish = columns["start"].copy(), columns["finish"].copy()
+    start, finish = columns["start"], columns["finish"]
     outer = np.maximum.accumulate(np.where(is_page_in, -1, np.arange(len(start))))
     # Times are cut to a microsecond.
     inner = np.flatnonzero(is_page_in & (outer >= 0) & (finish <= finish[outer] + 1000))
@@ -189,23 +191,42 @@ def _set_page_ins_apart(columns: dict[str, NDArray[Any]], is_page_in: NDArray[np
         took = min(finish[n] - start[n], finish[call] - start[call])
         start[n], finish[n] = finish[call] - took, finish[call]
         finish[call] -= took
-    columns.update(start=start, finish=finish)
+
+
+def _fetch(trace: Trace, query: str) -> dict[str, NDArray[Any]]:
+    """Columns that may be written to."""
+    most = trace.value("SELECT coalesce(sum(row_count), 0) FROM parts")
+    cursor = trace.db.execute(query)
+    if most <= MANY_CALLS:
+        return {name: np.array(values) for name, values in cursor.fetchnumpy().items()}
+    frame, count = cursor.fetch_df_chunk(VECTORS_PER_BATCH), 0
+    columns = {str(name): spill.zeros(most, frame[name].dtype) for name in frame}
+    while len(frame):
+        for name, column in columns.items():
+            column[count : count + len(frame)] = frame[name].to_numpy()
+        count += len(frame)
+        frame = cursor.fetch_df_chunk(VECTORS_PER_BATCH)
+    return {name: column[:count] for name, column in columns.items()}
 
 
 def load_calls(
-    trace: Trace, origin: int, files: dict[int, File], stacks: dict[int, Stack]
+    trace: Trace, origin: int, files: Files, stacks: dict[int, Stack]
 ) -> Callable[[int], Calls]:
-    """Gives the calls of a thread, by its id."""
+    """Gives the calls of a thread, by its id, once."""
     order = "ORDER BY thread, start, name = 'page_in', finish"
     query = _CALLS.replace("$origin", str(origin)) + order
-    columns = {k: np.asarray(v) for k, v in trace.db.execute(query).fetchnumpy().items()}
+    columns = _fetch(trace, query)
+    # A thread needs a row more than it has calls.
+    threads = trace.value("SELECT count(*) FROM thread_ids")
+    sums = spill.zeros((len(columns["thread"]) + threads, len(KINDS)))
     names = dict(trace.db.execute("SELECT name_id, name FROM names WHERE kind = 'io'").fetchall())
 
     page_ins = [key for key, name in names.items() if name == "page_in"]
 
     def of(thread: int) -> Calls:
-        first, last = columns["thread"].searchsorted([thread, thread + 1])
+        first, last = columns["thread"].searchsorted(np.array([thread, thread + 1], np.int32))
         own = {k: v[first:last] for k, v in columns.items()}
+        own["sums"] = sums[first + thread : last + thread + 1]
         if page_ins:
             _set_page_ins_apart(own, np.isin(own["name_id"], page_ins))
         return Calls(own, names, files, stacks)
@@ -213,7 +234,7 @@ def load_calls(
     return of
 
 
-def load_sums(trace: Trace, origin: int, files: dict[int, File]) -> Iterator[tuple[int, Sum]]:
+def load_sums(trace: Trace, origin: int, files: Files) -> Iterator[tuple[int, Sum]]:
     """With the id of each one's process."""
     rows = trace.db.execute(_SUMS.replace("$origin", str(origin))).fetchall()
     for process, start, end, kind, name, file, *totals in rows:

@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from .calls import KINDS, File, Sum
+from .calls import KINDS, Sum
 from .charges import Charge, total
+from .file_table import File
 from .job import Job, Thread
 
 # A pattern leaves out the files beyond this part of the time.
 _COVERED = 0.9
+# Of more files than this, a sample decides the pattern.
+MOST_FILES = 100_000
 
 
 @dataclass
@@ -130,13 +133,17 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
         if charge.wait and charge.wait.file:
             times[charge.wait.file] += charge.ns
     numbers = [KINDS.index(kind) for kind in kinds]
+    by_number = np.zeros(job.files.count)
     for thread, own in by_thread.items():
         if awake := [charge for charge in own if not charge.wait]:
             calls, found = thread.calls, _touched(thread, awake, numbers)
-            sums = np.bincount(calls.file[found], (calls.end - calls.start)[found])
-            scale = min(1, total(awake) / max(1, sums.sum()))
-            for file in np.flatnonzero(sums).tolist():
-                times[job.files[file]] += sums[file] * scale
+            took = (calls.end - calls.start)[found]
+            np.add.at(
+                by_number, calls.file[found], took * min(1, total(awake) / max(1, took.sum()))
+            )
+    is_sample = np.count_nonzero(by_number) > MOST_FILES
+    for number, time in _sample(by_number):
+        times[job.files[number]] += time
     totals = _summed(charges, numbers)
     scale = min(1, max(0, total(charges) - sum(times.values())) / (sum(s.ns for s in totals) or 1))
     for summed in totals:
@@ -149,12 +156,17 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
     files = _main_files(times)
     paths = [file.path for file in files]
     use = FileUse(*pattern_of(paths), files[0].fstype, files[0].mount, len(set(paths)))
-    chosen = set(files)
-    ids = [number for number, file in job.files.items() if file in chosen]
+    chosen = job.files.named(paths)
+    if is_sample and len(paths) > 1:
+        endings = {posixpath.splitext(path)[1] for path in paths}
+        folder, ending = posixpath.commonprefix(paths), min(endings) if len(endings) == 1 else ""
+        alike = job.files.under(files[0].mount, folder[: folder.rfind("/") + 1], ending)
+        chosen[:-1] |= alike[:-1] & (by_number > 0)
+        use.files = int(np.count_nonzero(chosen))
     for thread, own in by_thread.items():
         calls = thread.calls
         # The calls on these files in the whole stretch, so that none is counted in part.
-        mine = np.isin(calls.file, ids) & np.isin(calls.kind, numbers)
+        mine = chosen[calls.file] & np.isin(calls.kind, numbers)
         mine &= (calls.end > own[0].start) & (calls.start < own[-1].end)
         took = (calls.end - calls.start)[mine]
         use.calls += len(took)
@@ -171,10 +183,23 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
             named = took[calls.name[mine] == key]
             count, ns = use.by_name.get(calls.names[key], (0, 0))
             use.by_name[calls.names[key]] = count + len(named), ns + int(named.sum())
+    main = set(files)
     for summed in totals:
-        if summed.file in chosen:
+        if summed.file in main:
             use.add(summed)
     return use
+
+
+def _sample(times: NDArray[np.float64]) -> list[tuple[int, float]]:
+    """The places that have any time, with it. Of too many, a sample by time."""
+    if np.count_nonzero(times) <= MOST_FILES:
+        places = np.flatnonzero(times)
+        return list(zip(places.tolist(), times[places].tolist()))
+    sums = times.cumsum()
+    step = sums[-1] / MOST_FILES
+    looks = sums.searchsorted((np.arange(MOST_FILES) + 0.5) * step)
+    places, counts = np.unique(looks, return_counts=True)
+    return list(zip(places.tolist(), (counts * step).tolist()))
 
 
 def _summed(charges: list[Charge], kinds: list[int]) -> list[Sum]:
@@ -192,10 +217,8 @@ def _mapped_files(job: Job, charges: list[Charge]) -> dict[File, float]:
     faulting = {c.thread.process for c in charges if c.is_fault}
     threads = [t for process in faulting for t in process.threads]
     waited = {w.file for t in threads for w in t.waits if w.call == "fault" and w.file}
-    mapped = {
-        job.files[file]
-        for t in threads
-        for file in t.calls.file[t.calls.named("mmap") & (t.calls.kind < len(KINDS))]
-        if file >= 0
-    }
+    is_mapped = np.zeros(job.files.count + 1)
+    for t in threads:
+        is_mapped[t.calls.file[t.calls.named("mmap") & (t.calls.kind < len(KINDS))]] = 1
+    mapped = {job.files[number] for number, _ in _sample(is_mapped[:-1])}
     return {file: 1 for file in sorted(waited | mapped, key=str) if ".so" not in file.path}

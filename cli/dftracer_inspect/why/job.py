@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .calls import Calls, File, Sum
+from .calls import Calls, Sum
+from .file_table import File, Files
 from .frames import NO_STACK, Stack, Stacks
 from .libraries import LibraryCalls
 
@@ -310,7 +311,7 @@ class Job:
     origin: int
     end: int
     stacks: Stacks
-    files: dict[int, File]
+    files: Files
     threads: dict[int, Thread]
     processes: list[Process]
     has_waits: bool

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from posixpath import dirname
 from typing import Any
 
 from ..trace import Trace
 from . import libraries
-from .calls import File, load_calls, load_sums
+from .calls import load_calls, load_sums
+from .file_table import Files
 from .frames import MPI_LIBRARY, NO_STACK, Stack, Stacks
 from .job import MS, RAGGED_END, Exit, Job, Process, Sample, ShortSleeps, Tally, Thread, Wait
 from .libraries import MEETING, LibraryCall, LibraryCalls
@@ -21,7 +21,7 @@ def load_job(trace: Trace) -> Job:
 class _Loader:
     def __init__(self, trace: Trace):
         self.trace, self.origin = trace, trace.value("SELECT origin FROM span")
-        self.stacks, self.files = Stacks(), self._files()
+        self.stacks, self.files = Stacks(), Files(trace)
         rows = self._rows("SELECT stack_key, stack FROM stacks")
         self.stack_of = {key: self.stacks.of(text) for key, text in rows}
         self.processes: dict[int, Process] = {}
@@ -29,8 +29,10 @@ class _Loader:
 
     def load(self) -> Job:
         self._load_processes()
-        self._load_waits()
-        self._load_tallies()
+        if self.trace.has_waits:
+            self._load_waits()
+            self._load_tallies()
+            self._load_quotas()
         self._load_samples()
         if self.trace.has_libraries:
             self._load_library_calls()
@@ -45,18 +47,6 @@ class _Loader:
 
     def _rows(self, query: str) -> list[Any]:
         return self.trace.db.execute(query.replace("$origin", str(self.origin))).fetchall()
-
-    def _files(self) -> dict[int, File]:
-        """The table guesses the mounts of files that were not opened, and "/" is a poor guess."""
-        rows = self._rows(
-            """SELECT file, path, mount, fstype, file IN (SELECT file FROM file_ids
-                JOIN file_names USING (key) WHERE fstype IS NOT NULL) FROM files"""
-        )
-        known = {dirname(path) for _, path, *_, is_known in rows if is_known}
-        return {
-            number: File(path, mount, fstype if mount != "/" or dirname(path) in known else None)
-            for number, path, mount, fstype, _ in rows
-        }
 
     def _load_processes(self) -> None:
         rows = self._rows(
@@ -104,6 +94,8 @@ class _Loader:
                 process.is_fork = False
             elif child := by_pid.get((process.host, ret)):
                 child.is_new = child.is_fork = True
+
+    def _load_quotas(self) -> None:
         for owner, quota, throttled in self._rows(
             """SELECT process, min(cpu_quota_ns / cpu_period_ns),
                 max(throttled_ns)::HUGEINT - min(throttled_ns)
@@ -169,7 +161,7 @@ class _Loader:
             process.has_mpi, process.summed_mpi_ns = True, summed
         calls = defaultdict(list)
         for number, start, end, sort, name, level, file, *rest in self._rows(libraries.QUERY):
-            path = self.files[file].path if file in self.files else None
+            path = self.files[file].path if file is not None else None
             calls[number].append(LibraryCall(start, end, sort, name, level, path, *rest))
         for number, own in calls.items():
             self.threads[number].library = LibraryCalls(own)

@@ -1,0 +1,200 @@
+"""Keeps what a command worked out in a hidden file beside the traces, for the next command.
+
+A cache is never needed: whatever is wrong with one, the traces are read instead. It is a database,
+and so as powerful as a query. Only a file that is this user's alone is read, or written.
+"""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import json
+import os
+import stat
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import duckdb
+from isal import igzip
+
+from .classes import definitions
+from .sources import GzipError
+
+PREFIX = ".dftracer-inspect-"
+MOST_FILES = 6
+# A file system may count time in whole seconds, so a change soon after another may not show.
+SETTLED_S = 2.0
+# A job may still be writing its traces to the same disk.
+SHARE_OF_FREE = 0.1
+ABANDONED_S = 24 * 3600
+CHUNK_BYTES = 1 << 20
+# Each checkpoint of DuckDB's changes these first bytes of its file.
+HEADER_BYTES = 3 * 4096
+
+
+@cache
+def code_version() -> str:
+    """Differs between any two versions of dftracer-inspect, released or not."""
+    package, digest = Path(__file__).parent, hashlib.sha256(definitions().encode())
+    for path in sorted(package.rglob("*")):
+        if path.suffix in (".py", ".sql", ".c"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def identities(paths: Iterable[Path]) -> list[tuple[int, ...]]:
+    """Opening proves the right to read, and makes NFS ask its server. No user can set a ctime."""
+    found: list[tuple[int, ...]] = []
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+        found.append((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino))
+    return found
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()
+
+
+def _is_private(status: os.stat_result) -> bool:
+    is_mine = status.st_uid == os.geteuid() and not status.st_mode & 0o077
+    return is_mine and stat.S_ISREG(status.st_mode) and status.st_nlink <= 1
+
+
+class Cache:
+    """The entries for one choice of traces. `given` are the paths as the user gave them."""
+
+    def __init__(self, given: list[Path], traces: list[Path], warn: Callable[[str], None]) -> None:
+        self._folder = given[0] if given[0].is_dir() else given[0].parent
+        self._prefix = f"{PREFIX}{os.geteuid()}-"
+        self._given = [os.path.realpath(path) for path in given]
+        self._traces, self._warn = traces, warn
+        self._identities = identities(traces)
+        newest = max(ctime for ctime, *_ in self._identities)
+        self._may_write = newest < time.time_ns() - SETTLED_S * 1e9
+
+    def _path(self, entry: str) -> Path:
+        return self._folder / f"{self._prefix}{_digest(self._given)[:12]}-{entry}"
+
+    def _heading(self, entry: str, options: object) -> bytes:
+        key = _digest(code_version(), duckdb.__version__, self._identities, entry, options)
+        return f"dftracer-inspect cache {key}\n".encode()
+
+    def read(self, entry: str, options: object, database: Path | None = None) -> Any:
+        """The entry's facts, or None. Its database is unpacked to `database`."""
+        heading = self._heading(entry, options)
+        try:
+            descriptor = os.open(self._path(entry), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return None
+        try:
+            if not _is_private(os.fstat(descriptor)):
+                return None
+            with open(descriptor, "rb", closefd=False) as file:
+                if file.read(len(heading)) != heading:
+                    return None
+                with igzip.GzipFile(fileobj=file, mode="rb") as packed:
+                    facts = json.loads(packed.readline())
+                    # Gzip's checksum is compared at the end.
+                    with open(database or os.devnull, "wb") as out:
+                        while chunk := packed.read(CHUNK_BYTES):
+                            out.write(chunk)
+            return facts
+        except (OSError, EOFError, ValueError, GzipError):
+            if database:
+                database.unlink(missing_ok=True)
+            return None
+        finally:
+            os.close(descriptor)
+
+    def write(self, entry: str, options: object, facts: object) -> None:
+        self._write(entry, options, facts, iter(()))
+
+    @contextmanager
+    def writing(self, entry: str, options: object, facts: object, database: Path) -> Iterator[None]:
+        """Writes while the command goes on. DuckDB leaves alone what its last checkpoint holds."""
+        stop = threading.Event()
+        with database.open("rb", buffering=0) as file:
+            header, size = file.read(HEADER_BYTES), os.fstat(file.fileno()).st_size
+
+            def chunks() -> Iterator[bytes]:
+                for at in range(0, size, CHUNK_BYTES):
+                    if stop.is_set():
+                        raise InterruptedError
+                    yield os.pread(file.fileno(), min(CHUNK_BYTES, size - at), at)
+                if os.pread(file.fileno(), HEADER_BYTES, 0) != header:
+                    raise InterruptedError
+
+            writer = threading.Thread(target=self._write, args=(entry, options, facts, chunks()))
+            writer.start()
+            try:
+                yield
+                writer.join()
+            finally:
+                stop.set()
+                writer.join()
+
+    @property
+    def may_write(self) -> bool:
+        """Not for traces that have changed lately, or since this command began to read them."""
+        try:
+            return self._may_write and identities(self._traces) == self._identities
+        except OSError:
+            return False
+
+    def _write(self, entry: str, options: object, facts: object, chunks: Iterator[bytes]) -> None:
+        if not self.may_write:
+            return
+        try:
+            with self._replacing(self._path(entry)) as file:
+                space = os.fstatvfs(file.fileno())
+                room = SHARE_OF_FREE * space.f_bavail * space.f_frsize
+                file.write(self._heading(entry, options))
+                with igzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed:
+                    packed.write(json.dumps(facts).encode() + b"\n")
+                    for chunk in chunks:
+                        packed.write(chunk)
+                        if file.tell() > room:
+                            raise OSError(errno.ENOSPC, "the disk is nearly full")
+            self._remove_old()
+        except InterruptedError:
+            pass
+        except OSError as error:
+            self._may_write = False
+            self._warn(f"No cache was kept in {self._folder}: {error.strerror}.")
+
+    @contextmanager
+    def _replacing(self, path: Path) -> Iterator[IO[bytes]]:
+        """A reader sees the old file or the new one, and never a part."""
+        descriptor, scratch = tempfile.mkstemp(".part", self._prefix, self._folder)
+        try:
+            with open(descriptor, "wb") as file:
+                if not _is_private(os.fstat(descriptor)):
+                    raise OSError(errno.EPERM, "its file system would let others read it")
+                yield file
+            os.replace(scratch, path)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(scratch)
+
+    def _remove_old(self) -> None:
+        whole = []
+        for path in self._folder.glob(f"{self._prefix}*"):
+            with suppress(OSError):
+                if not _is_private(status := path.lstat()):
+                    continue
+                if path.suffix != ".part":
+                    whole.append((status.st_mtime_ns, path))
+                elif status.st_mtime < time.time() - ABANDONED_S:
+                    path.unlink()
+        for _, path in sorted(whole)[:-MOST_FILES]:
+            path.unlink(missing_ok=True)

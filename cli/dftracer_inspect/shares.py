@@ -1,0 +1,96 @@
+"""Both ends of reading a share of the trace files elsewhere, as on a Dask worker."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from . import InspectError, engine
+from .cache import code_version
+from .loader import Loader, Numbered
+from .sources import Source
+
+TABLES = ("raw", "spellings", "seen", "notes", "inline_notes", "file_note_uses", "file_note_texts")
+HEAD_BYTES = 4096
+WORKER_MEMORY = 1 << 30
+
+
+def version() -> str:
+    """Keys are DuckDB's hashes, which may change with its release."""
+    return f"{code_version()[:12]} with DuckDB {duckdb.__version__}"
+
+
+def _head(path: Path, size: int) -> int:
+    with path.open("rb") as file:
+        return zlib.crc32(file.read(min(size, HEAD_BYTES)))
+
+
+def request(sources: list[Numbered], keep_args: bool, only_check: bool = False) -> dict[str, Any]:
+    """Plain data, so that a scheduler needs nothing of this package."""
+    files = [(n, os.path.abspath(s.path), s.size, _head(s.path, s.size)) for n, s in sources]
+    return {"version": version(), "files": files, "keep_args": keep_args, "only_check": only_check}
+
+
+def answer(asked: dict[str, Any]) -> dict[str, Any]:
+    """Holds `fault` if this machine cannot do it, and `error` if no machine could."""
+    if asked["version"] != version():
+        theirs = f"it has {version()}, and this command {asked['version']}"
+        return {"fault": f"has another version of dftracer-inspect: {theirs}"}
+    shared = "Every worker needs the traces under the same path"
+    for _, name, size, head in asked["files"]:
+        try:
+            if os.stat(name).st_size < size or _head(Path(name), size) != head:
+                return {"fault": f"sees another file as {name}. {shared}"}
+        except OSError as error:
+            return {"fault": f"cannot read {name}: {error.strerror}. {shared}"}
+    if asked["only_check"]:
+        return {}
+    try:
+        sources = [(number, Source(Path(name), size)) for number, name, size, _ in asked["files"]]
+        return _read(sources, asked["keep_args"])
+    except InspectError as error:
+        return {"error": str(error)}
+    except (OSError, MemoryError, duckdb.Error) as error:
+        return {"fault": f"failed: {' '.join(str(error).split()) or 'out of memory'}"}
+
+
+def _read(sources: list[Numbered], keep_args: bool) -> dict[str, Any]:
+    engine.keep_freed_memory()
+    with tempfile.TemporaryDirectory(prefix="dftracer-inspect-") as name:
+        folder, tables = Path(name), {}
+        with engine.connect(folder, None, WORKER_MEMORY, 1) as db:
+            db.execute(engine.schema())
+            Loader(db, folder, keep_args).load(sources, 1, True, lambda _: None)
+            for table in TABLES:
+                columns = "* EXCLUDE (spelling, aggregated, calls)" if table == "raw" else "*"
+                if table == "seen":
+                    # Parquet would hold these as floating point.
+                    columns = "* REPLACE (latest::UBIGINT AS latest, died::UBIGINT AS died)"
+                db.execute(
+                    f"COPY (SELECT {columns} FROM {table}) TO ? (FORMAT parquet)",
+                    [str(folder / table)],
+                )
+                tables[table] = (folder / table).read_bytes()
+    return {"tables": tables, "sources": {n: source.findings() for n, source in sources}}
+
+
+def merge(
+    db: duckdb.DuckDBPyConnection, folder: Path, found: dict[str, Any], sources: list[Source]
+) -> None:
+    path = folder / "share.parquet"
+    for table in TABLES:
+        path.write_bytes(found["tables"].pop(table))
+        new = "ANTI JOIN spellings USING (name_key)" if table == "spellings" else ""
+        db.execute(
+            f"""INSERT INTO {table} BY NAME
+            FROM read_parquet(?, hive_partitioning = false) {new}""",
+            [str(path)],
+        )
+    path.unlink()
+    for number, findings in found["sources"].items():
+        vars(sources[number]).update(findings)
