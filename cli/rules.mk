@@ -11,7 +11,8 @@ PRODUCTS += $(BUILD)/bin/dftracer-ctl
 # Python loads it, so it has no sanitizer.
 $(BUILD)/inspect/libinspect.so: $(wildcard cli/dftracer_inspect/native/*.c)
 	$(call say,CC,$@)
-	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) -fPIC -shared $^ -o $@
+	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS) $(LDFLAGS)) \
+		-fPIC -shared $^ -o $@
 
 # Runs the source tree's dftracer-inspect. The first use installs its libraries, unless the tests'
 # larger environment is there.

@@ -12,11 +12,12 @@ INSTALLED += $(PREFIX)/bin/dftracer-inspect $(SETUP_INSPECT)
 
 .PHONY: install-inspect uninstall-inspect
 install-inspect: HOME_STAGE = $(DESTDIR)$(INSPECT_HOME)
-install-inspect:
+install-inspect: $(BUILD)/inspect/libinspect.so
 	$(Q)rm -rf $(HOME_STAGE)/dftracer_inspect
 	$(Q)install -D -m 644 -t $(HOME_STAGE) packaging/launchers/find-other.sh
 	$(Q)tar --create -C cli --mode=a=rX,u+w $(INSPECT_FILES) | \
 		(umask 022 && tar --extract --no-same-owner -C $(HOME_STAGE))
+	$(Q)install -m 644 $< $(HOME_STAGE)/dftracer_inspect
 	$(Q)$(foreach table,$(INSPECT_TABLES),install -D -m 644 $(table) $(HOME_STAGE)/dftracer_inspect/writer/$(table) &&) true
 	$(Q)sed -n 's/^dependencies = \["\(.*\)"\]$$/\1/p' pyproject.toml | sed 's/", "/\n/g' | \
 		install -m 644 /dev/stdin $(HOME_STAGE)/requirements.txt

@@ -6,12 +6,12 @@ SELECT DISTINCT regexp_extract(name,
 FROM (SELECT path AS name FROM files UNION ALL SELECT name FROM notes WHERE tag = 'SH')
 WHERE starts_with(name, '/') AND contains(name, '/py') AND home <> '';
 
-UPDATE files SET apart = 'interpreter'
+UPDATE files SET apart = 'interpreter' FROM (SELECT list(home) AS homes FROM python_homes)
 WHERE regexp_matches(path,
         '/(site-packages|dist-packages|__pycache__|lib(64)?/python[23][0-9.t]*(zip)?)(/|$)|\.pyc?$|/pyvenv\.cfg$')
     -- Resolving a module's path looks at every folder above it.
-    OR EXISTS (FROM python_homes WHERE starts_with(home || '/', path || '/')
-        OR starts_with(path, home) AND regexp_matches(path[length(home) + 1:], '^/(bin|lib|lib64)(/|$)'));
+    OR homes.list_filter(lambda home: starts_with(home || '/', path || '/')
+        OR starts_with(path, home) AND regexp_matches(path[length(home) + 1:], '^/(bin|lib|lib64)(/|$)')).len() > 0;
 
 UPDATE files SET apart = 'shared_memory'
 WHERE regexp_matches(path,
@@ -20,7 +20,7 @@ WHERE regexp_matches(path,
 -- Each import looks at every folder on sys.path: the working one, and those that hold modules.
 UPDATE files SET apart = 'interpreter'
 WHERE apart IS NULL AND EXISTS (FROM python_homes) AND path IN (
-        SELECT name FROM file_notes WHERE tag = 'FH' AND value IN (SELECT args ->> 'cwd' FROM lifecycle)
+        SELECT name FROM file_notes WHERE file IN (SELECT key_of(args ->> 'cwd') FROM lifecycle)
         UNION SELECT unnest([regexp_replace(path, '/[^/]*$', ''), regexp_replace(path, '/[^/]*/__init__\.py$', '')])
         FROM files WHERE ends_with(path, '.py'))
     AND file NOT IN (SELECT file FROM records

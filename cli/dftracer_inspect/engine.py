@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -40,9 +38,8 @@ def rows(db: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> list
     return [dict(zip(columns, values)) for values in cursor.fetchall()]
 
 
-@contextmanager
-def given(db: duckdb.DuckDBPyConnection, columns: dict[str, Any]) -> Iterator[None]:
-    """Shows arrays as the table `given`, with no copy. What is masked is NULL."""
+def insert(db: duckdb.DuckDBPyConnection, statement: str, columns: dict[str, Any]) -> None:
+    """Runs a statement that reads the arrays as the table `given`. What is masked is NULL."""
     import pandas as pd
 
     def column(values: Any) -> Any:
@@ -50,9 +47,12 @@ def given(db: duckdb.DuckDBPyConnection, columns: dict[str, Any]) -> Iterator[No
             return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values))
         return pd.Series(values, dtype=values.dtype, copy=False)
 
-    db.register("given", pd.DataFrame({k: column(v) for k, v in columns.items()}, copy=False))
-    yield
-    db.unregister("given")
+    # DuckDB finds it by its name. A registered table would stay until the transaction ends.
+    given = pd.DataFrame({name: column(values) for name, values in columns.items()}, copy=False)
+    db.execute("SET python_enable_replacements = true")
+    db.execute(statement)
+    db.execute("SET python_enable_replacements = false")
+    del given
 
 
 def keep_freed_memory() -> None:

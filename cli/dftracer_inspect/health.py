@@ -95,17 +95,20 @@ def _assess(trace: Trace) -> Row:
             faults.append(f"{plural(source.skipped_lines, 'line')} skipped{where}")
         if faults or not source.records:
             problems.append(f"{source.path}: {'; '.join(faults) or 'empty'}.")
-    if unnamed := trace.value("SELECT count(*) FROM file_names WHERE unnamed"):
+    if unnamed := trace.value("SELECT count(*) FROM file_keys WHERE unnamed"):
         problems.append(f"No FH record gives the name of {plural(unnamed, 'file')}.")
     if textless := trace.value(
         """SELECT count(DISTINCT stack_key) FROM raw ANTI JOIN stacks USING (stack_key)
         WHERE stack_key IS NOT NULL"""
     ):
         problems.append(f"No SH record gives the text of {plural(textless, 'stack')}.")
-    if clashes := trace.value(
-        """SELECT list(DISTINCT hidden.name || ' as ' || shown.name) FROM file_keys
-        JOIN file_notes hidden ON hidden.text_key = clashing_note
-        JOIN file_notes shown ON shown.text_key = path_note"""
+    if trace.value("SELECT count(hidden_path) FROM file_keys") and (
+        clashes := trace.value(
+            """SELECT list(DISTINCT hidden.name || ' as ' || shown.name) FROM file_keys
+        JOIN file_notes hidden ON hidden.path_key = hidden_path
+        JOIN file_notes shown ON shown.path_key = file_keys.path_key
+        WHERE hidden_path IS NOT NULL"""
+        )
     ):
         problems.append(
             f"Files share a hash within one trace, and are shown as one: {some(sorted(clashes))}."

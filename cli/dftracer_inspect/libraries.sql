@@ -29,7 +29,7 @@ SELECT place, process, thread, file, op::VARCHAR AS op, name_id, start, finish, 
     aggregated, size, ret,
     name_id IN (SELECT name_id FROM names WHERE name = 'fcntl')
         AND integer_arg(args, 'cmd') IN (6, 7, 37, 38) AS is_lock
-FROM records WHERE kind = 'io' AND op IS NOT NULL AND file IN (SELECT file FROM files WHERE apart IS NULL)
+FROM records WHERE kind = 'io' AND op IS NOT NULL AND file >= 0 AND file NOT IN (SELECT file FROM files WHERE apart IS NOT NULL)
     AND (hash(process, file) IN (SELECT hash(process, file) FROM placed_calls)
         OR process IN (SELECT process FROM placed_calls WHERE file IS NULL AND is_transfer));
 CREATE TABLE placed_posix AS FROM enclosed('nearby_calls');
@@ -62,7 +62,7 @@ DROP TABLE placed_posix;
 -- Each call with the POSIX calls inside it. One without a file takes theirs, or its process's only one.
 CREATE TABLE level_calls AS
 WITH beneath AS (
-    SELECT around AS place, arg_max(file, coalesce(size, -1)) AS posix_file, count(*) AS posix_calls,
+    SELECT around AS place, arg_max(file, (coalesce(size, -1), -file)) AS posix_file, count(*) AS posix_calls,
         sum(duration) AS posix_ns, count(*) FILTER (op = 'read') AS posix_reads,
         count(*) FILTER (op = 'write') AS posix_writes,
         sum(size) FILTER (op = 'read') AS posix_bytes_read,

@@ -27,12 +27,21 @@ BATCH_PIECES = 512
 BATCH_ROWS = 4 * 122_880
 LINES_NAMED = 5
 MOST_SHAPES = 20_000
+# To ask about new shapes takes as long as to parse this many lines.
+LINES_PER_LESSON = 10_000
 MOST_READERS = 8
 # A segment's number is that of its source, followed by this many bits.
 SEGMENT_BITS = 32
 # A source and its number among all those of the command.
 Numbered = tuple[int, Source]
 
+_EVENTS = """
+INSERT INTO raw BY NAME SELECT given.* EXCLUDE (shape), name_key, kind, layer, our_stdio
+FROM given LEFT JOIN shapes USING (shape)
+"""
+_NOTES = f"""
+INSERT INTO file_note_texts SELECT key, {list(FILE_TAGS)}[tag + 1], unnest(note_of(args)) FROM given
+"""
 _EXAMPLES = """
 SELECT piece, lines.* EXCLUDE (piece), spelling ->> 0 AS cat, spelling ->> 1 AS name
 FROM read_lines(?, ?) lines
@@ -75,6 +84,7 @@ class _Shapes:
     def __init__(self, folder: Path, keep_args: bool) -> None:
         self._folder, self._keep_args = folder, keep_args
         self._known: dict[bytes, Shape] = {}
+        self._left = 0
         self._lock = threading.Lock()
         self._db = engine.connect(folder, None, 1 << 30, 1)
         self._db.execute(engine.schema())
@@ -84,12 +94,15 @@ class _Shapes:
     def close(self) -> None:
         self._db.close()
 
-    def of(self, examples: Sequence[bytes]) -> list[Shape]:
+    def of(self, examples: Sequence[bytes], counts: Sequence[int]) -> list[Shape]:
+        """`counts` are the lines of each shape. Until it is learnt, they are left to DuckDB."""
         if any(example not in self._known for example in examples):
             with self._lock:
-                new = [example for example in examples if example not in self._known]
-                if new and len(self._known) < MOST_SHAPES:
-                    self._learn(new)
+                new = {text: n for text, n in zip(examples, counts) if text not in self._known}
+                self._left += sum(new.values())
+                if new and self._left >= LINES_PER_LESSON and len(self._known) < MOST_SHAPES:
+                    self._left = 0
+                    self._learn(list(new))
         return [self._known.get(example) or Shape() for example in examples]
 
     def _learn(self, examples: list[bytes]) -> None:
@@ -251,28 +264,19 @@ class Loader:
                     absent = present & (1 << place) == 0
                     values = values * ~absent if name == "dur" else np.ma.array(values, mask=absent)
                 columns[name] = values
-        with engine.given(self._db, columns):
-            self._db.execute(
-                """INSERT INTO raw BY NAME SELECT given.* EXCLUDE (shape), name_key, kind, layer,
-                    our_stdio FROM given LEFT JOIN shapes USING (shape)"""
-            )
+        engine.insert(self._db, _EVENTS, columns)
 
     def _insert_notes(self, batch: list[tuple[_Piece, Any]]) -> None:
         if not batch:
             return
         used, keys, tags, texts = zip(*(part for _, part in batch))
         segments = np.repeat([piece.segment for piece, _ in batch], list(map(len, used)))
-        with engine.given(self._db, {"segment": segments, "text_key": np.concatenate(used)}):
-            self._db.execute("INSERT INTO file_note_uses FROM given")
+        uses = {"segment": segments, "text_key": np.concatenate(used)}
+        engine.insert(self._db, "INSERT INTO file_note_uses FROM given", uses)
         args = np.array([text for some_texts in texts for text in some_texts], object)
         if len(args):
             new = {"key": np.concatenate(keys), "tag": np.concatenate(tags), "args": args}
-            with engine.given(self._db, new):
-                self._db.execute(
-                    f"""INSERT INTO file_note_texts
-                    SELECT key, tag, unnest(note_of(args))
-                    FROM (SELECT * REPLACE ({list(FILE_TAGS)}[tag + 1] AS tag) FROM given)"""
-                )
+            engine.insert(self._db, _NOTES, new)
 
     def _staged_path(self, place: int) -> Path:
         return self._folder / f"{place}.json"

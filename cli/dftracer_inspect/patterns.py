@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-import pandas as pd
+import numpy as np
 
+from . import engine
 from .trace import Row, Trace
 
 APART = {"interpreter": "Python's own files", "shared_memory": "shared memory between processes"}
@@ -17,23 +18,25 @@ LEVELS = 3
 # A lot is the files of one type in one folder, or in folders that differ only in their numbers.
 LOTS = r"""
 CREATE TABLE lots AS
-WITH split AS (
+SELECT *, md5_number_lower(mount || chr(0) || folder || chr(0) || ending) AS lot FROM (
     SELECT file, mount,
         regexp_replace(parse_dirpath(path, 'forward_slash'), '[0-9]+', '0', 'g') AS folder,
-        regexp_extract(path, '[^/](\.[A-Za-z][A-Za-z0-9_]{0,11})$', 1) AS ending,
-        hash(regexp_replace(path, '[0-9]+', '0', 'g')) AS shape
-    FROM files WHERE has_io AND apart IS NULL
-)
-SELECT *, dense_rank() OVER (ORDER BY mount, folder, ending)::INTEGER AS lot FROM split
+        regexp_extract(path[-14:], '[^/](\.[A-Za-z][A-Za-z0-9_]{0,11})$', 1) AS ending
+    FROM files WHERE has_io AND apart IS NULL)
 """
 # Too few files of one type are a group only if their names differ in nothing but numbers.
-GROUPS = f"""
+GROUPS = """
 CREATE TABLE grouped AS
-SELECT file, dense_rank() OVER (ORDER BY apart, joined, shape)::INTEGER - 1 AS group_id FROM (
-    SELECT file, NULL AS apart, joined,
-        CASE WHEN count(*) OVER (PARTITION BY joined) < {ENOUGH} THEN shape END AS shape
-    FROM lots JOIN given USING (lot)
-    UNION ALL SELECT file, apart, NULL, NULL FROM files WHERE has_io AND apart IS NOT NULL);
+WITH keyed AS NOT MATERIALIZED (
+    SELECT file, '' AS apart, joined, 0::UBIGINT AS shape
+    FROM lots JOIN (FROM joined_lots WHERE NOT few) USING (lot)
+    UNION ALL SELECT file, '', joined, hash(regexp_replace(path, '[0-9]+', '0', 'g'))
+    FROM lots JOIN (FROM joined_lots WHERE few) USING (lot) JOIN files USING (file)
+    UNION ALL SELECT file, apart, 0, 0 FROM files WHERE has_io AND apart IS NOT NULL
+)
+SELECT file, group_id FROM keyed JOIN (
+    SELECT *, row_number() OVER (ORDER BY nullif(apart, ''), joined, shape)::INTEGER - 1 AS group_id
+    FROM (SELECT DISTINCT apart, joined, shape FROM keyed)) USING (apart, joined, shape);
 DROP TABLE lots;
 """
 
@@ -41,15 +44,22 @@ DROP TABLE lots;
 def group_files(trace: Trace) -> None:
     """Makes the table `grouped`, which gives each file with I/O its `group_id`."""
     trace.db.execute(LOTS)
-    lots = trace.db.execute("SELECT DISTINCT lot, mount, folder, ending FROM lots").fetchall()
-    keys = {lot: (mount, folder, ending) for lot, mount, folder, ending in lots}
+    query = "SELECT lot, mount, folder, ending, count(*) FROM lots GROUP BY ALL"
+    lots = trace.db.execute(query).fetchall()
+    keys = {lot: (mount, folder, ending) for lot, mount, folder, ending, _ in lots}
     for _ in range(LEVELS):
         keys = _climb(keys)
-    numbers = {key: number for number, key in enumerate(set(keys.values()))}
-    joined = [(lot, numbers[key]) for lot, key in sorted(keys.items())]
-    trace.db.register("given", pd.DataFrame(joined, columns=["lot", "joined"], dtype="int64"))
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for lot, *_, count in lots:
+        counts[keys[lot]] += count
+    numbers = {key: number for number, key in enumerate(sorted(counts))}
+    joined = {
+        "lot": np.array(list(keys), np.uint64),
+        "joined": np.array([numbers[key] for key in keys.values()], np.int64),
+        "few": np.array([counts[key] < ENOUGH for key in keys.values()], bool),
+    }
+    engine.insert(trace.db, "CREATE TABLE joined_lots AS FROM given", joined)
     trace.db.execute(GROUPS)
-    trace.db.unregister("given")
 
 
 def _climb(keys: dict[int, tuple[str, str, str]]) -> dict[int, tuple[str, str, str]]:
@@ -77,7 +87,7 @@ def patterns_of(trace: Trace, members: str, keys: list[int]) -> dict[int, str]:
         f"""SELECT key, min(path) AS first, max(path) AS last, min(name) AS first_name,
             max(name) AS last_name, min(reverse(name)) AS first_end, max(reverse(name)) AS last_end,
             min(depth) AS least_depth, max(depth) AS depth
-        FROM (SELECT key, path, regexp_extract(path, '[^/]*$') AS name,
+        FROM (SELECT key, path, string_split(path, '/')[-1] AS name,
                   strlen(path) - strlen(replace(path, '/', '')) AS depth
               FROM ({members}) members(key, file) JOIN files USING (file)
               WHERE key IN (SELECT unnest(?::INTEGER[]))) GROUP BY key""",

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
-import pandas as pd
-from duckdb import DuckDBPyConnection
 
+from . import engine
 from .intervals import Columns, Ints
 from .trace import Row, Trace
 
@@ -116,19 +114,24 @@ class Percentiles:
                 for counts, (bucket, value) in zip(self._dense[dimension], measures):
                     counts.add(key[rows], bucket[rows], value[rows])
             elif dimension == "region":
-                with self._as_table({"key": key, "duration": duration, "size": size}) as db:
-                    db.execute(WHOLE.format(dimension=dimension, calls="FROM given WHERE key >= 0"))
+                statement = WHOLE.format(dimension=dimension, calls="FROM given WHERE key >= 0")
+                given = {"key": key, "duration": duration, "size": size}
+                engine.insert(self._trace.db, statement, given)
 
     def of(self, chosen: dict[str, list[int]]) -> dict[tuple[str, int], Row]:
         """Returns `size` and `latency_s` for each chosen key of each breakdown."""
         trace = self._trace
         trace.db.execute("CREATE TABLE chosen (dimension VARCHAR, key INTEGER)")
-        for dimension, keys in chosen.items():
-            trace.db.execute("INSERT INTO chosen SELECT ?, unnest(?::INTEGER[])", [dimension, keys])
-            if dimension in self._dense:
-                self._store(dimension)
-            elif dimension in RECORDED:
+        pairs = [(dimension, key) for dimension, keys in chosen.items() for key in keys]
+        trace.db.execute(
+            """INSERT INTO chosen SELECT pair[1], pair[2]::INTEGER
+            FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS pair)""",
+            [json.dumps(pairs)],
+        )
+        for dimension in chosen:
+            if dimension in RECORDED and dimension not in self._dense:
                 trace.db.execute(WHOLE.format(dimension=dimension, calls=_calls_of(dimension)))
+        self._store_dense()
         if trace.has_sums:
             trace.db.execute(SUMMED)
         spreads: dict[tuple[str, int], Row] = defaultdict(lambda: {"size": None, "latency_s": None})
@@ -140,21 +143,22 @@ class Percentiles:
                 spread["size"] = row
         return spreads
 
-    def _store(self, dimension: str) -> None:
-        for latency, counts in zip((False, True), self._dense.pop(dimension)):
-            with self._as_table(counts.rows()) as db:
-                db.execute(
-                    """INSERT INTO histogram BY NAME SELECT $1 AS dimension, $2 AS latency, *
-                    FROM given WHERE $2 OR value > 0""",
-                    [dimension, latency],
-                )
-
-    @contextmanager
-    def _as_table(self, columns: Columns) -> Iterator[DuckDBPyConnection]:
-        db = self._trace.db
-        db.register("given", pd.DataFrame(columns, copy=False))
-        yield db
-        db.unregister("given")
+    def _store_dense(self) -> None:
+        parts = []
+        for number, measures in enumerate(self._dense.values()):
+            for latency, counts in enumerate(measures):
+                rows = counts.rows()
+                count = len(rows["key"])
+                parts.append({**rows, "number": [number] * count, "latency": [latency] * count})
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        engine.insert(
+            self._trace.db,
+            f"""INSERT INTO histogram BY NAME
+            SELECT {list(self._dense)}[number + 1] AS dimension, * EXCLUDE (number)
+            FROM given WHERE latency = 1 OR value > 0""",
+            {name: column.astype(np.int64) for name, column in joined.items()},
+        )
+        self._dense.clear()
 
 
 def _calls_of(dimension: str) -> str:

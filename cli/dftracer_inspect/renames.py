@@ -15,8 +15,11 @@ LONGEST_CHAIN = 16
 
 RENAMES = f"""
 SELECT files.path, finish, target.name FROM records JOIN files USING (file)
-JOIN (SELECT value, min(name) AS name FROM file_notes WHERE tag = 'FH' GROUP BY value
-      HAVING min(name) = max(name)) target ON target.value = (args ->> 'newpath_hash')
+JOIN (SELECT file AS key, min(name) AS name FROM file_notes
+      WHERE file IN (SELECT key_of(args ->> 'newpath_hash') FROM raw WHERE name_key IN (
+          SELECT name_key FROM names WHERE kind = 'io' AND name = 'rename'))
+      GROUP BY file HAVING min(name) = max(name)) target
+    ON target.key = key_of(args ->> 'newpath_hash')
 WHERE name_id IN (SELECT name_id FROM names WHERE kind = 'io' AND name = 'rename')
     AND ret = 0 AND coalesce(integer_arg(args, 'flags'), 0) & {RENAME_EXCHANGE} = 0
 ORDER BY finish

@@ -20,7 +20,8 @@ WITH starts AS (
     WINDOW earlier AS (ORDER BY born, process ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 SELECT min(born) AS since, max(died) AS until,
-    arg_min({command: began.command, parent: began.parent, host: host, pid: pid, job: job_id}, born)
+    arg_min({command: began.command, parent: began.parent, host: host, pid: pid, job: job_id},
+        (born, process))
 FROM (SELECT *, sum(first::INTEGER) OVER (ORDER BY born, process ROWS UNBOUNDED PRECEDING)
       AS stretch FROM apart) JOIN processes USING (process)
 GROUP BY stretch ORDER BY since

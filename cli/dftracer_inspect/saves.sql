@@ -3,7 +3,7 @@
 CREATE TABLE written AS
 SELECT thread, file, sum(size) AS bytes FROM records
 WHERE may_write() AND name_id IN (SELECT name_id FROM names WHERE op = 'write') AND op = 'write' AND NOT aggregated
-    AND file IN (SELECT file FROM files WHERE apart IS NULL)
+    AND file >= 0 AND file NOT IN (SELECT file FROM files WHERE apart IS NOT NULL)
     -- A save by any other thread holds nobody up.
     AND thread IN (SELECT thread FROM marks
         UNION SELECT thread FROM thread_ids WHERE tid = pid AND NOT EXISTS (FROM marks))
@@ -39,7 +39,7 @@ WITH spaced AS (
     WINDOW in_thread AS (PARTITION BY thread ORDER BY start)
 ), joined AS (
     SELECT process, thread, min(start) AS start, max(finish) AS finish, sum(bytes) AS bytes,
-        sum(io) AS io, sum(synced) AS synced, arg_max(file, bytes) AS file,
+        sum(io) AS io, sum(synced) AS synced, arg_max(file, (bytes, -file)) AS file,
         bool_or(regexp_matches(name, 'ckpt|checkpoint|snapshot|restart|\.(chk|pth?|safetensors|keras)$', 'i'))
             AS named
     FROM (SELECT *, sum(first::INTEGER) OVER (PARTITION BY thread ORDER BY start) AS save FROM spaced)

@@ -82,7 +82,7 @@ class Scanner:
     def __init__(
         self,
         native: ctypes.CDLL,
-        classify: Callable[[Sequence[bytes]], list[Shape]],
+        classify: Callable[[Sequence[bytes], Sequence[int]], list[Shape]],
         met: NDArray[np.uint64],
     ) -> None:
         self._native, self._classify, self._met = native, classify, met
@@ -101,7 +101,8 @@ class Scanner:
         )
         if not count:
             return Scanned(rest=text)
-        lines, shapes = self._columns[:, :count], self._classify(self._examples())
+        lines, examples = self._columns[:, :count], self._examples()
+        shapes = self._classify(examples, np.bincount(lines[SHAPE], None, len(examples)).tolist())
 
         def of_lines(values: Sequence[int], kind: type[Any]) -> NDArray[Any]:
             return np.asarray(np.array(values, kind).take(lines[SHAPE]))

@@ -49,7 +49,7 @@ WITH work AS (
         CASE WHEN (c.start + c.finish) // 2 <= s.finish THEN {start: s.start, overlap: s.overlap} END AS sample
     FROM waited_calls c ASOF LEFT JOIN items s
         ON s.stall = c.stall AND s.thread = c.thread AND s.start <= (c.start + c.finish) // 2
-    WHERE file IN (SELECT file FROM files WHERE apart IS NULL)
+    WHERE file >= 0 AND file NOT IN (SELECT file FROM files WHERE apart IS NOT NULL)
         AND (during OR (c.start + c.finish) // 2 <= s.finish) GROUP BY ALL
 ), blamed AS (
     -- The rest of a sample's time is shared among its files, so one that is slow to decode is named too.

@@ -1,67 +1,87 @@
 -- Resolves files and processes, and defines the views that every command reads.
 
+-- There may be millions of files, and DuckDB cannot move every step of a query to disk. So these
+-- steps group and join by numbers, and only one has the paths.
 CREATE TABLE file_notes AS
-SELECT DISTINCT *, CASE tag WHEN 'FH' THEN digest(name) END AS path_key,
-    key_of(CASE tag WHEN 'FH' THEN value ELSE name END) AS file
-FROM file_note_texts WHERE name IS NOT NULL;
+SELECT text_key, name, key_of(value) AS file, md5_number_lower(name) AS path_key
+FROM file_note_texts WHERE tag = 'FH' AND name IS NOT NULL;
+
+CREATE TABLE noted_mounts AS
+SELECT row_number() OVER (ORDER BY mount, fstype)::INTEGER AS noted_mount, *
+FROM (SELECT DISTINCT value AS mount, fstype FROM file_note_texts WHERE tag = 'FM' AND value IS NOT NULL);
+
+CREATE TABLE noted AS
+SELECT text_key, file, path_key, NULL::INTEGER AS noted_mount FROM file_notes UNION ALL
+SELECT text_key, key_of(name), NULL, noted_mount FROM file_note_texts texts JOIN noted_mounts known
+    ON known.mount = value AND known.fstype IS NOT DISTINCT FROM texts.fstype
+WHERE tag = 'FM' AND name IS NOT NULL;
 DROP TABLE file_note_texts;
 
+CREATE TABLE named AS
+SELECT file AS key, min(path_key) AS least_path, max(path_key) AS most_path, min(noted_mount) AS noted_mount
+FROM noted GROUP BY file;
+
 -- One hash may name different files in different traces. Each segment then keeps its own meaning.
-CREATE TABLE ambiguous AS
-SELECT file FROM file_notes GROUP BY file HAVING min(path_key) <> max(path_key);
+CREATE TABLE ambiguous AS SELECT key AS file FROM named WHERE least_path <> most_path;
 CREATE MACRO file_key_of(hashed, segment) AS
     CASE WHEN hashed IN (FROM ambiguous) THEN hash(hashed, segment) ELSE hashed END;
 
--- The records that give each key its path and mount. There may be one key for each process and file,
--- so nothing here is text.
-CREATE TABLE file_keys AS
-WITH noted AS NOT MATERIALIZED (
-    SELECT text_key, file, path_key, file IN (FROM ambiguous) AS unsure FROM file_notes
-), keyed AS (
-    SELECT file AS key, text_key, path_key FROM noted WHERE NOT unsure UNION ALL
-    SELECT hash(file, segment), text_key, path_key
-    FROM file_note_uses JOIN noted USING (text_key) WHERE unsure
-), named AS (
-    SELECT key, arg_min(text_key, path_key) AS path_note,
-        min(text_key) FILTER (path_key IS NULL) AS mount_note,
-        CASE WHEN min(path_key) <> max(path_key) THEN arg_max(text_key, path_key) END AS clashing_note
-    FROM keyed GROUP BY key
-)
-FROM (SELECT file_key_of(file, segment) AS key, file AS file_hash, bool_or(kind = 'io') AS has_io
-      FROM raw WHERE kind IN ('io', 'wait') AND file IS NOT NULL GROUP BY ALL)
-LEFT JOIN named USING (key);
+INSERT INTO named
+SELECT hash(file, segment), min(path_key), max(path_key), min(noted_mount)
+FROM file_note_uses JOIN (FROM noted SEMI JOIN ambiguous USING (file)) USING (text_key) GROUP BY ALL;
+DROP TABLE noted;
+DROP TABLE file_note_uses;
 
-CREATE TABLE file_names AS
-SELECT key, file_hash, has_io, coalesce(path.name, printf('(unnamed file %x)', key)) AS path,
-    path.name IS NULL AS unnamed, mount.value AS mount, mount.fstype
-FROM file_keys LEFT JOIN file_notes path ON path.text_key = path_note
-LEFT JOIN file_notes mount ON mount.text_key = mount_note;
+CREATE TABLE used_keys AS
+SELECT file_key_of(file, segment) AS key, file AS file_hash, bool_or(kind = 'io') AS has_io
+FROM raw WHERE kind IN ('io', 'wait') AND file IS NOT NULL GROUP BY ALL;
+
+-- A key with no name stands for its own path.
+CREATE TABLE file_keys AS
+SELECT key, file_hash, has_io, coalesce(least_path, key) AS path_key, least_path IS NULL AS unnamed,
+    nullif(most_path, least_path) AS hidden_path, noted_mount
+FROM used_keys LEFT JOIN named USING (key);
+DROP TABLE used_keys;
+DROP TABLE named;
+
+CREATE TABLE path_keys AS
+SELECT path_key, bool_or(has_io) AS has_io, min(noted_mount) AS noted_mount FROM file_keys GROUP BY path_key;
+
+-- A path comes once for each record that gives it.
+CREATE TABLE paths AS
+SELECT name AS path, path_keys.* FROM file_notes JOIN path_keys USING (path_key) UNION ALL
+SELECT printf('(unnamed file %x)', key), path_key, has_io, noted_mount FROM file_keys WHERE unnamed;
 
 -- DFTracer records no mounts, and no tracer knows that of a file that was never open. The longest
 -- known mount above the file stands in, or else its top folder. Only waits name a file without `has_io`.
 CREATE TABLE files AS
-WITH paths AS (
-    SELECT path, min(mount) AS mount, min(fstype) AS fstype, bool_or(has_io) AS has_io
-    FROM file_names GROUP BY path
-), known AS (
-    SELECT mount, min(fstype) AS fstype FROM paths WHERE mount IS NOT NULL GROUP BY mount
-), above AS (
-    SELECT path, arg_max(known, length(known.mount)) AS nearest
-    FROM paths JOIN known ON starts_with(path || '/', rtrim(known.mount, '/') || '/')
-    WHERE paths.mount IS NULL GROUP BY path
+WITH known AS (
+    SELECT list({mount: mount, fstype: fstype, folder: rtrim(mount, '/') || '/'}
+        ORDER BY length(mount) DESC, noted_mount) AS longest_first
+    FROM noted_mounts SEMI JOIN (SELECT DISTINCT noted_mount FROM path_keys) USING (noted_mount)
+), numbered AS (
+    SELECT *, dense_rank() OVER in_order AS place FROM paths
+    WINDOW in_order AS (ORDER BY path) QUALIFY row_number() OVER in_order = rank() OVER in_order
+), placed AS (
+    SELECT *, CASE WHEN mount IS NULL THEN
+        longest_first.list_filter(lambda above: starts_with(path || '/', above.folder))[1] END AS nearest
+    FROM numbered LEFT JOIN noted_mounts USING (noted_mount), known
 )
-SELECT row_number() OVER (ORDER BY path)::INTEGER - 1 AS file, path, has_io,
+SELECT place::INTEGER - 1 AS file, path, has_io,
     coalesce(mount, nearest.mount, nullif(regexp_extract(path, '^/[^/]*'), ''), '(unknown)') AS mount,
-    coalesce(fstype, nearest.fstype) AS fstype, NULL::VARCHAR AS apart
-FROM paths LEFT JOIN above USING (path);
+    coalesce(fstype, nearest.fstype) AS fstype, NULL::VARCHAR AS apart, path_key,
+    placed.fstype IS NOT NULL AS has_own_mount
+FROM placed;
+DROP TABLE paths;
+DROP TABLE path_keys;
 
 CREATE TABLE mounts AS
 SELECT row_number() OVER (ORDER BY mount)::INTEGER - 1 AS mount_id, mount, min(fstype) AS fstype
 FROM files GROUP BY mount;
 
-CREATE TABLE file_ids AS
-SELECT key, file_hash, file, mount_id
-FROM file_names JOIN files USING (path) JOIN mounts ON mounts.mount = files.mount;
+CREATE TABLE path_ids AS SELECT path_key, file, mount_id FROM files JOIN mounts USING (mount);
+CREATE TABLE file_ids AS SELECT key, file_hash, file, mount_id FROM file_keys JOIN path_ids USING (path_key);
+DROP TABLE path_ids;
 
 CREATE TABLE stacks AS
 SELECT key_of(value) AS stack_key, min(name) AS stack FROM notes

@@ -28,13 +28,13 @@ SELECT to_json({name: 'thread_name', ph: 'M', pid: viewer_pid, tid: viewer_tid,
     args: {name: thread_label}}) FROM used;
 
 CREATE TABLE hash_names AS
-SELECT value AS hash, min(name) AS path
-FROM (SELECT tag, name, value FROM notes UNION ALL SELECT tag, name, value FROM file_notes)
-WHERE tag IN ('FH', 'SH') AND value IN (
-    SELECT unnest(args ->> ['$.newpath_hash', '$.peer_fhash', '$.pathname_hash', '$.path2_hash',
-                            '$.exec_hash'])
-    FROM shown WHERE contains(args, '_hash"') OR contains(args, 'peer_fhash'))
-GROUP BY value;
+SELECT hash, min(name) AS path
+FROM (SELECT key_of(value) AS key, name FROM notes WHERE tag = 'SH' UNION ALL SELECT file, name FROM file_notes)
+JOIN (SELECT hash, key_of(hash) AS key FROM (
+    SELECT DISTINCT unnest(args ->> ['$.newpath_hash', '$.peer_fhash', '$.pathname_hash', '$.path2_hash',
+                                     '$.exec_hash']) AS hash
+    FROM shown WHERE contains(args, '_hash"') OR contains(args, 'peer_fhash'))) USING (key)
+GROUP BY hash;
 
 CREATE VIEW timeline_events AS
 WITH described AS (

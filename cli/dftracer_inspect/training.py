@@ -139,7 +139,8 @@ def stalls(trace: Trace, limit: int) -> list[Row]:
     )
     steps = trace.rows(
         """SELECT slowest.*, host, pid, label, zero, (
-            SELECT arg_max({path: path, io: io}, bytes) FROM saves JOIN files USING (file)
+            SELECT arg_max({path: path, io: io}, (bytes, -saves.start))
+            FROM saves JOIN files USING (file)
             WHERE saves.thread = slowest.thread
                 AND saves.start - slowest.start BETWEEN 0 AND duration) AS saved
         FROM slowest JOIN processes USING (process), span ORDER BY stall"""

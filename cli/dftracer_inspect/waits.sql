@@ -1,4 +1,4 @@
--- The tables of the layers `waits` and `stacks`; docs/inspect.md describes them.
+-- The tables of the layers `waits` and `stacks`; docs/inspect-reference.md describes them.
 -- As in `records`, `process`, `thread` and `file` are small ids, and times are in nanoseconds.
 
 CREATE MACRO flag_arg(args, key) AS coalesce((args ->> key) IN ('1', 'true'), false);

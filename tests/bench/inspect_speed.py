@@ -1,4 +1,4 @@
-"""Times `dftracer-inspect summary` beside dftracer-analyzer, then checks its memory at scale."""
+"""Times `dftracer-inspect` beside dftracer-analyzer, dftracer-utils, and itself with a cache."""
 
 from __future__ import annotations
 
@@ -11,86 +11,126 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from inspect_traces import write_job
 from measure import goal, spread
+from support.tracer import BIN, BUILD
 
-SPEEDUP = 3
-MEMORY = 2e9
+SPEEDUP = 10
+SECOND_TIME = 1 / 5
+VENVS = Path(os.environ["DFTRACER_VENVS"])
+INSPECT = BIN / "dftracer-inspect"
+# Traces that changed in the last two seconds get no cache.
+SETTLE_S = 2.5
+SECOND_COMMANDS = {
+    "summary as text": ["summary"],
+    "validate": ["validate"],
+    "sql": ["sql", "SELECT file, sum(size) FROM events GROUP BY file ORDER BY 2 DESC LIMIT 3"],
+    "why": ["why"],
+    "report": ["report", "-o", "report.html"],
+}
+# Each is given the traces without an index, as we are.
+UTILITIES = {
+    "dftracer_event_count": [],
+    "dftracer_stats": ["--report", "detailed", "--group-by", "name"],
+}
 
 
-def measure(name: str, command: list[object], folder: Path) -> tuple[float, int, str]:
-    """Returns the command's seconds, its peak resident bytes and its output."""
-    began = time.monotonic()
+class Run(NamedTuple):
+    seconds: float
+    # The most memory that the kernel could not have taken back.
+    own_bytes: int
+    output: str
+
+
+def own_memory(pid: int) -> int:
+    fields = Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()
+    return int(fields[0]) * 1024 if fields else 0
+
+
+def measure(name: str, command: list[object], folder: Path) -> Run:
+    began, own = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as output:
         child = subprocess.Popen(
             list(map(str, command)), cwd=folder, stdout=output, env={"USER": "bench", **os.environ}
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, peak = time.monotonic() - began, usage.ru_maxrss * 1024
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            own = max(own, own_memory(child.pid))
+            time.sleep(0.01)
+        seconds, (_, status, usage) = time.monotonic() - began, ended
         if status:
             sys.exit(f"{name} failed")
-        cpu = usage.ru_utime + usage.ru_stime
-        print(f"{name}: {seconds:.1f} s, {cpu:.0f} s of CPU, {peak / 1e9:.2f} GB", flush=True)
+        print(
+            f"{name}: {seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
+            f"{own / 1e9:.2f} GB, or {usage.ru_maxrss * 1024 / 1e9:.2f} with mapped files",
+            flush=True,
+        )
         output.seek(0)
-        return seconds, peak, output.read()
+        return Run(seconds, own, output.read())
 
 
-def run_ours(inspect: Path, folder: Path, events: int) -> tuple[float, int, tuple[int, int]]:
-    """Returns the seconds, the peak resident bytes, and the calls and bytes found."""
-    seconds, peak, text = measure("summary", [inspect, "summary", "--json", "-q", "traces"], folder)
-    found = json.loads(text)
+def written(events: int) -> tuple[Path, int]:
+    """The traces are kept for the next benchmark, since writing them takes half a minute."""
+    folder = BUILD / f"bench/inspect-{events}"
+    count = folder.with_suffix(".count")
+    if not count.exists():
+        count.write_text(str(write_job(folder, events, 100)))
+    print(f"{int(count.read_text()):,} events in 100 files", flush=True)
+    return folder, int(count.read_text())
+
+
+def first_summary(traces: Path, events: int, place: Path) -> tuple[float, tuple[int, int]]:
+    """On a fresh copy. The time includes that of writing the cache."""
+    shutil.copytree(traces, place / "traces")
+    time.sleep(SETTLE_S)
+    run = measure("summary", [INSPECT, "summary", "--json", "-q", "traces"], place)
+    found = json.loads(run.output)
     if found["events"] != events:
         sys.exit(f"the summary has {found['events']:,} events")
-    return seconds, peak, (found["io_calls"], found["bytes_read"] + found["bytes_written"])
+    return run.seconds, (found["io_calls"], found["bytes_read"] + found["bytes_written"])
 
 
-def run_theirs(analyzer: Path, folder: Path) -> tuple[float, tuple[int, int]]:
+def analyzer(traces: Path, events: int, place: Path) -> dict[str, tuple[float, float]]:
+    ours, our_totals = first_summary(traces, events, place)
     # One worker with a thread a core: with more workers the analyzer loses events.
     settings = ["trace_path=traces", "analyzer/preset=posix", "cluster.host=127.0.0.1"]
     settings += ["cluster.n_workers=1", "analyzer.checkpoint=false"]
     settings += ["output=json", "output.file_path=theirs.json"]
-    seconds, _, _ = measure("dfanalyzer", [analyzer, *settings], folder)
-    views = json.loads((folder / "theirs.json").read_text())["views"]
+    theirs = measure("dfanalyzer", [VENVS / "core/bin/dfanalyzer", *settings], place).seconds
+    views = json.loads((place / "theirs.json").read_text())["views"]
     posix = next(iter(views.values()))["summary"]["layers"]["posix"]
-    return seconds, (posix["count"], int(posix["size_bytes"]))
+    totals = posix["count"], int(posix["size_bytes"])
+    print(f"{theirs / ours:.1f} times as fast; calls and bytes {our_totals} and {totals}")
+    if our_totals != totals:
+        sys.exit("the totals differ")
+    return {"summary's time, of dftracer-analyzer's": (1 / SPEEDUP, ours / theirs)}
 
 
-def race(inspect: Path, analyzer: Path, folder: Path, events: int, rounds: int) -> None:
-    events = write_job(folder / "written", events, 100)
-    print(f"{events:,} events in 100 files", flush=True)
-    ratios = []
-    for number in range(rounds):
-        # Each round sees the traces for the first time: the analyzer leaves an index among them.
-        place = folder / str(number)
-        shutil.copytree(folder / "written", place / "traces", copy_function=os.link)
-        ours, _, our_totals = run_ours(inspect, place, events)
-        theirs, their_totals = run_theirs(analyzer, place)
-        print(f"{theirs / ours:.1f} times as fast; calls and bytes {our_totals} and {their_totals}")
-        if our_totals != their_totals:
-            sys.exit("the totals differ")
-        ratios.append(ours / theirs)
-        shutil.rmtree(place)
-    goal("summary's time, of dftracer-analyzer's", 1 / SPEEDUP, spread(ratios))
-
-
-def scale(inspect: Path, folder: Path, events: int) -> None:
-    events = write_job(folder / "traces", events, 1000)
-    print(f"{events:,} events in 1,000 files", flush=True)
-    _, peak, _ = run_ours(inspect, folder, events)
-    goal(f"GB for a summary of {events:,} events", MEMORY / 1e9, spread([peak / 1e9]))
+def again(traces: Path, events: int, place: Path) -> dict[str, tuple[float, float]]:
+    first, _ = first_summary(traces, events, place)
+    size = sum(path.stat().st_size for path in (place / "traces").glob(".dftracer-inspect-*"))
+    print(f"the cache has {size / events:.1f} bytes an event")
+    found = {}
+    for name, words in SECOND_COMMANDS.items():
+        second = measure(f"then {name}", [INSPECT, *words, "-q", "traces"], place).seconds
+        found[f"{name} after a summary, of that summary's time"] = SECOND_TIME, second / first
+    for name, words in UTILITIES.items():
+        command = [VENVS / "upstream/bin" / name, "-d", "traces", "--index-dir", place / name]
+        seconds = measure(name, [*command, "--log-level", "error", *words], place).seconds
+        print(f"our first summary takes {first / seconds:.2f} of that", flush=True)
+    return found
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("inspect", type=lambda text: Path(text).absolute())
-    parser.add_argument("analyzer", type=lambda text: Path(text).absolute())
-    parser.add_argument("--race-events", type=int, default=10**7)
-    parser.add_argument("--scale-events", type=int, default=10**8, help="0 leaves this part out")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("part", choices=("analyzer", "again"))
+    parser.add_argument("--events", type=int, default=10**7)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        race(options.inspect, options.analyzer, Path(scratch), options.race_events, options.rounds)
-    if options.scale_events:
+    job, rounds = written(options.events), []
+    for _ in range(options.rounds):
         with tempfile.TemporaryDirectory() as scratch:
-            scale(options.inspect, Path(scratch), options.scale_events)
+            rounds.append({"analyzer": analyzer, "again": again}[options.part](*job, Path(scratch)))
+    for title, (limit, _) in rounds[0].items():
+        goal(title, limit, spread(found[title][1] for found in rounds))

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from dftracer_inspect import cache, engine, spill, why
+from dftracer_inspect import cache, engine, loader, spill, why
 from dftracer_inspect.main import main
 from dftracer_inspect.trace import open_trace
 
@@ -18,6 +18,7 @@ def venvs():
 def as_large(monkeypatch):
     """Takes any trace the way of a large one: through the scanner, to disk and into a cache."""
     monkeypatch.setattr(engine, "SMALL_BYTES", 0)
+    monkeypatch.setattr(loader, "LINES_PER_LESSON", 0)
     monkeypatch.setattr(spill, "LARGE_BYTES", 1)
     monkeypatch.setattr(why.calls, "MANY_CALLS", 0)
     monkeypatch.setattr(cache, "SETTLED_S", 0)

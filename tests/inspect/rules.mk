@@ -1,7 +1,7 @@
 SUITES += test-inspect-recorded
 SUITES += test-inspect-offline
-SOAKS += soak-inspect soak-inspect-large
-BENCHES += bench-inspect bench-jobs
+SOAKS += soak-inspect soak-inspect-large soak-inspect-memory
+BENCHES += bench-inspect bench-inspect-again bench-jobs
 LINTS += lint-inspect
 
 # ExecuTorch borrows the PyTorch of the torch environment, which is too large to install twice.
@@ -33,9 +33,18 @@ soak-inspect: $(BUILD)/tests/planted/slowfs
 soak-inspect-large: all $(INSPECT_TEST_NEEDS)
 	$(Q)export INSPECT_AS_LARGE=1; $(call test_inspect,not soak)
 
-bench-inspect: $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready $(VENVS)/core/.ready
-	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,inspect_speed.py) \
-		$(BUILD)/bin/dftracer-inspect $(VENVS)/core/bin/dfanalyzer $(INSPECT_BENCH_FLAGS)
+INSPECT_BENCH_NEEDS = $(BUILD)/bin/dftracer-inspect $(VENVS)/inspect/.ready
+inspect_bench = PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,$(1)) $(INSPECT_BENCH_FLAGS)
+
+.PHONY: bench-inspect-again soak-inspect-memory
+bench-inspect: $(INSPECT_BENCH_NEEDS) $(VENVS)/core/.ready
+	$(Q)$(call inspect_bench,inspect_speed.py analyzer)
+
+bench-inspect-again: $(INSPECT_BENCH_NEEDS) $(VENVS)/upstream/.ready
+	$(Q)$(call inspect_bench,inspect_speed.py again)
+
+soak-inspect-memory: $(INSPECT_BENCH_NEEDS)
+	$(Q)$(call inspect_bench,inspect_memory.py)
 
 bench-jobs: all $(VENVS)/inspect/.ready
 	$(Q)PYTHONDONTWRITEBYTECODE= $(call bench,$(VENVS)/inspect/bin/python,many_jobs.py) \

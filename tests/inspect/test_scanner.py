@@ -74,7 +74,7 @@ def load(path, keep_args, scan):
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 30))]
 )
-def test_any_line_reads_as_it_does_without_the_scanner(tmp_path, seed):
+def test_any_line_reads_as_it_does_without_the_scanner(tmp_path, as_large, seed):
     rng, path = random.Random(seed), tmp_path / "trace"
     lines = [line for _ in range(1000) for line in random_line(rng)]
     # A piece has room for a few hundred shapes.

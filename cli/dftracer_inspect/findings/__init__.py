@@ -1,4 +1,4 @@
-"""Rules that turn the measurements into findings. docs/inspect.md states each threshold."""
+"""Rules that turn the measurements into findings. docs/inspect-reference.md has each threshold."""
 
 from __future__ import annotations
 

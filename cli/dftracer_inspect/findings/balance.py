@@ -24,9 +24,11 @@ _ASKED = f"""{_POSIX} AND hash(process, file) NOT IN (SELECT hash(process, file)
     WHERE above IS NULL AND direction IS NOT NULL AND bytes > 0"""
 _BY_RANK = """
 SELECT op, group_id, mpi_rank AS rank, sum(bytes) AS bytes, sum(ns) / 1e9 AS time,
-    arg_max(label, bytes) AS label, arg_max(file, bytes) AS file
-FROM ({}) JOIN processes USING (process) JOIN grouped USING (file) JOIN files USING (file)
-WHERE mpi_rank IS NOT NULL AND apart IS NULL GROUP BY ALL ORDER BY bytes DESC, op, group_id, rank
+    arg_max(label, bytes::HUGEINT * 4294967296 - process) AS label,
+    arg_max(file, bytes::HUGEINT * 4294967296 - file) AS file
+FROM ({}) JOIN processes USING (process) JOIN grouped USING (file)
+WHERE mpi_rank IS NOT NULL AND file NOT IN (SELECT file FROM files WHERE apart IS NOT NULL)
+GROUP BY ALL ORDER BY bytes DESC, op, group_id, rank
 """
 _AGGREGATED = """
 WITH callers AS (

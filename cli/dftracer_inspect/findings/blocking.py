@@ -61,7 +61,8 @@ def lock_waits(case: Case) -> Iterator[Row]:
     worst = case.costliest()
     longest = case.trace.row(
         """SELECT process, label, duration / calls / 1e9 AS time
-        FROM calls JOIN processes USING (process) WHERE file = ? ORDER BY time DESC LIMIT 1""",
+        FROM calls JOIN processes USING (process) WHERE file = ?
+        ORDER BY time DESC, process LIMIT 1""",
         worst["file"],
     )
     others = case.trace.value(
@@ -132,10 +133,10 @@ def slow_mounts(case: Case) -> Iterator[Row]:
     # One kind of call may be slow while the others come from a cache.
     mounts: dict[int, Row] = {}
     for row in case.trace.rows(
-        f"""FROM (SELECT mount, op, sum(calls) AS slow, median(duration / calls) / 1e9 AS usual,
+        f"""FROM (SELECT mount_id, op, sum(calls) AS slow, median(duration / calls) / 1e9 AS usual,
                 sum(size) / sum(calls) AS size, sum(duration) AS time
-            FROM calls JOIN files USING (file) JOIN names USING (name_id) GROUP BY ALL)
-        JOIN mounts USING (mount) WHERE slow >= {MANY_SLOW} AND fstype IS DISTINCT FROM 'tmpfs'
+            FROM calls JOIN names USING (name_id) GROUP BY ALL)
+        JOIN mounts USING (mount_id) WHERE slow >= {MANY_SLOW} AND fstype IS DISTINCT FROM 'tmpfs'
         ORDER BY mount, time DESC, op"""
     ):
         if row["mount_id"] in mounts:
@@ -216,7 +217,8 @@ def checkpoints(case: Case) -> Iterator[Row]:
     trace.db.execute(
         """CREATE OR REPLACE TABLE calls AS
         SELECT process, thread, min(start) AS start, max(finish) AS finish, false AS aggregated,
-            max(finish) - min(start) AS duration, sum(bytes) AS size, arg_max(file, bytes) AS file
+            max(finish) - min(start) AS duration, sum(bytes) AS size,
+            arg_max(file, (bytes, -file)) AS file
         FROM (SELECT saves.process, saves.thread, bytes, file,
                   least(saves.start, min(region.start)) AS start,
                   greatest(saves.finish, max(region.finish)) AS finish

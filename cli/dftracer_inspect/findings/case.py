@@ -89,7 +89,8 @@ class Case:
         """Puts the calls with such names that meet the condition into `calls`, and counts them."""
         self.trace.db.execute(
             f"""CREATE OR REPLACE TABLE calls AS
-            SELECT process, thread, name_id, file, start, finish, duration, size, calls, aggregated
+            SELECT process, thread, name_id, file, mount_id, start, finish, duration, size, calls,
+                aggregated
             FROM records WHERE name_id IN (SELECT name_id FROM names WHERE {names})
                 AND op IS NOT NULL AND {condition}"""
         )
@@ -122,10 +123,12 @@ class Case:
     def costliest(self) -> Row:
         """The file on which `calls` spent most, and the pattern of those like it."""
         found = self.trace.rows(
-            """SELECT file, path, group_id
-            FROM (SELECT file, sum(duration) AS time FROM calls GROUP BY file)
-            JOIN files USING (file) JOIN grouped USING (file)
-            ORDER BY sum(time) OVER (PARTITION BY group_id) DESC, time DESC, file LIMIT 1"""
+            """SELECT file, path, group_id FROM files JOIN (
+                SELECT file, group_id
+                FROM (SELECT file, sum(duration) AS time FROM calls GROUP BY file)
+                JOIN grouped USING (file)
+                ORDER BY sum(time) OVER (PARTITION BY group_id) DESC, time DESC, file LIMIT 1
+            ) USING (file)"""
         )
         if not found:
             return {"file": None, "path": None, "pattern": "no named file"}

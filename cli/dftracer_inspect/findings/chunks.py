@@ -25,7 +25,8 @@ _SHAPE = re.compile(r"[1-9][0-9]{0,18}(x[1-9][0-9]{0,18}){0,31}")
 ACCESSES = """
 WITH used AS (
     SELECT file, dataset, direction, sum(calls) AS calls, sum(counted) AS ns, sum(bytes) AS bytes,
-        sum(total_arg(args, 'elements', calls)) AS elements, arg_max(args, duration) AS slowest,
+        sum(total_arg(args, 'elements', calls)) AS elements,
+        arg_max(args, (duration, args::VARCHAR)) AS slowest,
         sum(posix_bytes_read + posix_bytes_written) AS inside_bytes,
         sum(posix_reads + posix_writes) AS inside_calls, bool_or(aggregated) AS summed,
         count(*) OVER (PARTITION BY file) = 1 AS is_alone

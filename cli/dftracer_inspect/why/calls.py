@@ -74,7 +74,9 @@ class Sum(NamedTuple):
     waited: int | None
 
 
-_KIND = f"""CASE WHEN starts_with(path, '/dev/shm/torch_') THEN {HAND_OFF}
+_KIND = f"""CASE
+        WHEN file IN (SELECT file FROM files WHERE starts_with(path, '/dev/shm/torch_'))
+            THEN {HAND_OFF}
         WHEN name IN ('flock', 'lockf') OR name = 'fcntl'
             AND integer_arg(args, 'cmd') IN (6, 7, 37, 38) THEN {LOCK}
         WHEN records.op IN ('read', 'fault') OR name IN ('readahead', 'posix_fadvise') THEN {READ}
@@ -84,7 +86,7 @@ _SUMS = f"""
 SELECT process, since - $origin, until - $origin, {_KIND}, name, file, sum(calls),
     coalesce(sum(calls) FILTER (ret < 0), 0), sum(duration), coalesce(sum(greatest(size, 0)), 0),
     sum(storage_bytes), sum(waited)
-FROM sums AS records JOIN names USING (name_id) LEFT JOIN files USING (file)
+FROM sums AS records JOIN names USING (name_id)
 WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT async GROUP BY ALL ORDER BY ALL
 """
 _CALLS = f"""
@@ -93,7 +95,7 @@ SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id, {_
     coalesce(sign(waited), -1)::TINYINT AS waited,
     coalesce(ret < 0, false) AS failed, flag_arg(args, 'unfinished') AS unfinished,
     coalesce(stack_key, 0) AS stack
-FROM records JOIN names USING (name_id) LEFT JOIN files USING (file)
+FROM records JOIN names USING (name_id)
 WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT aggregated AND NOT async
 """
 

@@ -16,8 +16,8 @@ ROWS_PER_FETCH = 50_000
 # The table guesses the mounts of files that were not opened, and "/" is a poor guess.
 _FILES = """
 WITH known AS (
-    SELECT DISTINCT regexp_replace(path, '/[^/]*$', '') AS folder FROM file_names
-    WHERE fstype IS NOT NULL AND EXISTS (FROM mounts WHERE mount = '/'))
+    SELECT DISTINCT regexp_replace(path, '/[^/]*$', '') AS folder FROM files
+    WHERE has_own_mount AND EXISTS (FROM mounts WHERE mount = '/'))
 SELECT file, encode(path), mount,
     CASE WHEN mount <> '/' OR regexp_replace(path, '/[^/]*$', '') IN (FROM known) THEN fstype END
 FROM files
