@@ -9,6 +9,8 @@
 #define GAP_MAX 8     /* before a hint, so many bytes are taken as the end of a number */
 #define MATCH_MAX 256 /* deflate allows 2 more, by a symbol of their own */
 #define WORTHWHILE 5
+#define WORTHWHILE_FAR 16 /* past NEAR, a short match only keeps the search from a cheaper one */
+#define NEAR 4096
 #define SEARCH_BITS 11
 
 struct finder {
@@ -113,7 +115,7 @@ static inline void search(struct finder *finder, uint32_t *met, uint32_t until)
                  end = match_end(finder, finder->done, distance);
 
         *last = finder->done - back;
-        if (end >= finder->done + WORTHWHILE) {
+        if (end >= finder->done + (distance < NEAR ? WORTHWHILE : WORTHWHILE_FAR)) {
             take_match(finder, distance, end);
             continue;
         }

@@ -5,7 +5,7 @@
 #define LINE_ROOM 640 /* with 20 digits to each number, and for what the copies scribble on */
 #define HINTS_PER_LINE 4
 #define HINTED_CALLS_MIN 512 /* for fewer, choosing the codes costs more than hints save */
-#define BRIEF 32             /* a duration below this is likely to have come a few lines before */
+#define BRIEF 16             /* a duration below this is likely to have come a few lines before */
 
 bool call_form_begin(struct call_form *form, const char *name, const char *syscall)
 {
