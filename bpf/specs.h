@@ -74,7 +74,7 @@ struct call_spec {
     __u8 text;
     __u8 rw_flags;
     struct target_spec target[2];
-};
+} __attribute__((aligned(16))); /* so that a shift finds a row */
 
 /* The same for an asynchronous operation, from async_table.h. */
 

@@ -55,6 +55,9 @@ enum { PROCESS_CLAIMS = 0, THREAD_CLAIMS = PROCESS_SLOTS, PID_CLAIMS = 2 * PROCE
 
 static __always_inline __u32 slot_of(__u32 id, __u32 candidate)
 {
+    /* Nearly always so, and the CPU then loads the entry without waiting for the index. */
+    if (candidate == 1)
+        return id & (PROCESS_SLOTS - 1);
     __u32 stride = id * settings.slot_key >> 16 | 1;
 
     return (id + (candidate - 1) * stride) & (PROCESS_SLOTS - 1);

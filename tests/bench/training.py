@@ -61,7 +61,7 @@ class Recorder:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=36)
+    parser.add_argument("--rounds", type=int, default=48)
     with open_track(parser.parse_args().rounds) as track:
         site = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(BUILD / "python/site")}
         job = track.tracer.spawn(sys.executable, "-c", TRAINING, env=site)
