@@ -1,4 +1,4 @@
-"""Long-lived copies of one loop, each under its own tracer, that take turns of a few milliseconds.
+"""Copies of one loop, each under its own tracer, that take many turns of a few milliseconds.
 
 The machine's speed drifts within seconds, so each turn is set against untraced ones just before and
 after it. Only the tracer whose turn it is has its hooks attached; see lend_hooks.c.
@@ -22,6 +22,9 @@ from released.recordings import RELEASED_CTL, RELEASED_DAEMON
 from support.tracer import CTL, DAEMON, VARIANTS, Service, Tracer
 
 LENDING = ("env", f"LD_PRELOAD={PROGRAMS / 'lend_hooks.so'}")
+# Where a process and its tracer happen to lie in memory can move a figure by a tenth. So they all
+# start afresh after this many rounds.
+HEAT = 16
 SPARE_EVENTS = 8  # for opening and closing the file
 YARDSTICKS = {"empty hooks": "empty", "floor": "floor"}
 RELEASED = ("released modern", "released portable") if RELEASED_DAEMON.exists() else ()
@@ -103,10 +106,11 @@ class Track:
     """A folder of data, and the services that have been needed so far."""
 
     def __init__(self, stack, rounds, only=None):
-        self.stack, self.rounds, self.only, self.services = stack, rounds, only, {}
+        self.rounds, self.only, self.services = rounds, only, {}
         self.tracer = stack.enter_context(
             Tracer(stack.enter_context(tempfile.TemporaryDirectory()))
         )
+        self.stack = stack.enter_context(ExitStack())  # of what lasts for one heat
         make_data(self.tracer)
 
     def service(self, name):
@@ -143,22 +147,28 @@ class Track:
 
     def compare(self, case, names):
         """Prints a table, and returns {name: Figures}. It ends the run if an event was lost."""
-        names = [name for name in names if not self.only or name in self.only]
+        figures = {name: Figures() for name in names if not self.only or name in self.only}
+        for first in range(0, self.rounds, HEAT):
+            self.run_heat(case, figures, range(first, min(first + HEAT, self.rounds)))
+        print_table(case, figures, self.rounds)
+        return figures
+
+    def run_heat(self, case, figures, rounds):
+        names = list(figures)
         outs = {name: self.tracer.folder / f"out{index}" for index, name in enumerate(names)}
         plain = Runner(self.tracer, case)
         runners = {name: self.start(case, name, outs[name]) for name in names}
-        figures = {name: Figures() for name in names}
         for runner in runners.values():
             runner.begin()
-        for seed in range(self.rounds):
+        for seed in rounds:
             for name in random.Random(seed).sample(names, len(names)):
-                if seed % 5 == 0 or not name.startswith("preemptible"):  # slow to detach
+                if seed % HEAT < 2 or not name.startswith("preemptible"):  # slow to detach
                     take_turn(runners[name], plain, figures[name])
         plain.finish()
         for name, runner in runners.items():
             check_and_weigh(name, runner, outs[name], figures[name])
-        print_table(case, figures, self.rounds)
-        return figures
+        self.stack.close()
+        self.services.clear()
 
 
 def take_turn(runner, plain, figures):
