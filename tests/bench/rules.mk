@@ -26,13 +26,22 @@ $(BENCH)/yardstick.bpf.o: tests/bench/yardstick.bpf.c bpf/core/access.bpf.h bpf/
 bench-tracer: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
 	$(Q)$(call bench,$(PYTHON),syscalls.py) $(TRACER_BENCH_FLAGS)
 
-BENCHES += bench-training bench-whole-runs
-.PHONY: bench-training bench-whole-runs
+BENCHES += bench-bystanders bench-uring bench-profile bench-training bench-whole-runs
+.PHONY: bench-bystanders bench-uring bench-profile bench-training bench-whole-runs
+bench-bystanders: all $(BENCH_PROGRAMS)
+	$(Q)$(call bench,$(PYTHON),syscalls.py) bystanders
+
+bench-uring: all $(BENCH_PROGRAMS)
+	$(Q)$(call bench,$(PYTHON),syscalls.py) io_uring
+
+bench-profile: all $(BENCH_PROGRAMS)
+	$(Q)$(call bench,$(PYTHON),hook_profile.py)
+
 bench-training: all $(BENCH_PROGRAMS) $(BUILD)/python/.ready $(VENVS)/torch/.ready
 	$(Q)$(call bench,$(VENVS)/torch/bin/python,training.py) $(TRAINING_BENCH_FLAGS)
 
 bench-whole-runs: all $(BENCH_PROGRAMS) $(VENVS)/upstream/.ready
-	$(Q)$(call bench,$(PYTHON),syscalls.py) layers whole_runs
+	$(Q)$(call bench,$(PYTHON),syscalls.py) layers whole_runs --rounds 32
 
 bench-mapped: all $(BENCH_PROGRAMS)
 	$(Q)$(call bench,$(PYTHON),mapped.py)

@@ -132,7 +132,7 @@ def main():
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)}")
     with open_track(options.rounds, options.only and options.only.split(",")) as track:
-        for chosen in options.parts or ("preads", "small_files", "bystanders", "io_uring"):
+        for chosen in options.parts or ("preads", "small_files"):
             parts[chosen](track)
 
 

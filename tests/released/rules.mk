@@ -45,7 +45,7 @@ test-released: all $(RELEASED_JOB) $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 soak-released: all wheel $(RELEASED_JOB) $(RELEASED)/.daemon $(RELEASED)/job $(VENVS)/inspect/.ready $(VENVS)/core/.ready
 	$(Q)$(call pytest,core,$@,tests/released -m soak -rs)
 
-bench-tracer bench-training bench-start-up bench-sums bench-drain: $(RELEASED)/.daemon
+bench-tracer bench-uring bench-training bench-start-up bench-sums bench-drain: $(RELEASED)/.daemon
 
 released-fixtures: $(RELEASED)/.daemon $(RELEASED)/job
 	$(Q)DFTRACER_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
