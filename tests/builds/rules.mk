@@ -44,7 +44,7 @@ $(ROOTS)/debian-%.tar: tests/builds/make-root.sh
 # The ways to install, each with all that it downloads.
 SOAKS += soak-pip soak-portable-wheel soak-site-why
 .PHONY: soak-pip soak-portable-wheel soak-site-why
-soak-pip: deps-build deps-test $(DIST) wheel $(VENVS)/pytest/.ready
+soak-pip: deps-pip deps-test $(DIST) wheel $(VENVS)/pytest/.ready
 	$(Q)$(call in_roots,test_pip.py)
 
 soak-portable-wheel: portable-wheel $(VENVS)/pytest/.ready

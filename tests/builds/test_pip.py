@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,10 +25,10 @@ target_link_libraries(regions dftracer)
 
 @pytest.fixture
 def install() -> Iterator[Install]:
-    """An empty environment."""
+    """An empty environment, of a Python that every user can run."""
     with tempfile.TemporaryDirectory(prefix="dft-") as name:
         Path(name).chmod(0o755)
-        subprocess.check_call([sys.executable, "-m", "venv", f"{name}/env"])
+        subprocess.check_call(["/usr/bin/python3", "-m", "venv", f"{name}/env"])
         yield Install(Path(name, "env"), name)
 
 
