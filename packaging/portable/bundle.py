@@ -57,7 +57,7 @@ def bundle_libraries(wheel: Path, tools: Path) -> set[Path]:
     (prefix,) = wheel.glob("*.data/data")
     programs = list(prefix.glob("bin/*"))
     libraries = needed_from(tools / "lib", programs)
-    (prefix / BUNDLED).mkdir()
+    (prefix / BUNDLED).mkdir(parents=True)
     for library in libraries:
         copy = Path(shutil.copy(library, prefix / BUNDLED))
         output("strip", "--strip-unneeded", copy)

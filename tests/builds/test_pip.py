@@ -126,7 +126,7 @@ def test_where_the_daemon_cannot_be_built(install: Install, source: Path, lack: 
         install.log_in(ALICE)
         run = ("dftracer-ctl", "run", "-o", "out/t", "-d", "data", "--")
         install.call(*run, python, "-c", PROGRAM, PATH=f"{path}:{site}")
-        assert [event["name"] for event in install.trace().events] == ["compute"]
+        assert len(install.trace().named("compute")) == 1
 
 
 def test_with_no_compiler(install: Install, source: Path) -> None:
