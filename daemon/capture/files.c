@@ -72,13 +72,19 @@ void files_init(struct files *files, unsigned share)
     *files = (struct files){.mutex = PTHREAD_MUTEX_INITIALIZER, .share = share};
 }
 
+/* The kernel counts a CPU's files from bit 16 up. Those opened in a row so lie side by side. */
+static uint64_t key_of(uint64_t id)
+{
+    return id >> 18 << 18 | (id & 0xffff) << 2 | (id >> 16 & 3);
+}
+
 static void take_out(struct files *files, struct file *file)
 {
     if (file->closed_ns) {
         DL_DELETE(files->closed, file);
         files->closed_count--;
     }
-    number_map_remove(&files->by_id, file->id);
+    number_map_remove(&files->by_id, key_of(file->id));
     file_drop(&file);
 }
 
@@ -108,7 +114,7 @@ static void mark_closed(struct files *files, struct file *file)
 void files_add(struct files *files, struct file *file)
 {
     LOCKED(&files->mutex);
-    struct file *earlier = number_map_find(&files->by_id, file->id);
+    struct file *earlier = number_map_find(&files->by_id, key_of(file->id));
 
     file->born = LOAD(files->age);
     if (earlier) {
@@ -118,13 +124,13 @@ void files_add(struct files *files, struct file *file)
         STORE(earlier->is_superseded, true);
         take_out(files, earlier);
     }
-    number_map_put(&files->by_id, file->id, file_hold(file));
+    number_map_put(&files->by_id, key_of(file->id), file_hold(file));
 }
 
 void files_disown(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
-    struct file *file = number_map_find(&files->by_id, id);
+    struct file *file = number_map_find(&files->by_id, key_of(id));
 
     if (file) {
         STORE(file->is_superseded, true);
@@ -136,14 +142,14 @@ struct file *files_find(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
 
-    return file_hold(number_map_find(&files->by_id, id));
+    return file_hold(number_map_find(&files->by_id, key_of(id)));
 }
 
 void files_close(struct files *files, uint64_t id)
 {
     LOCKED(&files->mutex);
 
-    mark_closed(files, number_map_find(&files->by_id, id));
+    mark_closed(files, number_map_find(&files->by_id, key_of(id)));
 }
 
 struct candidate {

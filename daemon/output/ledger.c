@@ -112,12 +112,13 @@ static void forget_quiet_files(struct ledger *ledger)
 }
 
 void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
-                     const struct activity *activity)
+                     const struct activity *activity, uint64_t soon)
 {
     LOCKED(&ledger->mutex);
     struct file_activity *file = number_map_find(&ledger->files, hash);
     uint64_t time_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
 
+    number_map_prefetch(&ledger->files, soon);
     if (file) {
         activity_add(&file->activity, activity);
         file->last_ns = time_ns;

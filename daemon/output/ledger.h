@@ -39,8 +39,9 @@ json_t *json_name(const char *text);
 void ledger_init(struct ledger *ledger);
 void ledger_destroy(struct ledger *ledger);
 void ledger_add_activity(struct ledger *ledger, const struct activity *activity);
+/* `soon` is the hash of a file that is to follow. */
 void ledger_add_file(struct ledger *ledger, uint64_t hash, const char *path,
-                     const struct activity *activity);
+                     const struct activity *activity, uint64_t soon);
 void ledger_add_trace(struct ledger *ledger, const char *path);
 /* The second returns the paths of the traces that were added between the two. */
 void ledger_begin_listing(struct ledger *ledger);

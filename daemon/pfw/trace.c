@@ -9,6 +9,7 @@
 #define PLAIN_FULL_SIZE (192 << 10) /* uncompressed, it is written whole or not at all */
 #define NAME_BLOCK_SIZE (32u << 10)
 #define NAMES_SIZE_MAX (8 << 20)
+#define NAMES_IN_CACHE 1024
 #define STACKS_MAX 200000 /* past it, they are written again at next use */
 #define START_ID 1
 
@@ -137,6 +138,12 @@ static uint64_t write_hashed(struct trace *trace, const char *kind, const char *
 static void write_pair(struct trace *trace, const char *kind, const char *name, const char *value)
 {
     end_metadata(trace, put_string(begin_metadata(trace, kind, name, strlen(value)), value));
+}
+
+void trace_expect_name(const struct trace *trace, const char *path)
+{
+    if (trace && trace->names.count > NAMES_IN_CACHE)
+        number_map_prefetch(&trace->names, hash_text(path, strlen(path)));
 }
 
 struct named_file *trace_name_file(struct trace *trace, const char *path, size_t length)
@@ -302,8 +309,8 @@ static void settle_names(struct trace *trace)
     for (size_t i = 0; i < trace->pending_count; i++) {
         struct pending_file *pending = &trace->pending_files[i];
 
-        ledger_add_file(trace->ledger, pending->file->hash, pending->file->path,
-                        &pending->activity);
+        ledger_add_file(trace->ledger, pending->file->hash, pending->file->path, &pending->activity,
+                        trace->pending_files[MIN(i + 2, trace->pending_count - 1)].file->hash);
         activity_add(&trace->pending, &pending->activity);
         pending->file->pending_at = 0;
     }

@@ -10,6 +10,8 @@ struct trace *trace_new(const struct trace_style *style, struct ledger *ledger,
 /* Counts events. Returns the totals to add them to at once. `file` may be NULL. */
 struct activity *trace_count(struct trace *trace, struct named_file *file, uint64_t events);
 
+/* Only speeds up the trace_name_file that is likely to follow. `trace` may be NULL. */
+void trace_expect_name(const struct trace *trace, const char *path);
 /* Writes the FH record at first sight. The result lasts until trace_forget_names. */
 struct named_file *trace_name_file(struct trace *trace, const char *path, size_t length);
 void trace_name_mount(struct trace *trace, struct named_file *file, const char *mount,

@@ -52,6 +52,7 @@ static void add_opened_names(struct names *names, struct process *process, uint8
     foreach_place (place, audience & process->audience) {
         naming_of_opened(process->members[place]->recording, opened, &names->list[0], fstype,
                          &names->namings[place]);
+        trace_expect_name(process->members[place]->trace, names->namings[place].name.path);
         add_name(names, &names->namings[place].name);
     }
 }

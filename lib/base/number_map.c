@@ -2,10 +2,12 @@
 
 #define FIRST_CAPACITY 16
 
+/* Four keys in a row get slots in a row, which is about one line of the cache. */
 static size_t home_of(const struct number_map *map, uint64_t key)
 {
-    key *= 0x9e3779b97f4a7c15ull;
-    return (key ^ key >> 32) & (map->capacity - 1);
+    uint64_t mixed = key / 4 * 0x9e3779b97f4a7c15ull;
+
+    return ((mixed ^ mixed >> 32) * 4 + key % 4) & (map->capacity - 1);
 }
 
 /* The key's slot, or the free one that it would get. */
@@ -21,6 +23,12 @@ static struct number_slot *slot_of(const struct number_map *map, uint64_t key)
 void *number_map_find(const struct number_map *map, uint64_t key)
 {
     return map->count ? slot_of(map, key)->value : NULL;
+}
+
+void number_map_prefetch(const struct number_map *map, uint64_t key)
+{
+    if (map->count)
+        __builtin_prefetch(&map->slots[home_of(map, key)]);
 }
 
 static void grow(struct number_map *map)

@@ -21,6 +21,8 @@ struct number_map {
         if (((item) = (map)->slots[slot_].value))
 
 void *number_map_find(const struct number_map *map, uint64_t key);
+/* For a key that will soon be looked for. */
+void number_map_prefetch(const struct number_map *map, uint64_t key);
 /* The value is not NULL. Returns the one that it replaces, or NULL. */
 void *number_map_put(struct number_map *map, uint64_t key, void *value);
 void number_map_remove(struct number_map *map, uint64_t key);

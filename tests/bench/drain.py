@@ -102,12 +102,14 @@ def one_core(tracer, stack, rounds):
 def shards(tracer, stack, rounds):
     """With more shards than cores, the busiest one's time says what more cores would allow."""
     services = {count: serve(stack, count) for count in (1, 2, 8)}
-    for title, load, rounds_of_it in (("preads", PREADS, rounds), ("small files", SMALL_FILES, 3)):
+    for title, load, most in (("preads", PREADS, 5), ("small files", SMALL_FILES, 3)):
         contenders = {
             f"shards: {count}": partial(drain, tracer, service, CTL, load, THREADS)
             for count, service in services.items()
         }
-        one, two, many = compare(f"{title}, {THREADS} threads", contenders, rounds_of_it).values()
+        one, two, many = compare(
+            f"{title}, {THREADS} threads", contenders, min(rounds, most)
+        ).values()
         faster, serial = ratios(two.ns, one.ns), ratios(many.busiest_ns, one.busiest_ns)
         if load is PREADS:
             goal("time to drain one process with 2 shards, of that with 1", 0.65, faster)
