@@ -10,7 +10,7 @@ OUTSIDE_RECORDS_H = (
     *("process_entry", "process_fate", "place", "place_flags", "view"),
     *("layer_id", "via", "job_fact", "item", "item_kind"),
 )
-DEFINITION = re.compile(r"(?:struct|union|enum) (\w+) \{(.*?)\};", re.DOTALL)
+DEFINITION = re.compile(r"(?:struct|union|enum) (\w+) \{(.*?)\}(?: __attribute__\S+)?;", re.DOTALL)
 
 
 def layout() -> dict[str, str]:
