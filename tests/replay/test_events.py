@@ -82,8 +82,8 @@ def test_recordings_get_together_what_each_gets_alone(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["syscalls", "job"])
 def test_calls_in_shorthand_say_what_their_events_would(tmp_path, name):
-    """A recording that may sum a call gets its event, though no call is as short as this."""
-    never_summed = [*DATA, *SUMMED, "min_duration_ns=1"]
+    """A recording that sums only floods needs every event, though no call is as short as this."""
+    never_summed = [*DATA, *SUMMED, "min_duration_ns=1", "only_floods=1"]
     short, long = play(name, {0: DATA, 1: never_summed}, tmp_path / "out").values()
 
     def said(traces):
