@@ -44,7 +44,8 @@ def test_it_depends_on_all_that_inspect_imports():
     with zipfile.ZipFile(WHEEL) as wheel:
         metadata = wheel.read(next(n for n in wheel.namelist() if n.endswith("/METADATA"))).decode()
     required = set(re.findall(r"(?m)^Requires-Dist: (\w+)[^;\n]*$", metadata))
-    assert required == imported - sys.stdlib_module_names - {"executorch"}
+    in_extras = set(re.findall(r"(?m)^Requires-Dist: (\w+).*; extra", metadata))
+    assert required == imported - sys.stdlib_module_names - in_extras
 
 
 def test_root_records_a_job_and_has_it_explained(install):
