@@ -35,13 +35,14 @@ static void cache(struct process *process, struct file *file)
     *slot = file;
 }
 
-/* A process on another shard may have opened the file. That record was made before ours. */
+/* The record that opened the file was made before ours, but may be on another shard, or parked. */
 static bool may_yet_be_announced(struct process *process, uint64_t id)
 {
     struct share *share = process->share;
 
     if (share->shard_count == 1 || process->made_by_ns < process->impatient_until_ns ||
-        process->made_by_ns < share_progress(share, process->entry->shard % SHARE_SHARDS) ||
+        (process->made_by_ns < share_progress(share, process->entry->shard % SHARE_SHARDS) &&
+         process->made_by_ns <= process->others_parked_ns) ||
         allowance_is_spent(&share->memory))
         return false;
     /* While it is held, the wait runs on: tallies may ask for two files in turn. */

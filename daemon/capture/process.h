@@ -32,6 +32,7 @@ struct process {
     /* Records that wait, with all after them, for a file that another shard has yet to announce. */
     struct parked_record *parked;
     uint64_t made_by_ns;             /* the record being read is no later than this */
+    uint64_t others_parked_ns;       /* the oldest record that the rest of its shard has parked */
     uint64_t awaited_id, awaited_ns; /* and since when */
     uint64_t impatient_until_ns;     /* records up to then wait no more */
     uint64_t held_at_ns;             /* if not 0, its shard's progress stops here */

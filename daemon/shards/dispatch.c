@@ -9,6 +9,8 @@
 #include "daemon/recording/member.h"
 #include "daemon/recording/summarising.h"
 
+#include <sys/param.h>
+
 struct parked_record {
     struct parked_record *prev, *next;
     uint64_t seen_ns, progress_ns;
@@ -128,6 +130,24 @@ void dispatch_record(struct process *process, const void *record, size_t size, u
     *parked = (struct parked_record){.seen_ns = now_ns(), .progress_ns = progress_ns, .size = size};
     memcpy(parked->bytes, record, size);
     DL_APPEND(process->parked, parked);
+}
+
+static uint64_t parked_since_ns(const struct process *process)
+{
+    return process->parked ? process->parked->seen_ns : UINT64_MAX;
+}
+
+void dispatch_compare_parked(struct process *processes)
+{
+    uint64_t oldest_ns = UINT64_MAX, second_ns = UINT64_MAX;
+    struct process *process;
+
+    DL_FOREACH (processes, process) {
+        second_ns = MIN(second_ns, MAX(oldest_ns, parked_since_ns(process)));
+        oldest_ns = MIN(oldest_ns, parked_since_ns(process));
+    }
+    DL_FOREACH (processes, process)
+        process->others_parked_ns = parked_since_ns(process) == oldest_ns ? second_ns : oldest_ns;
 }
 
 bool dispatch_catch_up(struct process *process, uint64_t progress_ns)

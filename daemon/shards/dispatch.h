@@ -12,6 +12,8 @@ bool dispatch_meet_recordings(struct process *process);
  */
 void dispatch_record(struct process *process, const void *record, size_t size,
                      uint64_t progress_ns);
+/* Tells each of a shard's processes how long the others have had records parked. */
+void dispatch_compare_parked(struct process *processes);
 /*
  * Reads the parked records, and then what the kernel keeps in tables. Returns false if a record for
  * that is still in the ring.

@@ -90,6 +90,7 @@ static void drain(struct shard *shard)
         tray_begin_use(&trays[shard->share->number], shard->share->shard_count);
     for (int round = 0; round < 2 && !complete; round++) {
         ring_drain(&shard->share->rings[shard->index], handle_record, shard);
+        dispatch_compare_parked(shard->processes);
         complete = true;
         DL_FOREACH (shard->processes, process) {
             process->drained_ns = reached_ns;

@@ -89,6 +89,7 @@ static void happen(struct process *process, enum happening happening)
         kernel_leave(PROCESS, SUMMED);
         break;
     default:
+        dispatch_compare_parked(process);
         dispatch_catch_up(process, 1);
         foreach_place (place, process->audience) {
             member_weigh(process->members[place]);
@@ -152,6 +153,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     entry->end_ns = 40;
     entry->fate = FATE_EXITED;
     process->ending = true;
+    dispatch_compare_parked(process);
     dispatch_catch_up(process, 1);
     dispatch_forget(process);
     kernel_release(PROCESS);

@@ -392,24 +392,28 @@ def test_a_path_that_is_resolved_in_a_root_stays_in_it(each_tracer):
     assert opened == [str(each_tracer.data / name) for name in inside]
 
 
-def test_a_file_that_another_process_puts_at_the_descriptor_gets_its_own_name(each_tracer):
-    """The writer itself never opens or closes, and the kernel reuses every address at once."""
+@pytest.mark.parametrize(("close", "end"), [("closerange(fd, fd + 1)", 140), ("close(fd)", 108)])
+def test_a_file_that_another_process_puts_at_the_descriptor_gets_its_name(each_tracer, close, end):
+    """The writer never opens or closes, and the kernel reuses every address at once.
+
+    Only `close` is an event, which may be parked, and the next file's name behind it.
+    """
     run_python(
         each_tracer,
         f"""
 import ctypes
 CLONE, CLONE_FILES = {{'x86_64': 56, 'aarch64': 220}}[os.uname().machine], 0x400
 fd = create('data/100')
-for size in range(101, 141):
+for size in range(101, {end + 1}):
     put(fd, size - 1)
     if not ctypes.CDLL(None).syscall(CLONE, CLONE_FILES | {int(signal.SIGCHLD)}, 0, 0, 0, 0):
-        os.closerange(fd, fd + 1)
+        os.{close}
         os.unlink(f'data/{{size - 1}}')
         os._exit(create(f'data/{{size}}') != fd)
     assert os.wait()[1] == 0
 """,
     )
-    assert written(each_tracer)[0] == {f"data/{size}": size for size in range(100, 140)}
+    assert written(each_tracer)[0] == {f"data/{size}": size for size in range(100, end)}
 
 
 def test_names_of_every_length_around_what_a_dentry_holds(each_tracer):
