@@ -64,10 +64,12 @@ def test_later_commands_read_no_trace_and_give_the_same(tmp_path, cli, loads, re
         ["sql", "SELECT op, sum(size) FROM events GROUP BY op ORDER BY op"],
     ]
 
-    def answers():
-        return [cli(*words, "-q", tmp_path, status="validate" in words).out for words in commands]
+    def answers(*more):
+        return [
+            cli(*words, *more, "-q", tmp_path, status="validate" in words).out for words in commands
+        ]
 
-    expected = answers()
+    expected = answers("--no-cache")
     request.getfixturevalue("as_large")
     loads.clear()
     assert answers() == expected
