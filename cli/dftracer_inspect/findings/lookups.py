@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+from ..sweep import METADATA
 from ..trace import Row
 from ..units import plural, share
 from .advice import remedy
@@ -31,12 +32,13 @@ def _main_folder(case: Case, lookups: int) -> str | None:
 
 
 def metadata_storm(case: Case) -> Iterator[Row]:
-    if sum(case.names(LOOKUPS).values()) < MANY_LOOKUPS:
-        return
     trace, sweep = case.trace, case.sweep
-    lookups, transfers = case.choose(LOOKUPS, ON_DATA), sweep.reads.total + sweep.writes.total
+    times, transfers = sweep.by["op"].times.total_ns, sweep.reads.total + sweep.writes.total
+    at_most, io_time = sum(case.names(LOOKUPS).values()), int(times.sum())
+    if at_most < MANY_LOOKUPS or (at_most <= 2 * transfers and 2 * int(times[METADATA]) <= io_time):
+        return
+    lookups = case.choose(LOOKUPS, ON_DATA)
     time = trace.value("SELECT coalesce(sum(duration), 0) FROM calls")
-    io_time = int(sweep.by["op"].times.total_ns.sum())
     if lookups < MANY_LOOKUPS or (lookups <= 2 * transfers and 2 * time <= io_time):
         return
     peak = trace.value(
