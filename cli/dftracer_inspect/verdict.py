@@ -12,14 +12,23 @@ LITTLE_IO = 0.02
 
 
 def explain(trace: Trace, summary: Row) -> why.Explanation | None:
-    return why.explain(trace) if summary["events"] <= MOST_EVENTS else None
+    held = summary["events"]
+    if held > MOST_EVENTS and summary["summed_events"]:
+        # A sum is held as one, however many calls it stands for.
+        held = trace.value(
+            "SELECT count(*) FROM records WHERE raw_kind IN ('io', 'region', 'wait', 'sample')"
+        )
+    return why.explain(trace) if held <= MOST_EVENTS else None
 
 
 def describe(trace: Trace, explanation: why.Explanation | None, summary: Row) -> Row:
     """`verdict` is null where the trace does not settle it."""
     limits = []
     if not explanation:
-        headline = "No verdict: ask `dftracer-inspect why`, or narrow this with --from and --to."
+        headline = (
+            "No verdict, because the trace is large. Ask `dftracer-inspect why`, or narrow this "
+            "with --from and --to."
+        )
     else:
         headline = explanation.headline
         # The summary has its own place for what is wrong with the trace.

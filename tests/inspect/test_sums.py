@@ -122,6 +122,15 @@ def test_every_output_takes_sums(tmp_path, cli, sql):
     assert "29 recorded events are not" in cli("validate", process.save(tmp_path), status=1).out
 
 
+@pytest.mark.parametrize("under, has_verdict", [(0, False), (100, True)])
+def test_a_sum_counts_once_towards_the_size_that_gets_no_verdict(
+    tmp_path, cli, monkeypatch, under, has_verdict
+):
+    monkeypatch.setattr("dftracer_inspect.verdict.MOST_EVENTS", 10)
+    trace = fold(reader(reads=30), under).save(tmp_path)
+    assert ("the trace is large" not in cli("summary", trace).out) == has_verdict
+
+
 def test_slow_reads_among_summed_ones_are_not_random(tmp_path, summary):
     process = Process()
     for n in range(600):
