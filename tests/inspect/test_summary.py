@@ -308,3 +308,14 @@ def test_names_cannot_steer_the_terminal(tmp_path, cli):
         out = cli(*command, path).out
         assert r"/data/\x1b[2J\n\u202e[bold]1e3" in out
         assert not {"\x1b", "\u202e"} & set(out)
+
+
+def test_the_same_command_in_another_run_is_no_straggler(tmp_path, summary):
+    for pid, began, took in ((10, 0, 1_000), (20, 100_000, 900_000)):
+        process = Process(pid, ppid=pid - 1)
+        start = process.records[-1]
+        start["ts"] += began
+        start["args"]["cmd_hash"] = "same"
+        process.io("read", f"/data/{pid}", began, took, ret=1 << 20).save(tmp_path)
+    found = summary("--all-findings", tmp_path)
+    assert (len(found["runs"]), found["findings"]) == (2, [])

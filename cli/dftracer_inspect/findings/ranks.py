@@ -101,14 +101,17 @@ def straggler(case: Case) -> Iterator[Row]:
         tally = sweep.by["process"]
         measure, ratio = "in calls" if tally.times.summed.any() else "in I/O", STRAGGLER_IO_RATIO
         times, moved = tally.times.weights, tally.bytes
+        # The same command in another run is no peer.
         for row in trace.rows(
-            """SELECT process, label, app,
+            """SELECT process, label, app, (SELECT count(*) FROM runs WHERE since <= seen) AS run,
                 EXISTS (FROM processes c WHERE (c.host, c.ppid) = (p.host, p.pid)) AS parent
-            FROM processes p"""
+            FROM processes p JOIN (
+                SELECT process, max(last * scale) AS seen FROM parts GROUP BY process
+            ) USING (process)"""
         ):
             if moved[row["process"]].any():
                 time = int(times[row["process"]]) / 1e9
-                peers[row["app"], row["parent"]].append((time, 1, row["label"]))
+                peers[row["app"], row["parent"], row["run"]].append((time, 1, row["label"]))
     noticeable = max(STRAGGLER_WALL_SHARE * sweep.span, NOTICEABLE_NS)
     for group in peers.values():
         (slowest, count, label), *rest = sorted(group, reverse=True)
