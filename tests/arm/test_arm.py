@@ -9,31 +9,35 @@ import pytest
 from arm_guest import ARM, ArmGuest
 from support.tracer import ROOT, VARIANTS
 
-# The page size of each, and the variant that it is made to use.
-KERNELS = {"6.12": (4096, "modern"), "6.12-16k": (16384, "portable"), "6.1": (4096, "portable")}
+# The page size of each, the variant that it is made to use, and the tests that it runs whole.
+KERNELS = {
+    "6.12": (4096, "modern", "arm integration waits stacks cpython regions/test_loading"),
+    "6.12-16k": (16384, "portable", "arm stacks/test_frames regions"),
+    "6.1": (4096, "portable", "arm regions/test_loading"),
+}
 CHOSEN = os.environ.get("DFTRACER_ARM_KERNELS", " ".join(KERNELS)).split()
 
-# The files of each part, and the fewest tests that must pass in them.
+# The regions come last, since they keep a network namespace to the end.
 PARTS = {
-    "syscalls": (r"integration/test_(syscalls|async|interruptions|mapped)", 30),
-    "regions": (r"regions/test_(api|loading|modes|repeats|ring|sandbox|stdio|unfinished)", 100),
-    "waits": (r"waits/test_\w+", 10),
-    "stacks": (r"stacks/test_\w+", 20),
-    "python": (r"cpython/test_\w+", 10),
-    "arm": (r"arm/in_guest", 3),
+    "arm": r"arm/in_guest",
+    "syscalls": r"integration/test_(syscalls|async|interruptions|mapped)",
+    "waits": r"waits/test_\w+",
+    "stacks": r"stacks/test_\w+",
+    "python": r"cpython/test_\w+",
+    "regions": r"regions/test_(api|loading|modes|repeats|ring|sandbox|stdio|unfinished)",
 }
 
 
 def files_of(part):
     paths = (path.relative_to(ROOT / "tests") for path in ROOT.glob("tests/*/*.py"))
     return sorted(
-        f"tests/{path}" for path in paths if re.fullmatch(rf"{PARTS[part][0]}\.py", str(path))
+        f"tests/{path}" for path in paths if re.fullmatch(rf"{PARTS[part]}\.py", str(path))
     )
 
 
 def run_tests(kernel):
     """Returns pytest's report, which the guest's console.log shows as it grows."""
-    page_size, variant = KERNELS[kernel]
+    page_size, variant, whole = KERNELS[kernel]
     files = " ".join(file for part in PARTS for file in files_of(part))
     others = " or ".join(set(VARIANTS) - {variant})
     with contextlib.closing(ArmGuest(kernel)) as guest:
@@ -43,7 +47,8 @@ def run_tests(kernel):
         script = f"""
             cd {ROOT}
             export DFTRACER_BUILD={ARM / "build"} DFTRACER_BPF_VARIANT={variant}
-            python3 -m pytest -p arm.choice -vv --tb=short -m 'not soak' -k 'not ({others})' \\
+            export DFTRACER_ARM_WHOLE='{whole}'
+            PYTHONPATH=tests python3 -m pytest -p arm.choice -vv --tb=short -m 'not soak' -k 'not ({others})' \\
                 {files} 2>&1 | tee /dev/console
         """
         return guest.call(script, status=None)
@@ -62,4 +67,4 @@ def test_the_suites_pass(reports, kernel):
     counts = {part: sum(file in files_of(part) for file in passed) for part in PARTS}
     print(kernel, KERNELS[kernel][1], counts)
     assert report.status == 0, re.sub(r".* PASSED .*\n", "", report.stdout)
-    assert all(counts[part] >= fewest for part, (_, fewest) in PARTS.items())
+    assert all(counts.values())

@@ -10,14 +10,19 @@ from support.processes import private_daemons
 from support.tracer import Service
 
 
-@pytest.fixture(scope="module", autouse=True)
+def module_unless_emulated(fixture_name, config):
+    """An emulated Arm kernel takes long to load the service's programs."""
+    return "session" if config.pluginmanager.has_plugin("arm.choice") else "module"
+
+
+@pytest.fixture(scope=module_unless_emulated, autouse=True)
 def own_abstract_sockets():
     """The library greets every beacon that it can see, and these tests stop and fake daemons."""
     with new_network():
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope=module_unless_emulated)
 def service():
     with Service(os.environ.get("DFTRACER_BPF_VARIANT", "auto"), "shards: 2\n") as running:
         yield running
