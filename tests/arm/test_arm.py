@@ -47,8 +47,8 @@ def run_tests(kernel):
         script = f"""
             cd {ROOT}
             export DFTRACER_BUILD={ARM / "build"} DFTRACER_BPF_VARIANT={variant}
-            export DFTRACER_ARM_WHOLE='{whole}'
-            PYTHONPATH=tests python3 -m pytest -p arm.choice -vv --tb=short -m 'not soak' -k 'not ({others})' \\
+            export DFTRACER_ARM_WHOLE='{whole}' PYTHONPATH=tests
+            python3 -m pytest -p arm.choice -vv --tb=short -m 'not soak' -k 'not ({others})' \\
                 {files} 2>&1 | tee /dev/console
         """
         return guest.call(script, status=None)
