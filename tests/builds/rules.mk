@@ -23,6 +23,12 @@ $(DEBIAN_SOAKS): soak-debian-%: deps-roots
 	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-$*.tar
 	$(Q)$(call in_roots,test_readme.py::test_make_demo_and_make_test[$*])
 
+SOAKS += soak-newcomer
+.PHONY: soak-newcomer
+soak-newcomer: deps-roots
+	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-13.tar
+	$(Q)$(call in_roots,test_tutorials.py)
+
 soak-clang: deps-build deps-roots
 	$(Q)$(MAKE) $(ROOT_NEEDS) $(ROOTS)/debian-13.tar
 	$(Q)$(call in_roots,test_clang.py)
