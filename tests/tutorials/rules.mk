@@ -9,7 +9,8 @@ demo: deps-build
 	$(Q)$(MAKE) -j$$(($(JOBS) + 1)) $(INSPECT_LIBRARIES) all
 	$(Q)docs/examples/demo.sh $(BUILD)
 
-test-tutorials soak-tutorials refresh-tutorials: all $(VENVS)/torch/.ready $(VENVS)/inspect/.ready
+test-tutorials soak-tutorials refresh-tutorials: all $(VENVS)/inspect/.ready
+soak-tutorials refresh-tutorials: $(VENVS)/torch/.ready
 
 test-tutorials:
 	$(Q)$(call pytest,inspect,$@,tests/tutorials -m 'not soak')

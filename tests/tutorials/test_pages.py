@@ -41,6 +41,7 @@ def follow_briefly(name, example, tracer):
     return folder, load_traces(folder / "before"), load_traces(folder / "after")
 
 
+@pytest.mark.soak
 def test_the_training_tutorials_commands_run_and_its_fix_reads_less(lone_tracer):
     folder, *runs = follow_briefly("training", "training/train.py", lone_tracer)
     shards = [str(path) for path in folder.glob("data/shard-*.npy")]
