@@ -16,14 +16,6 @@ $(UNIT_TESTS): $(BUILD)/tests/unit/%: tests/unit/%.c $(UNIT_SOURCES) $(wildcard 
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined \
 		-fno-sanitize-recover=all $< $(UNIT_SOURCES) $(UNIT_EXTRAS) -lyaml -lm -o $@
-DEFLATE_SOURCES := $(addprefix daemon/output/,deflate.c matches.c gzip_zlib.c)
-$(BUILD)/tests/unit/deflate: $(DEFLATE_SOURCES)
-$(BUILD)/tests/unit/deflate: UNIT_EXTRAS = $(DEFLATE_SOURCES) -lz
-# The same with the comparison of machines that lack SSE2.
-$(BUILD)/tests/unit/deflate: | $(BUILD)/tests/unit/deflate_by_words
-$(BUILD)/tests/unit/deflate_by_words: tests/unit/deflate.c $(DEFLATE_SOURCES) $(wildcard daemon/output/*.h)
-	$(call say,CC,$@)
-	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) -O1 -U__SSE2__ $(filter %.c,$^) -lz -o $@
 $(BUILD)/tests/unit/lustre: daemon/agent/lustre.c
 $(BUILD)/tests/unit/lustre: UNIT_EXTRAS = daemon/agent/lustre.c -ljansson
 

@@ -10,6 +10,5 @@ static inline size_t gzip_bound(size_t size)
 
 /* Returns the member's size. `out` has room for gzip_bound(size). */
 size_t gzip_member(void *out, const void *text, size_t size);
-uint32_t gzip_checksum(const void *text, size_t size);
 /* Returns the size of the first member's text; 0 if it is broken, or does not fit. */
 size_t gunzip_member(void *text, size_t capacity, const void *member, size_t size);

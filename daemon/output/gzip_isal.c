@@ -1,6 +1,5 @@
 #include "gzip.h"
 
-#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 
 struct compressor {
@@ -36,11 +35,6 @@ size_t gzip_member(void *out, const void *text, size_t size)
     if (isal_deflate_stateless(stream) != COMP_OK)
         abort(); /* only too little room can fail it */
     return stream->total_out;
-}
-
-uint32_t gzip_checksum(const void *text, size_t size)
-{
-    return crc32_gzip_refl(0, text, size);
 }
 
 size_t gunzip_member(void *text, size_t capacity, const void *member, size_t size)

@@ -20,11 +20,6 @@ size_t gzip_member(void *out, const void *text, size_t size)
     return stream.total_out;
 }
 
-uint32_t gzip_checksum(const void *text, size_t size)
-{
-    return crc32(0, text, size);
-}
-
 size_t gunzip_member(void *text, size_t capacity, const void *member, size_t size)
 {
     z_stream stream = {

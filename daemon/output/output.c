@@ -1,5 +1,7 @@
 #include "output.h"
 
+#include "gzip.h"
+
 #define QUEUE_LIMIT (32 << 20)   /* past this, events are counted as lost instead of formatted */
 #define QUEUE_CEILING (48 << 20) /* past this, a process that ends gets no file to say so */
 #define HELD_LIMIT (2 << 20)     /* as QUEUE_LIMIT, for a file that waits for room */
@@ -519,10 +521,10 @@ struct output_file *output_file_new(const char *stem)
 /* The bytes for the disk. */
 static char *pack(const struct output *output, struct lines lines, size_t *size)
 {
-    if (output->compress)
-        return deflate_lines(&lines, size);
-    *size = lines.size;
-    return memcpy(must(malloc(lines.size ?: 1)), lines.text, lines.size);
+    AUTO_FREE char *member = output->compress ? must(malloc(gzip_bound(lines.size))) : NULL;
+
+    *size = member ? gzip_member(member, lines.text, lines.size) : lines.size;
+    return memcpy(must(malloc(*size ?: 1)), member ?: lines.text, *size);
 }
 
 /* With the mutex. */

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "agent.h"
-#include "deflate.h"
 #include "ledger.h"
 
 /* All the outputs of one recording. */
@@ -16,6 +15,11 @@ struct outbox {
     struct output *outputs;
     struct ledger *ledger;
     uint64_t last_ticket;
+};
+
+struct lines {
+    const char *text;
+    size_t size;
 };
 
 struct chunk;

@@ -223,8 +223,8 @@ static struct segment *new_segment(const struct trace *trace)
     const struct draft draft = draft_of(trace);
     AUTO_FREE char *memory = NULL;
     struct lines lines = draft_write_out(&draft, &memory);
-    size_t size;
-    AUTO_FREE char *member = deflate_lines(&lines, &size);
+    AUTO_FREE char *member = must(malloc(gzip_bound(lines.size)));
+    size_t size = gzip_member(member, lines.text, lines.size);
     struct segment *segment = must(malloc(sizeof(*segment) + size));
     uint64_t time_ns = now_ns();
 

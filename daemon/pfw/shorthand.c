@@ -1,18 +1,11 @@
 #include "shorthand.h"
 
-#include <sys/param.h>
-
 #define LINE_ROOM 640 /* with 20 digits to each number, and for what the copies scribble on */
-#define HINTS_PER_LINE 4
-#define HINTED_CALLS_MIN 512 /* for fewer, choosing the codes costs more than hints save */
-#define BRIEF 16             /* a duration below this is likely to have come a few lines before */
 
 bool call_form_begin(struct call_form *form, const char *name, const char *syscall)
 {
-    static unsigned count;
     struct phrase *title = &form->title, *key = &form->ret_key;
 
-    form->number = count++;
     form->name = name;
     form->syscall = syscall;
     title->length =
@@ -33,17 +26,7 @@ bool call_form_add(struct call_form *form, const char *key, size_t length)
 
 #define PUT_WHOLE(out, phrase) ((char *)memcpy(out, &(phrase), sizeof(phrase)) + (phrase).length)
 
-enum hint_kind {
-    HINT_NEXT_CALL,
-    HINT_NEXT_OTHER_LINE,
-    HINT_START,
-    HINT_DURATION,              /* plus it, or BRIEF */
-    HINT_CALL = HINT_KINDS / 2, /* plus a hash of its form and thread */
-};
-
 struct pen {
-    const char *text;
-    uint32_t *hint;
     struct trace_style style;
     struct stamp stamp;
     struct slow_number id, tid, ts;
@@ -108,12 +91,6 @@ static inline char *put_gist(char *out, struct pen *pen, const struct call_gist 
     return out;
 }
 
-static inline void add_hint(struct pen *pen, const char *out, uint32_t kind)
-{
-    *pen->hint++ = HINT(out - pen->text, kind);
-}
-
-/* A line is mostly new digits after three stretches of earlier lines. Each of those gets a hint. */
 static inline char *put_call(char *out, struct pen *pen, const struct shorthand *call)
 {
     uint64_t start = trace_time(&pen->style, call->start_ns);
@@ -122,17 +99,10 @@ static inline char *put_call(char *out, struct pen *pen, const struct shorthand 
     bool has_offset_last = gist->form->is_positional || call->offset;
 
     out = put_slow_number(PUT(out, "{\"id\":"), &pen->id, call->id);
-    add_hint(pen, out, HINT_CALL + (gist->form->number * 37 + gist->tid) % HINT_CALL);
     out = put_gist(out, pen, gist, has_offset_last);
     if (has_offset_last)
         out = put_signed(out, call->offset);
-    add_hint(pen, out, HINT_DURATION + MIN(duration, BRIEF));
-    out = line_put_duration(out, duration);
-    if (duration >= BRIEF)
-        add_hint(pen, out, HINT_START);
-    out = line_put_start(out, &pen->ts, start);
-    add_hint(pen, out - strlen("}\n"), HINT_NEXT_CALL);
-    return out;
+    return line_put_start(line_put_duration(out, duration), &pen->ts, start);
 }
 
 __attribute__((flatten)) struct lines draft_write_out(const struct draft *draft, char **memory)
@@ -140,20 +110,15 @@ __attribute__((flatten)) struct lines draft_write_out(const struct draft *draft,
     const char *text = draft->text;
     size_t calls = draft->shorthand_count, done = 0, at = draft->first_shorthand_at;
     size_t others_size = draft->size - calls * sizeof(struct shorthand);
-    size_t room = others_size + calls * LINE_ROOM, hint_room = calls * HINTS_PER_LINE;
 
     if (!calls)
         return (struct lines){.text = text ?: "", .size = draft->size};
-    uint32_t *hints = must(malloc(hint_room * sizeof(*hints) + room + HINTED_SLACK));
-    char *out = (char *)(hints + hint_room);
-    struct pen pen = {.text = out, .hint = hints, .style = *draft->style, .stamp = draft->stamp};
+    char *out = *memory = must(malloc(others_size + calls * LINE_ROOM));
+    struct pen pen = {.style = *draft->style, .stamp = draft->stamp};
 
-    *memory = (char *)hints;
     for (size_t left = calls; left--;) {
         const struct shorthand *call = (const struct shorthand *)(text + at);
 
-        if (at > done && pen.hint > hints)
-            pen.hint[-1] += HINT_NEXT_OTHER_LINE - HINT_NEXT_CALL;
         if (at > done)
             out = mempcpy(out, text + done, at - done);
         out = put_call(out, &pen, call);
@@ -161,9 +126,5 @@ __attribute__((flatten)) struct lines draft_write_out(const struct draft *draft,
         at += left ? call->to_next : 0;
     }
     out = mempcpy(out, text + done, draft->size - done);
-    memset(out, 0, HINTED_SLACK);
-    size_t size = out - pen.text;
-    bool hints_help = calls >= HINTED_CALLS_MIN && others_size < size / 2 && size < HINTED_SIZE_MAX;
-
-    return (struct lines){pen.text, size, hints_help ? hints : NULL, pen.hint - hints};
+    return (struct lines){*memory, out - *memory};
 }

@@ -15,9 +15,7 @@ UNITS = BUILD / "tests" / "unit"
 ENV = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 
-@pytest.mark.parametrize(
-    "name", ["numbers", "app_names", "number_map", "deflate", "deflate_by_words"]
-)
+@pytest.mark.parametrize("name", ["numbers", "app_names", "number_map"])
 def test_c_unit(name):
     result = subprocess.run([UNITS / name], capture_output=True, text=True, env=ENV)
     assert (result.returncode, result.stderr) == (0, "")
