@@ -12,7 +12,8 @@ static const struct subcommand commands[] = {
      "(--pid PID | --cgroup PATH | --job ID) [OPTIONS]",
      "  dftracer-ctl start --pid 4242 -o out/job --duration 5m\n"
      "  dftracer-ctl start --job 1234567 -o out/job --keep-last 60s\n"},
-    {"stop", stop_main, FOR_STOP, true, "end a recording, complete its files and print its summary",
+    {"stop", stop_main, FOR_STOP, true,
+     "end a recording, complete its files and print its closing report",
      "(ID | --pid PID | --job ID | --all) [--quiet]",
      "  dftracer-ctl stop 7\n"
      "  dftracer-ctl stop --all\n"},

@@ -65,7 +65,7 @@ OPTION(SPOOL, FOLDER, .flag = "--spool", .value = "DIR", .commands = FOR_RECORDI
        .field = "spool", .variable = "DFTRACER_SPOOL", .yaml = "tracer.spool", .setting = "spool",
        .help = "write in DIR, and move the files into place at the end")
 OPTION(QUIET, SWITCH, .flag = "--quiet", .letter = 'q', .commands = FOR_RECORDING | FOR_STOP | FOR_DUMP,
-       .help = "print no summary, only warnings")
+       .help = "print no closing report, only warnings")
 
 OPTION(ENABLE, SWITCH, .variable = "DFTRACER_ENABLE", .yaml = "enable")
 OPTION(IO, NEGATED_SWITCH, .variable = "DFTRACER_DISABLE_IO", .yaml = "features.io.enable", .fallback = "1")

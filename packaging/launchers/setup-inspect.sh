@@ -23,8 +23,9 @@ system_python() {
 }
 
 # Users cannot write here, so without this each of their commands would compile the source anew.
+# Two packages may give a changed file the same time, so what looks current is compiled too.
 compile() {
-    "$1/bin/python" -I -m compileall -q "$home/dftracer_inspect"
+    "$1/bin/python" -I -m compileall -f -q "$home/dftracer_inspect"
 }
 
 umask 022
