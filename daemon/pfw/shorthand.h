@@ -19,7 +19,7 @@ struct phrase {
 struct call_form {
     struct phrase title, ret_key;
     const char *name, *syscall; /* as an event has them */
-    uint8_t value_count; /* those of a transfer end with its count */
+    uint8_t value_count;        /* those of a transfer end with its count */
     bool is_transfer, is_positional;
     struct {
         char text[ARG_KEY_ROOM - 1];
