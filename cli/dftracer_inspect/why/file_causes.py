@@ -80,8 +80,10 @@ def read(seen: Evidence) -> tuple[str, str]:
         return through
     if not use.calls:
         return f"reading {label}", "Record with -d all to see the sizes of these reads."
-    each = use.size / use.calls
-    facts = [f"{duration(use.ns / use.calls)} a read of {units.size(each)}"]
+    # The read that finds the end of a file belongs to the one before it, unless the job polls.
+    reads = use.calls - use.empty if 3 * use.empty <= 2 * use.calls else use.calls
+    each = use.size / reads
+    facts = [f"{duration(use.ns / reads)} a read of {units.size(each)}"]
     if use.files > 1 and use.calls <= 8 * use.files:
         facts = [f"{duration(use.ns / use.files)} a file"]
     facts.append(units.rate(use.size / max(1, use.ns) * SECOND))

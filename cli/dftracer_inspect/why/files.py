@@ -33,6 +33,8 @@ class FileUse:
     files: int = 0
     calls: int = 0
     failed: int = 0
+    # Those that succeeded and moved nothing, as a read at the end of a file does.
+    empty: int = 0
     ns: int = 0
     size: int = 0
     # None where the file system does not tell.
@@ -173,6 +175,7 @@ def file_use(job: Job, charges: list[Charge], kinds: tuple[str, ...]) -> FileUse
         use.failed += int(calls.failed[mine].sum())
         use.ns += int(took.sum())
         use.size += int(calls.size[mine].sum())
+        use.empty += int(np.count_nonzero(mine & (calls.size == 0) & ~calls.failed))
         is_page_in = calls.named("page_in")
         use.mapped += int(calls.fetched[mine & is_page_in].clip(0).sum())
         if (waited := calls.waited[mine]).max(initial=-1) >= 0:

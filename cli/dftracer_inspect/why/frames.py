@@ -15,6 +15,8 @@ _INSTALLED = re.compile(
 _INTERPRETER = ("python", "libpython")
 _SYSTEM_LIBRARY = re.compile(r"lib|ld[-.]|python|\[|\?|$|.*\.so\b")
 
+_PAUSE = re.compile(r"!lib(c|pthread)[-.].*:(__libc_)?pause")
+
 
 class Frame(NamedTuple):
     function: str
@@ -345,6 +347,10 @@ class Stack:
         """It is in the OpenMP runtime itself, and not in a region that the runtime called."""
         inner = [k.key for k in self._known[-3:] if not k.key.startswith(("!libc.", "![vdso"))]
         return bool(inner and _OPENMP.search(inner[-1]))
+
+    @cached_property
+    def is_in_pause(self) -> bool:
+        return any(_PAUSE.fullmatch(known.key) for known in self._known[-4:])
 
     @cached_property
     def takes_mutex(self) -> bool:

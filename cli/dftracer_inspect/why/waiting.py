@@ -81,7 +81,8 @@ def sort_of(thread: Thread, wait: Wait, is_own_stack: bool = True) -> str:
             return sort
     if not wait.stack.has_python and wait.waker and RANK_THREADS.match(wait.waker.name):
         return COLLECTIVE
-    if call in _SLEEP_CALLS:
+    # Arm has no `pause`, so there the C library polls nothing.
+    if call in _SLEEP_CALLS or (call == "ppoll" and wait.stack.is_in_pause):
         return THREAD if "supervising" in traits else OUTSIDE if "network" in traits else PAUSE
     if call == "futex" and is_own_stack and "parallel" not in traits and wait.stack.takes_mutex:
         return MUTEX
