@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import InspectError, how_to_install, shares
+from .inputs import is_stream
 from .loader import Numbered
 from .sources import Source
 
@@ -118,6 +119,9 @@ def read(
     address: str, sources: list[Source], keep_args: bool, take: Callable[[dict[str, Any]], None]
 ) -> None:
     """Passes each share's tables to `take`, in order. Dask reads anew what a lost worker had."""
+    for source in sources:
+        if is_stream(source.path):
+            raise InspectError(f"{source.path}: Dask workers cannot read a pipe. Save it as a file")
     with _connected(address) as client:
         threads, task, next_look = _threads(client, address), _task(), 0.0
         check = shares.request([(0, sources[0])], keep_args, only_check=True)

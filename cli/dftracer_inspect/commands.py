@@ -15,7 +15,7 @@ import duckdb
 
 from . import InspectError, engine, folded, health, levels, limits, spreadsheet, terminal, why
 from .cache import Cache, identities
-from .inputs import SUFFIXES, Inputs, find_inputs
+from .inputs import SUFFIXES, Inputs, find_inputs, is_stream
 from .progress import Progress
 from .queries import may_read_args
 from .summaries import commands as of_summaries
@@ -81,8 +81,8 @@ def _find(options: Namespace) -> tuple[Inputs, Cache | None]:
     inputs = find_inputs(options.paths)
     traces = [source.path for source in inputs.sources]
     is_off = options.no_cache or os.environ.get("DFTRACER_INSPECT_CACHE") == "0"
-    # A pipe can be read only once.
-    if is_off or is_small(inputs) or not all(path.is_file() for path in traces):
+    # A cache of a site's summaries would outlast their expiry.
+    if is_off or inputs.are_summaries or is_small(inputs) or any(map(is_stream, traces)):
         return inputs, None
     warn = (lambda _: None) if options.quiet else _say
     return inputs, Cache(list(map(Path, options.paths)), traces, warn)

@@ -61,6 +61,11 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]]) -> Inputs:
     return inputs
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe can be read only once, and a descriptor's name is that of no file in any folder."""
+    return not path.is_file() or str(path).startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/"))
+
+
 def _keep_one_kind(inputs: Inputs) -> None:
     """A job's summary holds the calls that its traces do, so together they would count twice."""
     kinds = [is_summary(source.path) for source in inputs.sources]
@@ -95,7 +100,9 @@ def _is_clutter(entry: Path) -> bool:
     name = entry.name.lower()
     if name.endswith(INDEXES) or name.startswith("._"):
         return True
-    return name.startswith(".") and ".pfw" not in name and entry.is_file()
+    is_hidden = name.startswith(".") and ".pfw" not in name
+    # Another command's draft of a cache may be gone by now.
+    return is_hidden and (entry.is_file() or not os.path.lexists(entry))
 
 
 def _reason_to_skip(entry: Path) -> str | None:

@@ -36,6 +36,8 @@ def may_read_args(query: str) -> bool:
     tables = [table for table in tables if "sample" in table and "class" not in table]
     rows = _PUBLIC | {table["alias"].lower() for table in tables}
     columns = {node["column_names"][-1].lower() for node in nodes if node.get("column_names")}
+    # In `events.to_json()`, what looks like a schema is the whole row.
+    columns |= {node["schema"].lower() for node in nodes if node.get("schema")}
     return bool(
         nodes[0].get("error", True)
         or any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE") for node in nodes)

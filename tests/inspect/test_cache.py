@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from dftracer_inspect import cache, loader
+from job_summaries import Summary
 from pfw import Process, reader, training_job
 
 
@@ -82,6 +83,19 @@ def test_the_off_switches(tmp_path, cli, as_large, monkeypatch):
     cli("validate", "--no-cache", reader().save(tmp_path))
     monkeypatch.setenv("DFTRACER_INSPECT_CACHE", "0")
     cli("validate", tmp_path)
+    assert kept(tmp_path) == []
+
+
+def test_a_descriptor_gets_no_cache(tmp_path, cli, as_large):
+    with reader().save(tmp_path).open() as file:
+        settle(*tmp_path.iterdir())
+        assert "cache" not in cli("validate", f"/dev/fd/{file.fileno()}").err
+
+
+def test_summaries_get_no_cache(tmp_path, cli, as_large):
+    Summary().io("read", 10, 1, 4096).save(tmp_path)
+    settle(*tmp_path.rglob("*"))
+    cli("sql", "SELECT count(*) FROM events", tmp_path)
     assert kept(tmp_path) == []
 
 

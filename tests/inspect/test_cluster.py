@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from dftracer_inspect import cluster, shares, sources
+from dftracer_inspect import InspectError, cluster, shares, sources
 from pfw import Process, reader, training_job
 
 # Whichever worker first has read a share after the first is killed before it can hand it over.
@@ -192,3 +192,9 @@ def test_losing_the_last_worker_or_the_scheduler_is_an_error(
     dask.add_workers(1, *dask.killing("os.getpid()" if victim == "worker" else dask.scheduler.pid))
     err = cli("why", tmp_path, "--scheduler", dask.address, status=1).err
     assert ("has had no worker" if victim == "worker" else "lost the connection") in err
+
+
+def test_a_pipe_is_refused_before_anything_waits_for_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "trace.pfw")
+    with pytest.raises(InspectError, match="cannot read a pipe"):
+        cluster.read("", [sources.Source(pipe, 0)], False, print)

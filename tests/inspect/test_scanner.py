@@ -110,6 +110,7 @@ def test_args_are_left_out_only_for_a_query_that_cannot_see_them():
         "FROM events",
         "SELECT e FROM events e",
         "SELECT events FROM events",
+        "SELECT e.to_json() FROM events e",
         "SELECT #21 FROM events",
         "SELECT COLUMNS('a.gs') FROM events",
         "SELECT b FROM events e(a, b)",
