@@ -171,8 +171,9 @@ struct file_identity {
  */
 struct cached_file {
     __u64 file, dentry, inode;
-    __u64 name_hash; /* the kernel's, of the dentry's name and its parent */
-    __u64 epoch;
+    __u64 inode_number;
+    __u64 name_hash; /* the kernel's, for a file system that keeps no generations */
+    __u32 generation, epoch;
     __u64 id;
 };
 

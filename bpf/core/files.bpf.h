@@ -290,8 +290,8 @@ static __always_inline struct inode *examine_file(struct scratch *scratch,
     cached->inode = (__u64)inode;
     cached->name_hash = FOLLOW(dentry, d_name.hash_len);
     inode = FETCH(inode, inode, &scratch->fetched);
-    new_file->identity.inode_number = FIELD(inode, i_ino);
-    new_file->identity.generation = FIELD(inode, i_generation);
+    new_file->identity.inode_number = cached->inode_number = FIELD(inode, i_ino);
+    new_file->identity.generation = cached->generation = FIELD(inode, i_generation);
     return inode;
 }
 
@@ -470,10 +470,13 @@ static __always_inline __u64 name_target(struct subject *subject, const __u32 in
     struct call_target *target = &subject->thread->call.target[index];
     struct cached_file *cached = &subject->thread->cache[fd % CACHED_FILES];
     struct dentry *dentry = FIELD(file, f_path.dentry);
+    struct inode *inode = FIELD(file, f_inode);
 
     if (cached->file == target->file && cached->epoch == subject->process->file_epoch &&
-        cached->dentry == (__u64)dentry && cached->inode == (__u64)FIELD(file, f_inode) &&
-        cached->name_hash == FOLLOW(dentry, d_name.hash_len))
+        cached->dentry == (__u64)dentry && cached->inode == (__u64)inode &&
+        cached->inode_number == FOLLOW(inode, i_ino) &&
+        cached->generation == FOLLOW(inode, i_generation) &&
+        (cached->generation || cached->name_hash == FOLLOW(dentry, d_name.hash_len)))
         return target->file_id = cached->id;
     identify_file(subject->slot, index, fd, LOOKUP_KNOWN);
     return target->file_id;

@@ -121,7 +121,7 @@ static bool answer(struct client *client, struct connection *connection,
     }
     result = dft_message_send(client->socket, &reply, MESSAGE_TIMEOUT_MS);
     if (last)
-        client->socket = -1; /* it closes as we exit, which the client waits for */
+        client->socket = -1; /* it closes as we exit, which older clients wait for */
     return !result && !last && failure.error != EBADMSG;
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from collections import Counter
 
@@ -438,3 +439,30 @@ for size in range(1, 50):
         expected |= {f"link{size}": size, f"data/{'h' * size}": size}
         expected[f"data/{'d' * size}/{'g' * size}"] = size
     assert written(each_tracer) == [expected]
+
+
+def test_a_file_of_the_same_name_at_the_same_addresses_is_another_file(each_tracer):
+    """Only the inode's number and generation differ. Its memory is reused after a pause."""
+    kind = subprocess.check_output(["stat", "-f", "-c", "%T", each_tracer.data], text=True)
+    if kind.strip() not in ("ext2/ext3", "xfs", "tmpfs"):
+        pytest.skip("this file system may keep no generations")
+    run_python(
+        each_tracer,
+        f"""
+import ctypes, time
+CLONE, CLONE_FILES = {{'x86_64': 56, 'aarch64': 220}}[os.uname().machine], 0x400
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+os.mkdir('data/100')
+fd = create('data/100/part')
+for size in range(101, 117):
+    put(fd, size - 1)
+    if not ctypes.CDLL(None).syscall(CLONE, CLONE_FILES | {int(signal.SIGCHLD)}, 0, 0, 0, 0):
+        os.closerange(fd, fd + 1)
+        os.unlink(f'data/{{size - 1}}/part')
+        os.rename(f'data/{{size - 1}}', f'data/{{size}}')
+        time.sleep(0.03)
+        os._exit(create(f'data/{{size}}/part') != fd)
+    assert os.wait()[1] == 0
+""",
+    )
+    assert written(each_tracer)[0] == {f"data/{size}/part": size for size in range(100, 116)}
