@@ -101,8 +101,9 @@ static inline struct dft_writer *dft_ring_writer(void)
     struct dft_writer *writer = &dft_own_writer;
 
     __asm__("" : "+r"(writer)); /* or the compiler would look it up anew at each use */
+    /* A clone's child has generation 0, as has a thread that is yet to take a lane. */
     if (writer->generation == dft_ring_generation &&
-        (writer->notices_clones || writer->tid == dft_tid_of(writer->self)))
+        (writer->notices_clones || (writer->self && writer->tid == dft_tid_of(writer->self))))
         return writer;
     return dft_take_lane(writer);
 }

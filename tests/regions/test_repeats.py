@@ -49,6 +49,13 @@ def test_a_child_of_a_raw_clone_has_its_own_regions(job, steps):
     ]
 
 
+def test_a_child_of_a_raw_clone_may_mark_the_first_region(job):
+    command = [PUPPET, "raw-clone", "region", "first", "_exit", "exit"]
+    job.run(CTL, "run", "-q", "-o", job.out / "trace", "--", *command, env=job.bare)
+    regions = [region for trace in map(Trace, job.paths()) for region in trace.regions]
+    assert [region["name"] for region in regions] == ["first"]
+
+
 @pytest.mark.parametrize("steps", ["end", "end begin else"])
 def test_one_that_goes_unnoticed_neither_crashes_its_parent_nor_renames_its_region(job, steps):
     """Without madvise, the two have one slot for their regions."""
