@@ -41,10 +41,6 @@ int stacks_here(struct options *options, json_t **answer, struct failure *failur
                                      options->given[OPTION_TIMEOUT], &request, failure);
     AUTO_CLOSE int connection = result ?: daemon_ask_any(&request, &reply, failure);
 
-    if (connection == -EBADMSG)
-        return fail(failure, EBADMSG,
-                    "the running dftracerd is too old for `stacks`; ask your administrator to "
-                    "upgrade it and restart it");
     if (connection < 0)
         return connection;
     return (*answer = stacks_in_reply(&reply))

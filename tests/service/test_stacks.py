@@ -207,10 +207,14 @@ def test_an_old_daemon_gives_a_clear_error(root):
         listener.listen()
         asking = root.begin_ctl("stacks", "--pid", 1)
         with listener.accept()[0] as connection:
-            assert receive(connection) == {"op": "stacks", "pid": "1"}
-            connection.sendall(frame("error=this socket takes no request", "code=protocol"))
+            assert receive(connection)["op"] == "find"
+            connection.sendall(frame())
+            with listener.accept()[0] as second:
+                assert receive(second) == {"op": "dump"}
+                second.sendall(frame("error=this socket takes no request", "code=protocol"))
     stdout, stderr = asking.communicate()
-    assert (asking.returncode, stdout) == (1, "") and "too old for `stacks`" in stderr
+    assert (asking.returncode, stdout) == (1, "")
+    assert "older than this dftracer-ctl, and lacks the command stacks" in stderr
 
 
 def test_bad_requests_are_refused(alice):

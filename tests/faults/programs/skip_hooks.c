@@ -36,6 +36,7 @@ long syscall(long number, ...)
     const union bpf_attr *request = (void *)args[1];
 
     if (number == SYS_bpf && (int)args[0] == BPF_PROG_LOAD && request->insn_cnt > 2 &&
+        request->prog_name[0] &&
         !strncmp(request->prog_name, getenv("REFUSED_PROGRAM") ?: "",
                  sizeof(request->prog_name) - 1))
         return errno = EINVAL, -1;
