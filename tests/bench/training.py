@@ -1,6 +1,7 @@
 """What a recording of steps and file calls adds to PyTorch training from small files."""
 
 import argparse
+import random
 import statistics
 import sys
 from collections import defaultdict
@@ -72,7 +73,7 @@ def main():
             recorder.print_costs()
         before = one_round(job)
         for _ in range(track.rounds):
-            for recorder in recorders[:2]:
+            for recorder in random.sample(recorders[:2], 2):
                 recorded, after = recorder.record(lambda: one_round(job)), one_round(job)
                 slower[recorder.name].append(recorded / statistics.mean((before, after)))
                 before = after
