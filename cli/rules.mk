@@ -9,10 +9,10 @@ $(BUILD)/bin/dftracer-ctl: $(call program_objects,$(CTL_SOURCES))
 PRODUCTS += $(BUILD)/bin/dftracer-ctl
 
 # Python loads it, so it has no sanitizer.
-$(BUILD)/inspect/libinspect.so: $(wildcard cli/dftracer_inspect/native/*.c)
+$(BUILD)/inspect/libinspect.so: $(wildcard cli/dftracer_inspect/native/*.[ch])
 	$(call say,CC,$@)
 	$(Q)$(CC) $(PROJECT_FLAGS) $(WARNINGS) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS) $(LDFLAGS)) \
-		-fPIC -shared $^ -o $@
+		-fPIC -shared $(filter %.c,$^) -lm -o $@
 
 # Runs the source tree's dftracer-inspect. The first use installs its libraries, unless the tests'
 # larger environment is there.

@@ -4,7 +4,7 @@
 INSERT INTO inline_notes
 SELECT DISTINCT segment, tag, to_json({name: name, value: inline_hash(name)}) FROM (
     SELECT segment, unnest(['HH', 'FH']) AS tag, unnest(inline_names ->> ['$[0]', '$[1]']) AS name
-    FROM (SELECT DISTINCT segment, inline_names FROM raw WHERE inline_names IS NOT NULL))
+    FROM (SELECT DISTINCT segment, inline_names FROM stored WHERE inline_names IS NOT NULL))
 WHERE name IS NOT NULL;
 
 INSERT INTO file_note_uses SELECT segment, digest(tag || args) FROM metadata WHERE tag IN ('FH', 'FM');

@@ -15,16 +15,18 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
-from isal import igzip
+from isal import isal_zlib
 
 from .classes import definitions
-from .sources import GzipError
+from .sources import GZIP_FRAMING, GzipError
 
 PREFIX = ".dftracer-inspect-"
 MOST_FILES = 6
@@ -34,6 +36,7 @@ SETTLED_S = 2.0
 SHARE_OF_FREE = 0.1
 ABANDONED_S = 24 * 3600
 CHUNK_BYTES = 1 << 20
+MOST_UNPACKERS = 4
 # Each checkpoint of DuckDB's changes these first bytes of its file.
 HEADER_BYTES = 3 * 4096
 
@@ -43,7 +46,7 @@ def code_version() -> str:
     """Differs between any two versions of dftracer-inspect, released or not."""
     package, digest = Path(__file__).parent, hashlib.sha256(definitions().encode())
     for path in sorted(package.rglob("*")):
-        if path.suffix in (".py", ".sql", ".c"):
+        if path.suffix in (".py", ".sql", ".c", ".h"):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -70,6 +73,37 @@ def _is_private(status: os.stat_result) -> bool:
     return is_mine and stat.S_ISREG(status.st_mode) and status.st_nlink <= 1
 
 
+def _chunks_in(file: IO[bytes]) -> Iterator[range]:
+    """Where each lies. A chunk is a gzip member after its length, so threads can share them."""
+    size = os.fstat(file.fileno()).st_size
+    while length := file.read(8):
+        chunk = range(file.tell(), file.tell() + int.from_bytes(length, "little"))
+        if not chunk.start < chunk.stop <= size:
+            raise EOFError
+        yield chunk
+        file.seek(chunk.stop)
+
+
+def _unpack(descriptor: int, chunk: range) -> bytes:
+    """This compares gzip's checksum."""
+    packed = os.pread(descriptor, len(chunk), chunk.start)
+    return isal_zlib.decompress(packed, GZIP_FRAMING, CHUNK_BYTES + 1)
+
+
+def _unpack_files(descriptor: int, chunks: list[range], sizes: dict[Path, int]) -> None:
+    places = [(path, at) for path, size in sizes.items() for at in range(0, size, CHUNK_BYTES)]
+    if len(places) != len(chunks):
+        raise EOFError
+
+    def unpack(chunk: range, place: tuple[Path, int]) -> None:
+        with open(os.open(place[0], os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.seek(place[1])
+            file.write(_unpack(descriptor, chunk))
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_UNPACKERS)) as pool:
+        list(pool.map(unpack, chunks, places))
+
+
 class Cache:
     """The entries for one choice of traces. `given` are the paths as the user gave them."""
 
@@ -89,9 +123,9 @@ class Cache:
         key = _digest(code_version(), duckdb.__version__, self._identities, entry, options)
         return f"dftracer-inspect cache {key}\n".encode()
 
-    def read(self, entry: str, options: object, database: Path | None = None) -> Any:
-        """The entry's facts, or None. Its database is unpacked to `database`."""
-        heading = self._heading(entry, options)
+    def read(self, entry: str, options: object, folder: Path | None = None) -> Any:
+        """The entry's facts, or None. Its files are unpacked to `folder`."""
+        heading, unpacked = self._heading(entry, options), list[Path]()
         try:
             descriptor = os.open(self._path(entry), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError:
@@ -102,39 +136,46 @@ class Cache:
             with open(descriptor, "rb", closefd=False) as file:
                 if file.read(len(heading)) != heading:
                     return None
-                with igzip.GzipFile(fileobj=file, mode="rb") as packed:
-                    facts = json.loads(packed.readline())
-                    # Gzip's checksum is compared at the end.
-                    with open(database or os.devnull, "wb") as out:
-                        while chunk := packed.read(CHUNK_BYTES):
-                            out.write(chunk)
+                first, *chunks = _chunks_in(file)
+            facts, sizes = json.loads(_unpack(descriptor, first))
+            if folder:
+                unpacked = [folder / name for name in sizes]
+                _unpack_files(descriptor, chunks, dict(zip(unpacked, sizes.values())))
             return facts
         except (OSError, EOFError, ValueError, GzipError):
-            if database:
-                database.unlink(missing_ok=True)
+            for path in unpacked:
+                path.unlink(missing_ok=True)
             return None
         finally:
             os.close(descriptor)
 
     def write(self, entry: str, options: object, facts: object) -> None:
-        self._write(entry, options, facts, iter(()))
+        self._write(entry, options, (facts, {}), iter(()))
 
     @contextmanager
-    def writing(self, entry: str, options: object, facts: object, database: Path) -> Iterator[None]:
-        """Writes while the command goes on. DuckDB leaves alone what its last checkpoint holds."""
-        stop = threading.Event()
-        with database.open("rb", buffering=0) as file:
-            header, size = file.read(HEADER_BYTES), os.fstat(file.fileno()).st_size
+    def writing(
+        self, entry: str, options: object, facts: object, files: list[Path]
+    ) -> Iterator[None]:
+        """Writes while the command goes on.
+
+        The first file is the database. DuckDB leaves alone what its last checkpoint holds.
+        """
+        stop, sizes = threading.Event(), {path.name: path.stat().st_size for path in files}
+        with ExitStack() as stack:
+            opened = [stack.enter_context(path.open("rb", buffering=0)).fileno() for path in files]
+            header = os.pread(opened[0], HEADER_BYTES, 0)
 
             def chunks() -> Iterator[bytes]:
-                for at in range(0, size, CHUNK_BYTES):
-                    if stop.is_set():
-                        raise InterruptedError
-                    yield os.pread(file.fileno(), min(CHUNK_BYTES, size - at), at)
-                if os.pread(file.fileno(), HEADER_BYTES, 0) != header:
+                for descriptor, size in zip(opened, sizes.values()):
+                    for at in range(0, size, CHUNK_BYTES):
+                        if stop.is_set():
+                            raise InterruptedError
+                        yield os.pread(descriptor, min(CHUNK_BYTES, size - at), at)
+                if os.pread(opened[0], HEADER_BYTES, 0) != header:
                     raise InterruptedError
 
-            writer = threading.Thread(target=self._write, args=(entry, options, facts, chunks()))
+            given = entry, options, (facts, sizes), chunks()
+            writer = threading.Thread(target=self._write, args=given)
             writer.start()
             try:
                 yield
@@ -159,12 +200,12 @@ class Cache:
                 space = os.fstatvfs(file.fileno())
                 room = SHARE_OF_FREE * space.f_bavail * space.f_frsize
                 file.write(self._heading(entry, options))
-                with igzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed:
-                    packed.write(json.dumps(facts).encode() + b"\n")
-                    for chunk in chunks:
-                        packed.write(chunk)
-                        if file.tell() > room:
-                            raise OSError(errno.ENOSPC, "the disk is nearly full")
+                for chunk in chain([json.dumps(facts).encode()], chunks):
+                    packed = isal_zlib.compress(chunk, 1, GZIP_FRAMING)
+                    file.write(len(packed).to_bytes(8, "little"))
+                    file.write(packed)
+                    if file.tell() > room:
+                        raise OSError(errno.ENOSPC, "the disk is nearly full")
             self._remove_old()
         except InterruptedError:
             pass

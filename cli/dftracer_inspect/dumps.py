@@ -24,7 +24,7 @@ SELECT host, integer_arg(args, 'recording_start_ns'), integer_arg(args, 'dump') 
     coalesce(max(integer_arg(args, 'short_of_memory')) = 1, false),
     coalesce(min(args ->> 'dump_reason'), ''), coalesce(min(args ->> 'dump_cause'), ''),
     list(DISTINCT pid), list(DISTINCT segment)
-FROM raw WHERE name_key = name_key_of('tracer'::kind, 'dftracer', 'start')
+FROM stored WHERE name_key = name_key_of('tracer'::kind, 'dftracer', 'start')
 GROUP BY ALL HAVING number IS NOT NULL AND since <= until ORDER BY until DESC, number DESC
 """
 
@@ -148,7 +148,7 @@ def choose_dumps(db: DuckDBPyConnection, number: int | None, newest_only: bool) 
             dumps.read.append(dump)
             newer.append(dump)
     if segments := [segment for dump in dumps.left_out for segment in dump.segments]:
-        for table in ("raw", "seen", "notes", "inline_notes", "file_note_uses"):
+        for table in ("stored", "series", "seen", "notes", "inline_notes", "file_note_uses"):
             db.execute(f"DELETE FROM {table} WHERE segment IN (SELECT unnest(?))", [segments])
         db.execute(
             """DELETE FROM file_note_texts

@@ -38,8 +38,8 @@ def rows(db: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> list
     return [dict(zip(columns, values)) for values in cursor.fetchall()]
 
 
-def insert(db: duckdb.DuckDBPyConnection, statement: str, columns: dict[str, Any]) -> None:
-    """Runs a statement that reads the arrays as the table `given`. What is masked is NULL."""
+def frame(columns: dict[str, Any]) -> Any:
+    """The arrays as a table that DuckDB reads in place. What is masked is NULL."""
     import pandas as pd
 
     def column(values: Any) -> Any:
@@ -47,8 +47,13 @@ def insert(db: duckdb.DuckDBPyConnection, statement: str, columns: dict[str, Any
             return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values))
         return pd.Series(values, dtype=values.dtype, copy=False)
 
+    return pd.DataFrame({name: column(values) for name, values in columns.items()}, copy=False)
+
+
+def insert(db: duckdb.DuckDBPyConnection, statement: str, columns: dict[str, Any]) -> None:
+    """Runs a statement that reads the arrays as the table `given`."""
     # DuckDB finds it by its name. A registered table would stay until the transaction ends.
-    given = pd.DataFrame({name: column(values) for name, values in columns.items()}, copy=False)
+    given = frame(columns)
     db.execute("SET python_enable_replacements = true")
     db.execute(statement)
     db.execute("SET python_enable_replacements = false")
@@ -81,6 +86,7 @@ def connect(
             "autoinstall_known_extensions": False,
             # Unasked, a checkpoint would only rewrite what the load has written.
             "checkpoint_threshold": "1000TB",
+            "max_vacuum_tasks": 0,
             "enable_external_file_cache": False,
             "force_compression": "uncompressed",
             "python_enable_replacements": False,

@@ -28,13 +28,18 @@ def assess(trace: Trace) -> Row:
 
 def _assess(trace: Trace) -> Row:
     counts = trace.row(
-        """WITH counted AS (
+        """WITH lines AS (
+            SELECT segment, host, pid, tid, kind, layer, calls, aggregated,
+                file IS NULL AND ret IS NULL AS is_bare FROM stored
+            UNION ALL SELECT segment, host, pid, tid, 'io'::kind, layer, row_count, false,
+                NOT (has_file OR has_ret) FROM series_totals
+        ), counted AS (
             SELECT process, sum(calls) AS events,
                 sum(CASE WHEN aggregated THEN calls END) AS summed,
                 sum(calls) FILTER (aggregated AND layer = 'mpi') AS summed_mpi,
-                sum(calls) FILTER (kind = 'io' AND file IS NULL AND ret IS NULL) AS bare,
+                sum(calls) FILTER (kind = 'io' AND is_bare) AS bare,
                 sum(calls) FILTER (kind = 'io') AS io
-            FROM raw JOIN threads ON part_key = hash(segment, host, pid, tid)
+            FROM lines JOIN threads ON part_key = hash(segment, host, pid, tid)
             WHERE kind IN ('io', 'region', 'wait', 'sample') GROUP BY process)
         SELECT coalesce(sum(events), 0) AS events, coalesce(sum(lost), 0) AS lost_events,
             coalesce(sum(unsupported), 0) AS unsupported_events,
@@ -226,7 +231,7 @@ def _doubtful(trace: Trace) -> list[str]:
     """Says which records count although they may not belong, or count in part only."""
     notes = []
     if uncertain := trace.value(
-        """SELECT sum(calls) FROM (SELECT args, calls FROM raw
+        """SELECT sum(calls) FROM (SELECT args, calls FROM stored
             WHERE kind = 'io' AND contains(args, '"filter_uncertain"'))
         WHERE (args ->> 'filter_uncertain') IN ('1', 'true')"""
     ):
@@ -291,7 +296,7 @@ def _unseen(trace: Trace) -> list[str]:
     if layers["stdio"]:
         notes.append("stdio calls count in their layer only; the totals are of the calls beneath.")
     if unsure := trace.value(
-        """SELECT count(*) FROM (SELECT args FROM raw WHERE is_async(layer))
+        """SELECT count(*) FROM (SELECT args FROM stored WHERE is_async(layer))
         WHERE coalesce(args ->> 'unfinished', args ->> 'result_uncertain') IN ('1', 'true')"""
     ):
         notes.append(

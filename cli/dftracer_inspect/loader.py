@@ -16,15 +16,15 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from . import InspectError, engine
-from .compiled import library
 from .intervals import Columns
-from .scanner import COPIED, FILE_TAGS, REMEMBERED_NOTES, Scanned, Scanner, Shape
+from .plain import OPTIONAL, PlainCalls
+from .scanner import COPIED, FILE_TAGS, REMEMBERED_NOTES, SERIES_FIELDS, Scanned, Scanner, Shape
 from .sources import PIECE_BYTES, Source, read_pieces, repair
 from .units import some
 
 BATCH_BYTES = 128 << 20
 BATCH_PIECES = 512
-BATCH_ROWS = 4 * 122_880
+BATCH_ROWS = 2 * 122_880
 LINES_NAMED = 5
 MOST_SHAPES = 20_000
 # To ask about new shapes takes as long as to parse this many lines.
@@ -36,8 +36,14 @@ SEGMENT_BITS = 32
 Numbered = tuple[int, Source]
 
 _EVENTS = """
-INSERT INTO raw BY NAME SELECT given.* EXCLUDE (shape), name_key, kind, layer, our_stdio
+INSERT INTO stored BY NAME SELECT given.* EXCLUDE (shape), name_key, kind, layer, our_stdio
 FROM given LEFT JOIN shapes USING (shape)
+"""
+_HAS = [f"present & {1 << COPIED.index(name)} > 0 AS has_{name}" for name in OPTIONAL]
+_SERIES = f"""
+INSERT INTO series BY NAME
+SELECT given.* EXCLUDE (shape, present), name_key, layer, {", ".join(_HAS)}
+FROM given JOIN shapes USING (shape)
 """
 _NOTES = f"""
 INSERT INTO file_note_texts SELECT key, {list(FILE_TAGS)}[tag + 1], unnest(note_of(args)) FROM given
@@ -119,13 +125,15 @@ class _Shapes:
 
 
 class Loader:
-    def __init__(self, db: DuckDBPyConnection, folder: Path, keep_args: bool) -> None:
-        self._db, self._folder, self._keep_args = db, folder, keep_args
+    def __init__(
+        self, db: DuckDBPyConnection, folder: Path, plain: PlainCalls, keep_args: bool
+    ) -> None:
+        self._db, self._folder, self._plain, self._keep_args = db, folder, plain, keep_args
         self._shapes: _Shapes | None = None
         self._met = np.zeros(REMEMBERED_NOTES, np.uint64)
         self._piece_count = 0
-        # Apart, most blocks of `raw` hold only calls or none, and a query can skip them.
-        self._events, self._notes = (_Batch(), _Batch()), _Batch()
+        # Apart, most blocks of `stored` hold only calls or none, and a query can skip them.
+        self._events, self._notes, self._series = (_Batch(), _Batch()), _Batch(), _Batch()
         self._staged: list[_Piece] = []
         self._staged_bytes = 0
         # A small first batch teaches DuckDB most names.
@@ -137,7 +145,7 @@ class Loader:
         """Also notes in each source what was found there. Without `scan`, DuckDB reads all."""
         # In one transaction and in any order, each thread writes its rows once, with no log.
         self._db.execute("SET preserve_insertion_order = false; BEGIN")
-        if scan and library():
+        if scan:
             self._shapes = _Shapes(self._folder, self._keep_args)
         try:
             with closing(self._read(sources, threads, advance)) as pieces:
@@ -146,6 +154,7 @@ class Loader:
             for batch in self._events:
                 self._insert_events(batch.take())
             self._insert_notes(self._notes.take())
+            self._insert_series(self._series.take())
             self._insert_staged()
         finally:
             if self._shapes:
@@ -153,6 +162,7 @@ class Loader:
         self._db.execute("COMMIT; RESET preserve_insertion_order")
         for staged in self._folder.glob("*.json"):
             staged.unlink()
+        self._plain.finish(self._db)
         self._db.execute(engine.resource("by_file.sql") + engine.resource("seen.sql"))
 
     def _read(
@@ -192,13 +202,12 @@ class Loader:
     def _pieces(
         self, sources: Iterator[Numbered], advance: Callable[[int], None]
     ) -> Iterator[_Piece]:
-        native = library()
-        own = Scanner(native, self._shapes.of, self._met) if self._shapes and native else None
+        own = Scanner(self._shapes.of, self._met, self._plain) if self._shapes else None
         for number, source in sources:
             segment = (number << SEGMENT_BITS) - 1
             for piece in read_pieces(source, advance):
                 segment += piece.begins_segment
-                lines = own.scan(piece.text) if own else Scanned(rest=piece.text)
+                lines = own.scan(piece.text, segment) if own else Scanned(rest=piece.text)
                 yield _Piece(source, segment, piece.first_line, len(piece.text), lines)
 
     def _add(self, piece: _Piece) -> None:
@@ -206,6 +215,9 @@ class Loader:
         piece.number = 3 * self._piece_count
         self._piece_count += 1
         lines, piece.lines = piece.lines, Scanned()
+        piece.source.records += lines.plain_count
+        if (new := lines.new_series) is not None and self._series.add(piece, new, len(new), 0):
+            self._insert_series(self._series.take())
         for batch, columns in zip(self._events, lines.events):
             if rows := len(columns.get("shape", ())):
                 piece.source.records += rows
@@ -266,6 +278,12 @@ class Loader:
                 columns[name] = values
         engine.insert(self._db, _EVENTS, columns)
 
+    def _insert_series(self, batch: list[tuple[_Piece, Any]]) -> None:
+        if batch and self._shapes:
+            self._save_shapes(self._shapes.unsaved)
+            given = dict(zip(SERIES_FIELDS, np.concatenate([new for _, new in batch]).T.copy()))
+            engine.insert(self._db, _SERIES, {**given, "host": given["host"].view(np.uint64)})
+
     def _insert_notes(self, batch: list[tuple[_Piece, Any]]) -> None:
         if not batch:
             return
@@ -292,7 +310,7 @@ class Loader:
         for place, found in self._parse(batch):
             piece, path = batch[place], self._staged_path(place)
             if found["skipped"]:
-                self._db.execute("DELETE FROM raw WHERE piece = ?", [piece.number])
+                self._db.execute("DELETE FROM stored WHERE piece = ?", [piece.number])
                 path.write_bytes(repair(path.read_bytes(), piece.first_line))
                 piece.number += 1
                 faulty[place] = piece
@@ -306,10 +324,10 @@ class Loader:
                 source.first_skipped = (source.first_skipped + (found["lines"] or []))[:LINES_NAMED]
                 if not source.records and faulty[place].size >= PIECE_BYTES // 2:
                     raise no_trace([source])
-            self._db.execute("DELETE FROM raw WHERE piece >= ? AND kind IS NULL", [first])
+            self._db.execute("DELETE FROM stored WHERE piece >= ? AND kind IS NULL", [first])
         self._db.execute(
             """INSERT INTO spellings SELECT name_key, kind, spelling ->> 0, spelling ->> 1
-            FROM (SELECT DISTINCT name_key, kind, spelling FROM raw
+            FROM (SELECT DISTINCT name_key, kind, spelling FROM stored
                   WHERE piece >= ? AND spelling IS NOT NULL)""",
             [first],
         )
@@ -317,7 +335,7 @@ class Loader:
     def _parse(self, batch: dict[int, _Piece]) -> list[tuple[int, engine.Row]]:
         places = {piece.number: place for place, piece in batch.items()}
         self._db.execute(
-            """INSERT INTO raw BY NAME
+            """INSERT INTO stored BY NAME
             SELECT $segments[piece + 1] AS segment, * REPLACE ($numbers[piece + 1] AS piece)
             FROM read_lines($paths, $keep_args)""",
             {
@@ -331,7 +349,7 @@ class Loader:
             self._db,
             f"""SELECT piece, count(kind) AS records, count(*) - count(kind) AS skipped,
                 min(id, {LINES_NAMED}) FILTER (kind IS NULL) AS lines
-            FROM raw WHERE piece >= ? GROUP BY piece ORDER BY piece""",
+            FROM stored WHERE piece >= ? GROUP BY piece ORDER BY piece""",
             min(places),
         )
         return [(places[row["piece"]], row) for row in found if row["piece"] in places]

@@ -287,6 +287,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(number, unwind)
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Threads that work in C need Python only for moments, and must not wait 5 ms for each.
+    sys.setswitchinterval(0.0002)
     try:
         if limits.too_little_to_start():
             raise MemoryError

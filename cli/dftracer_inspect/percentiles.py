@@ -8,12 +8,13 @@ from collections import defaultdict
 import numpy as np
 
 from . import engine
-from .intervals import Columns, Ints
+from .intervals import Columns, Ints, choose
 from .trace import Row, Trace
 
 # Enough for any 64-bit amount.
 BUCKETS = 4368
 MAX_DENSE_KEYS = 1024
+MOST_LISTED = 2000
 RECORDED = ("op", "process", "file", "mount_id", "group_id")
 
 # A summed call is known only to lie between two extremes, so a bucket has two counts: with all such
@@ -66,24 +67,10 @@ FROM ranked GROUP BY ALL
 """
 
 
-class _Dense:
-    """For every key and bucket of one measure, the calls and their greatest value."""
-
-    def __init__(self, keys: int) -> None:
-        self._keys = keys
-        # Bucket by bucket, so that the buckets out of use take no memory.
-        self._calls, self._maxima = (np.zeros(BUCKETS * keys, np.int64) for _ in range(2))
-
-    def add(self, key: Ints, bucket: Ints, value: Ints) -> None:
-        cell = bucket * self._keys + key
-        np.add.at(self._calls, cell, 1)
-        np.maximum.at(self._maxima, cell, value)
-
-    def rows(self) -> Columns:
-        cell = np.flatnonzero(self._calls)
-        bucket, key = np.divmod(cell, self._keys)
-        calls = self._calls[cell]
-        return dict(key=key, bucket=bucket, low=calls, high=calls, value=self._maxima[cell])
+def _rows_of(histogram: Ints) -> Columns:
+    bucket, key = np.nonzero(histogram[:, :, 0])
+    calls, value = histogram[bucket, key].T
+    return dict(key=key, bucket=bucket, low=calls, high=calls, value=value)
 
 
 class Percentiles:
@@ -96,27 +83,21 @@ class Percentiles:
 
     def __init__(self, trace: Trace, keys: dict[str, int]) -> None:
         self._trace = trace
-        self._dense = {
-            dimension: (_Dense(count), _Dense(count))
+        # Of sizes and of latencies, for every bucket and key: the calls and their greatest value.
+        # The buckets that are out of use take no memory.
+        self.dense = {
+            dimension: np.zeros((2, BUCKETS, count if count <= MAX_DENSE_KEYS else 0, 2), np.int64)
             for dimension, count in keys.items()
-            if count <= MAX_DENSE_KEYS
         }
+        self._sparse = {dimension for dimension, count in keys.items() if count > MAX_DENSE_KEYS}
         trace.db.execute(HISTOGRAM)
 
-    def add(self, calls: Columns) -> None:
-        """`calls` has a column for each breakdown, with the call's key or -1."""
-        duration, size = calls["duration"], calls["size"]
-        measures = [(_bucket(value), value) for value in (np.maximum(size, 0), duration)]
-        for dimension in (*RECORDED, "region"):
-            key = calls[dimension]
-            if dimension in self._dense:
-                rows = slice(None) if key.min(initial=0) >= 0 else np.flatnonzero(key >= 0)
-                for counts, (bucket, value) in zip(self._dense[dimension], measures):
-                    counts.add(key[rows], bucket[rows], value[rows])
-            elif dimension == "region":
-                statement = WHOLE.format(dimension=dimension, calls="FROM given WHERE key >= 0")
-                given = {"key": key, "duration": duration, "size": size}
-                engine.insert(self._trace.db, statement, given)
+    def add(self, batch: Columns) -> None:
+        """Takes a batch that the sweep has been over."""
+        if "region" in self._sparse:
+            calls = choose(batch, batch["op"] >= 0, {"region", "duration", "size"})
+            chosen = "SELECT region AS key, duration, size FROM given WHERE key >= 0"
+            engine.insert(self._trace.db, WHOLE.format(dimension="region", calls=chosen), calls)
 
     def of(self, chosen: dict[str, list[int]]) -> dict[tuple[str, int], Row]:
         """Returns `size` and `latency_s` for each chosen key of each breakdown."""
@@ -129,8 +110,10 @@ class Percentiles:
             [json.dumps(pairs)],
         )
         for dimension in chosen:
-            if dimension in RECORDED and dimension not in self._dense:
-                trace.db.execute(WHOLE.format(dimension=dimension, calls=_calls_of(dimension)))
+            if dimension in RECORDED and dimension in self._sparse:
+                trace.db.execute(
+                    WHOLE.format(dimension=dimension, calls=_calls_of(trace, dimension))
+                )
         self._store_dense()
         if trace.has_sums:
             trace.db.execute(SUMMED)
@@ -145,32 +128,32 @@ class Percentiles:
 
     def _store_dense(self) -> None:
         parts = []
-        for number, measures in enumerate(self._dense.values()):
+        for number, measures in enumerate(self.dense.values()):
             for latency, counts in enumerate(measures):
-                rows = counts.rows()
+                rows = _rows_of(counts)
                 count = len(rows["key"])
                 parts.append({**rows, "number": [number] * count, "latency": [latency] * count})
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         engine.insert(
             self._trace.db,
             f"""INSERT INTO histogram BY NAME
-            SELECT {list(self._dense)}[number + 1] AS dimension, * EXCLUDE (number)
+            SELECT {list(self.dense)}[number + 1] AS dimension, * EXCLUDE (number)
             FROM given WHERE latency = 1 OR value > 0""",
             {name: column.astype(np.int64) for name, column in joined.items()},
         )
-        self._dense.clear()
+        self.dense.clear()
 
 
-def _calls_of(dimension: str) -> str:
+def _calls_of(trace: Trace, dimension: str) -> str:
     """The query for the whole calls of the chosen keys."""
     wanted = f"{dimension} IN (SELECT key FROM chosen WHERE dimension = '{dimension}')"
     grouped = " JOIN grouped USING (file)" if dimension == "group_id" else ""
     if dimension in ("file", "mount_id", "group_id"):
-        wanted += f" AND file_hash IN (SELECT file_hash FROM file_ids{grouped} WHERE {wanted})"
+        hashes = f"SELECT file_hash FROM file_ids{grouped} WHERE {wanted}"
+        # DuckDB applies a list before the joins, and a query after them.
+        found = trace.db.execute(f"{hashes} LIMIT {MOST_LISTED + 1}").fetchall()
+        if 0 < len(found) <= MOST_LISTED:
+            hashes = ", ".join(f"'{each}'" for (each,) in found)
+        wanted += f" AND file_hash IN ({hashes})"
     return f"""SELECT {dimension} AS key, duration, size FROM records{grouped}
         WHERE kind = 'io' AND NOT aggregated AND {wanted}"""
-
-
-def _bucket(amount: Ints) -> Ints:
-    """The macro `bucket` of schema.sql."""
-    return np.asarray(np.rint(100 * np.log(amount + 1.0)), np.int64)

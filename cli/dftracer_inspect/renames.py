@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from duckdb import DuckDBPyConnection
 
+from .plain import PlainCalls
+
 RENAME_EXCHANGE = 2
 # Rotated logs make chains of any length, and each file walks its own.
 LONGEST_CHAIN = 16
@@ -16,7 +18,7 @@ LONGEST_CHAIN = 16
 RENAMES = f"""
 SELECT files.path, finish, target.name FROM records JOIN files USING (file)
 JOIN (SELECT file AS key, min(name) AS name FROM file_notes
-      WHERE file IN (SELECT key_of(args ->> 'newpath_hash') FROM raw WHERE name_key IN (
+      WHERE file IN (SELECT key_of(args ->> 'newpath_hash') FROM stored WHERE name_key IN (
           SELECT name_key FROM names WHERE kind = 'io' AND name = 'rename'))
       GROUP BY file HAVING min(name) = max(name)) target
     ON target.key = key_of(args ->> 'newpath_hash')
@@ -30,7 +32,7 @@ SELECT move[1]::INTEGER AS file, move[2]::BIGINT AS moment, move[3] AS final
 FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS move)
 """
 # An open file keeps its name in the trace, so a name is only given up when it is opened anew.
-APPLY = """
+MOVES = """
 INSERT INTO files BY NAME
 SELECT (SELECT max(file) FROM files) + row_number() OVER (ORDER BY final) AS file, final AS path,
     min(mount) AS mount, min(fstype) AS fstype, false AS has_io
@@ -48,13 +50,15 @@ SELECT given.file, final.file AS final, final.mount, hash('renamed', final.file)
 FROM (SELECT *, lead(moment) OVER (PARTITION BY file ORDER BY moment) AS next FROM given) given
 ASOF LEFT JOIN opens ON opens.file = given.file AND opens.start >= moment
 JOIN files final ON final.path = given.final;
-
-UPDATE raw SET file = moved.key, opened_as = moved.file
+"""
+MOVED_HASHES = "SELECT file_hash FROM file_ids WHERE file IN (SELECT file FROM moves)"
+APPLY = """
+UPDATE stored SET file = moved.key, opened_as = moved.file
 FROM (SELECT place, key, moves.file
       FROM (SELECT place, file, start FROM records
             WHERE file IN (SELECT file FROM moves) AND NOT aggregated) calls
       ASOF JOIN moves ON moves.file = calls.file AND calls.start < until) moved
-WHERE raw.rowid = place;
+WHERE stored.rowid = place;
 
 INSERT INTO file_ids
 SELECT DISTINCT key, key, final, mount_id FROM moves JOIN mounts USING (mount);
@@ -95,7 +99,7 @@ class _History:
             move = self._next(path, move[0])
 
 
-def follow_renames(db: DuckDBPyConnection) -> None:
+def follow_renames(db: DuckDBPyConnection, plain: PlainCalls) -> None:
     """Gives `records.file` the final name, and `records.opened_as` the one that the call used."""
     if not db.execute("FROM names WHERE kind = 'io' AND name = 'rename' LIMIT 1").fetchall():
         return
@@ -105,4 +109,6 @@ def follow_renames(db: DuckDBPyConnection) -> None:
         moves += [(file, *move) for file, path in rows for move in history.moves(path)]
     if moves:
         db.execute(GIVEN, [json.dumps(moves)])
-        db.execute(APPLY + "DROP TABLE given")
+        db.execute(MOVES + "DROP TABLE given")
+        plain.store(db, "file", MOVED_HASHES)
+        db.execute(APPLY)

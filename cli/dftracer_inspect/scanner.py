@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import plain
+from .classes import ASYNC_LAYERS
+from .compiled import Table, library
 from .intervals import Columns, Ints
 
 # The columns of `raw` that are copied from a line, in the order of scan.c, and then its own.
@@ -28,6 +31,8 @@ LONGEST_EXAMPLE = 2048
 REMEMBERED_NOTES = 1 << 20
 # The records that name a file and its mount.
 FILE_TAGS = ("FH", "FM")
+# What scan.c tells of a new series.
+SERIES_FIELDS = ("series", "segment", "shape", "host", "pid", "tid", "present")
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Shape:
     keeps_args: bool = False
     # Its place in FILE_TAGS, or -1.
     tag: int = -1
+    # Its lines are plain calls, if their numbers are small enough.
+    is_plain: bool = False
 
     @classmethod
     def of(cls, number: int, row: dict[str, Any]) -> Shape:
@@ -59,15 +66,20 @@ class Shape:
         is_note = row["kind"] == "metadata" and row["name"] in FILE_TAGS
         bits = sum(1 << COPIED.index(name) for name in present)
         tag = FILE_TAGS.index(row["name"]) if is_note else -1
-        return cls(number, bits, row["args"] is not None, tag)
+        keeps_args, is_syscall = row["args"] is not None, row["layer"] in ("syscall", *ASYNC_LAYERS)
+        is_plain = is_syscall and not keeps_args and {"dur", "tid"} <= present
+        return cls(number, bits, keeps_args, tag, is_plain and "stdio_bytes" not in present)
 
 
 @dataclass
 class Scanned:
     """The lines of one piece."""
 
-    # The events that do not keep their args, and those that do. Each has its shape's `number` and
-    # `present`, and the columns that any of them has.
+    # How many went to the plain calls, and the series that began among those, by SERIES_FIELDS.
+    plain_count: int = 0
+    new_series: Ints | None = None
+    # The other events that do not keep their args, and those that do. Each has its shape's
+    # `number` and `present`, and the columns that any of them has.
     events: tuple[Columns, Columns] = field(default_factory=lambda: ({}, {}))
     # The key of each record in FILE_TAGS. Of those not met lately, the key, tag and args.
     note_keys: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
@@ -76,20 +88,28 @@ class Scanned:
     rest: bytes = b""
 
 
+class _NewSeries(ctypes.Structure):
+    _fields_ = (
+        ("last", ctypes.POINTER(ctypes.c_uint32)),
+        ("rows", ctypes.c_void_p),
+        ("count", ctypes.c_size_t),
+    )
+
+
 class Scanner:
     """For one thread. The threads of one load share `met`, which has REMEMBERED_NOTES keys."""
 
     def __init__(
         self,
-        native: ctypes.CDLL,
         classify: Callable[[Sequence[bytes], Sequence[int]], list[Shape]],
         met: NDArray[np.uint64],
+        calls: plain.PlainCalls,
     ) -> None:
-        self._native, self._classify, self._met = native, classify, met
-        self._state = np.empty(native.scanner_size(), np.uint8)
+        self._native, self._classify, self._met, self._calls = library(), classify, met, calls
+        self._state = np.zeros(self._native.scanner_size(), np.uint8)
         self._columns = np.empty((COLUMNS, 0), np.int64)
 
-    def scan(self, text: bytes) -> Scanned:
+    def scan(self, text: bytes, segment: int) -> Scanned:
         if self._columns.shape[1] < (capacity := len(text) // SHORTEST_LINE + 1):
             self._columns = np.empty((COLUMNS, (capacity + capacity // 8) | 1), np.int64)
         count = self._native.scan_lines(
@@ -107,12 +127,16 @@ class Scanner:
         def of_lines(values: Sequence[int], kind: type[Any]) -> NDArray[Any]:
             return np.asarray(np.array(values, kind).take(lines[SHAPE]))
 
+        found = Scanned(
+            rest=self._rest(text, lines, of_lines([s.number >= 0 for s in shapes], bool))
+        )
+        self._take_plain_calls(found, count, shapes, segment)
+        lines = lines[:, : count - found.plain_count]
         number = of_lines([shape.number for shape in shapes], np.int32)
         tag = of_lines([shape.tag for shape in shapes], np.int8)
         keeps = of_lines([shape.keeps_args for shape in shapes], bool)
         present = of_lines([shape.present for shape in shapes], np.uint16)
         is_event, notes = (number >= 0) & (tag < 0), np.flatnonzero(tag >= 0)
-        found = Scanned(rest=self._rest(text, lines, number >= 0))
         for columns, with_args in zip(found.events, (False, True)):
             if not len(rows := np.flatnonzero(is_event & (keeps == with_args))):
                 continue
@@ -136,6 +160,25 @@ class Scanner:
             self._met[slots] = keys
             found.new_notes = keys[new], tag[notes[new]], self._args(text, lines, notes[new])
         return found
+
+    def _take_plain_calls(
+        self, found: Scanned, count: int, shapes: list[Shape], segment: int
+    ) -> None:
+        """The other lines move up."""
+        facts = np.array([(s.number if s.is_plain else -1, s.present) for s in shapes], np.int64)
+        if not (in_any := int(np.bitwise_or.reduce(facts[facts[:, 0] >= 0, 1]))):
+            return
+        columns = {name: np.empty(count, kind) for name, kind in plain.COLUMNS.items()}
+        series = np.empty((count, len(SERIES_FIELDS)), np.int64)
+        new = _NewSeries(ctypes.pointer(self._calls.last_series), series.ctypes.data, 0)
+        found.plain_count = self._native.take_plain_calls(
+            *(self._state.ctypes.data, Table.of(self._columns), count, Table.of(facts), segment),
+            *(plain.addresses(columns), ctypes.byref(new)),
+        )
+        if found.plain_count:
+            used = {"series", *(name for bit, name in enumerate(COPIED) if in_any >> bit & 1)}
+            self._calls.append({k: v[: found.plain_count] for k, v in columns.items() if k in used})
+            found.new_series = series[: new.count].copy() if new.count else None
 
     def _examples(self) -> list[bytes]:
         examples: list[bytes] = []

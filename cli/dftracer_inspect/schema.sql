@@ -40,7 +40,7 @@ CREATE MACRO name_key_of(kind, cat, name) AS hash(kind, digest(cat), digest(name
 CREATE MACRO note_of(args) AS
     json_transform(args, '{"name":"VARCHAR","value":"VARCHAR","fstype":"VARCHAR"}');
 
--- Histogram buckets, 1% wide. percentiles.py has the same formula.
+-- Histogram buckets, 1% wide. sweep.c has the same formula.
 CREATE MACRO bucket(amount) AS (100 * ln(1 + amount))::SMALLINT;
 
 -- An arg over all the calls of a record. A sum gives a value that never varied without `_sum`.
@@ -189,7 +189,7 @@ FROM (SELECT *, name_key IN (SELECT s.name_key FROM spellings s) AS known
 
 -- Left to choose a compression, DuckDB tries them all, which takes half as long as parsing.
 -- These halve the table at no cost in time. A column that holds one value throughout takes no room.
-CREATE TABLE raw (
+CREATE TABLE stored (
     segment BIGINT USING COMPRESSION rle, piece INTEGER USING COMPRESSION rle, host UBIGINT,
     pid BIGINT USING COMPRESSION rle, tid BIGINT USING COMPRESSION rle, kind kind,
     id BIGINT USING COMPRESSION bitpacking, name_key UBIGINT USING COMPRESSION rle, spelling JSON,
@@ -199,6 +199,18 @@ CREATE TABLE raw (
     stdio_bytes BIGINT, our_stdio BOOLEAN, storage_bytes BIGINT, inline_names JSON, args JSON,
     stack_key UBIGINT, opened_as INTEGER, waited BIGINT,
     aggregated AS (summed IS NOT NULL), calls AS (coalesce(summed, 1)));
+
+-- Every line. plain.py adds the plain calls, which are in no table and have no `place`.
+CREATE VIEW stored_raw AS SELECT *, rowid AS place, false AS is_plain FROM stored;
+CREATE VIEW raw AS FROM stored_raw;
+
+CREATE TABLE series (series UINTEGER, segment BIGINT, host UBIGINT, pid BIGINT, tid BIGINT,
+    name_key UBIGINT, layer layer, has_file BOOLEAN, has_stack_key BOOLEAN, has_offset BOOLEAN,
+    has_ret BOOLEAN, has_storage_bytes BOOLEAN, has_waited BOOLEAN);
+-- plain.py replaces this too. It spares the queries that only count a join for each call.
+CREATE VIEW series_totals AS
+SELECT *, 0::BIGINT AS row_count, 0::BIGINT AS first, 0::BIGINT AS last, 0::UBIGINT AS latest
+FROM series;
 
 -- What scanner.py knows of each shape of line.
 CREATE TABLE shapes (shape INTEGER, name_key UBIGINT, kind kind, layer layer, our_stdio BOOLEAN,
@@ -215,5 +227,5 @@ CREATE TABLE inline_notes (segment BIGINT, tag VARCHAR, args JSON);
 
 CREATE VIEW metadata AS
 SELECT segment, host, pid, tid, spellings.name AS tag, args
-FROM raw JOIN spellings USING (name_key) WHERE raw.kind = 'metadata'
+FROM stored JOIN spellings USING (name_key) WHERE stored.kind = 'metadata'
 UNION ALL BY NAME FROM inline_notes;

@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
+from isal import isal_zlib
 
 from . import InspectError, engine
 from .cache import code_version
 from .loader import Loader, Numbered
+from .plain import COLUMNS, PlainCalls
 from .sources import Source
 
-TABLES = ("raw", "spellings", "seen", "notes", "inline_notes", "file_note_uses", "file_note_texts")
+TABLES = (
+    *("stored", "series", "spellings", "seen", "notes", "inline_notes"),
+    *("file_note_uses", "file_note_texts"),
+)
 HEAD_BYTES = 4096
 WORKER_MEMORY = 1 << 30
 
@@ -62,12 +68,12 @@ def answer(asked: dict[str, Any]) -> dict[str, Any]:
 def _read(sources: list[Numbered], keep_args: bool) -> dict[str, Any]:
     engine.keep_freed_memory()
     with tempfile.TemporaryDirectory(prefix="dftracer-inspect-") as name:
-        folder, tables = Path(name), {}
+        folder, tables, plain = Path(name), {}, PlainCalls(Path(name))
         with engine.connect(folder, None, WORKER_MEMORY, 1) as db:
             db.execute(engine.schema())
-            Loader(db, folder, keep_args).load(sources, 1, True, lambda _: None)
+            Loader(db, folder, plain, keep_args).load(sources, 1, True, lambda _: None)
             for table in TABLES:
-                columns = "* EXCLUDE (spelling, aggregated, calls)" if table == "raw" else "*"
+                columns = "* EXCLUDE (spelling, aggregated, calls)" if table == "stored" else "*"
                 if table == "seen":
                     # Parquet would hold these as floating point.
                     columns = "* REPLACE (latest::UBIGINT AS latest, died::UBIGINT AS died)"
@@ -76,18 +82,37 @@ def _read(sources: list[Numbered], keep_args: bool) -> dict[str, Any]:
                     [str(folder / table)],
                 )
                 tables[table] = (folder / table).read_bytes()
-    return {"tables": tables, "sources": {n: source.findings() for n, source in sources}}
+        return {
+            "tables": tables,
+            "plain": {k: isal_zlib.compress(values.data, 1) for k, values in plain.columns.items()},
+            "plain_count": plain.count,
+            "last_series": plain.last_series.value,
+            "sources": {n: source.findings() for n, source in sources},
+        }
 
 
 def merge(
-    db: duckdb.DuckDBPyConnection, folder: Path, found: dict[str, Any], sources: list[Source]
+    db: duckdb.DuckDBPyConnection,
+    folder: Path,
+    found: dict[str, Any],
+    sources: list[Source],
+    plain: PlainCalls,
 ) -> None:
-    path = folder / "share.parquet"
+    # Each share numbers its series from 1.
+    path, before = folder / "share.parquet", plain.last_series.value
+    plain.last_series.value += found["last_series"]
+    if count := found["plain_count"]:
+        columns = {
+            name: np.frombuffer(isal_zlib.decompress(packed, bufsize=8 * count), COLUMNS[name])
+            for name, packed in found.pop("plain").items()
+        }
+        plain.append({**columns, "series": columns["series"] + np.uint32(before)})
     for table in TABLES:
         path.write_bytes(found["tables"].pop(table))
         new = "ANTI JOIN spellings USING (name_key)" if table == "spellings" else ""
+        renumbered = f"REPLACE (series + {before} AS series)" if table == "series" else ""
         db.execute(
-            f"""INSERT INTO {table} BY NAME
+            f"""INSERT INTO {table} BY NAME SELECT * {renumbered}
             FROM read_parquet(?, hive_partitioning = false) {new}""",
             [str(path)],
         )

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import numpy as np
 from isal import isal_zlib
+
+from .compiled import library
 
 GzipError = cast("type[Exception]", isal_zlib.error)  # its stub calls it an instance
 
@@ -65,6 +66,10 @@ class Piece:
     begins_segment: bool
 
 
+def _find(text: bytes, word: bytes, start: int = 0) -> int:
+    return int(library().find_rare(text, len(text), start, word))
+
+
 def _begins_trace_member(data: bytes) -> bool:
     """Tells a real gzip header from the same three bytes inside compressed data."""
     try:
@@ -82,13 +87,13 @@ def _blocks(file: BinaryIO, advance: Callable[[int], None]) -> Iterator[tuple[by
         advance(len(more))
         data += more
         limit = max(len(data) - TRIAL_BYTES, 0) if more else len(data)
-        start, at = 0, data.find(GZIP_MAGIC)
+        start, at = 0, _find(data, GZIP_MAGIC)
         while 0 <= at < limit:
             if _begins_trace_member(data[at : at + TRIAL_BYTES]):
                 if at > start:
                     yield data[start:at], at_member
                 start, at_member = at, True
-            at = data.find(GZIP_MAGIC, at + 1)
+            at = _find(data, GZIP_MAGIC, at + 1)
         if limit > start:
             yield data[start:limit], at_member
             at_member = False
@@ -167,11 +172,7 @@ def _whole_lines(texts: Iterable[bytes]) -> Iterator[bytes]:
 def _segment_starts(text: bytes) -> Iterator[int]:
     """Finds HH records, also where `cat` glued one to a bracket or to a cut line."""
     at = 0
-    # Capitals are rare in a trace, and a search for one byte is many times faster.
-    while (at := text.find(b"H", at)) >= 0:
-        if not text.startswith(b"HH", at):
-            at += 1
-            continue
+    while (at := _find(text, b"HH", at)) >= 0:
         end = text.find(b"\n", at)
         end = len(text) if end < 0 else end
         if (mark := text.find(b'"HH"', max(at - 1, 0), end)) >= 0:
@@ -197,7 +198,7 @@ def read_pieces(source: Source, advance: Callable[[int], None]) -> Iterator[Piec
                 if kept := lines if lines.endswith(b"}\n") else lines.rstrip(PADDING):
                     yield Piece(kept, line, begins)
                     begins = False
-                line += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
+                line += library().count_lines(lines, len(lines))
     last = text[text.rfind(b"\n") + 1 :].strip(PADDING)
     source.cut_line = b'{"'.startswith(last[:2]) and bool(last) and not parse_line(last)
 

@@ -35,11 +35,21 @@ def summarize(
     """Each breakdown keeps the `top` rows with the most time. Runs once for a Trace."""
     state = health.assess(trace)
     training.prepare(trace, compute)
-    patterns.group_files(trace)
-    sweep = Sweep(trace, series)
-    if trace.has_libraries:
-        levels.prepare(trace)
-    tables = _breakdowns(trace, sweep, top)
+    # Only then does the sweep need the steps.
+    if with_step_work := training.has_unmarked_work(trace):
+        training.find_steps(trace)
+
+    def find_stalls(trace: Trace) -> list[Row]:
+        if not with_step_work:
+            training.find_steps(trace)
+        return training.stalls(trace, top)
+
+    with trace.meanwhile(find_stalls) as stalls:
+        patterns.group_files(trace)
+        sweep = Sweep(trace, series, with_step_work)
+        if trace.has_libraries:
+            levels.prepare(trace)
+        tables = _breakdowns(trace, sweep, top)
     ranks = _ranks(trace, sweep)
     moved = sweep.by["op"].bytes.sum(axis=0)
     counts = trace.row(
@@ -82,7 +92,7 @@ def summarize(
         "regions": tables["region"],
         "ranks": ranks[:top],
         "threads": _threads(trace, top),
-        "stalls": training.stalls(trace, top),
+        "stalls": stalls.result(),
     }
     explanation = verdict.explain(trace, summary)
     summary.update(verdict.describe(trace, explanation, summary))
@@ -116,7 +126,7 @@ def _breakdowns(trace: Trace, sweep: Sweep, top: int) -> dict[str, list[Row]]:
         elif dimension in ("file", "group_id"):
             data = sweep.is_data
             if dimension == "group_id":
-                data = np.isin(np.arange(len(used)), sweep.group_of[:-1][data])
+                data = np.isin(np.arange(len(used)), sweep.group_of[data])
             keys = _top(used & data, top, times, tally.bytes.sum(axis=1))
             # What is set apart takes only the rows that are left, but its groups are always there.
             room = top - len(keys) if dimension == "file" else len(patterns.APART)
@@ -154,9 +164,9 @@ def _particulars(sweep: Sweep, dimension: str, key: int) -> Row:
     if dimension == "file":
         return _sources(sweep, slice(key, key + 1))
     if dimension == "mount_id":
-        return _sources(sweep, sweep.mount_of[:-1] == key)
+        return _sources(sweep, sweep.mount_of == key)
     if dimension == "group_id":
-        return _sources(sweep, sweep.group_of[:-1] == key)
+        return _sources(sweep, sweep.group_of == key)
     if dimension == "process":
         queue = sweep.layers.queue
         if sweep.layers.queue_unknown[key] or not queue.peak[key]:

@@ -1,53 +1,30 @@
 """One pass over the calls and regions in order of time, for everything that depends on overlap.
 
-Rows come in batches of columns. A batch of sums has the column `calls`, and is in no order.
+sweep.c makes the pass. Each `table` here has a row for each of its fields there, in the same order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
-from duckdb import DuckDBPyConnection
 
-from . import spill
+from . import batches, spill
 from .classes import ASYNC_LAYERS, LAYERS
-from .intervals import Bins, Columns, Cover, Depth, Exposure, Ints, Nesting, choose
+from .compiled import Table, library, tables
+from .intervals import Bins, Columns, Depth, Ints, choose
 from .percentiles import Percentiles
 from .storage import Storage
 from .trace import Trace
-from .transfers import SMALL, Transfers
+from .transfers import Transfers
 
 OPS = ("read", "write", "metadata", "sync", "other", "fault")
-# By a layer's code. The last is for -1, which is no layer.
-IS_ASYNC = np.array([name in ASYNC_LAYERS for name in (*LAYERS, None)])
+# The first is for the code -1, which is no layer.
+IS_ASYNC = np.array([name in ASYNC_LAYERS for name in (None, *LAYERS)], np.int64)
 READ, WRITE, METADATA = range(3)
-FAULT = OPS.index("fault")
 TIME_BINS = 200
-VECTORS_PER_BATCH = 128
-
-COLUMNS = """duration, thread, name_id, coalesce(file, -1) AS file,
-    coalesce(enum_code(op)::TINYINT, -1::TINYINT) AS op, coalesce(size, stdio_bytes, 0) AS size,
-    coalesce(enum_code(layer)::TINYINT, -1::TINYINT) AS layer,
-    coalesce(storage_bytes, -1) AS storage_bytes"""
-# At one start, regions come before calls and outer regions, which end later, before inner ones.
-ORDERED = f"""
-SELECT start - (SELECT origin FROM span) AS began, coalesce("offset", -1) AS "offset", {COLUMNS}
-FROM {{}} records WHERE (is_call(kind) OR kind = 'region') AND NOT aggregated
-ORDER BY began, CASE WHEN records.op IS NULL THEN -1 - duration ELSE 0 END,
-    CASE WHEN records.op IS NULL THEN -sequence ELSE sequence END, thread
-"""
-# Where a rank marks no compute, what follows the wait of each step stands for it, with the name -1.
-WITH_STEP_WORK = """(FROM records UNION ALL BY NAME
-    SELECT start + wait AS start, duration - wait AS duration, thread, -1 AS name_id,
-        'region'::kind AS kind, false AS aggregated, 0 AS sequence FROM unmarked_work)"""
-SUMS = f"""
-SELECT since - origin AS began, until - origin AS "end", calls,
-    coalesce(smallest > 0 AND largest < {SMALL}, false) AS small, {COLUMNS}
-FROM sums, span WHERE (is_call(kind) OR kind = 'region')
-"""
+TIMES_FIELDS = 5
 
 
 class Times:
@@ -56,44 +33,40 @@ class Times:
     Summed calls have no place in time, so the wall time of a key that has any is unknown.
     """
 
-    def __init__(self, keys: int) -> None:
-        self.count, self.summed, self.total_ns = (spill.zeros(keys) for _ in range(3))
-        self.cover = Cover(keys)
-
-    def add(self, key: Ints, rows: Columns) -> tuple[Ints, Ints, Ints]:
-        """Returns each row's key, and when it kept that key busy."""
-        np.add.at(self.count, key, rows.get("calls", 1))
-        np.add.at(self.total_ns, key, rows["duration"])
-        if "calls" not in rows:
-            return self.cover.add(key, rows["began"], rows["end"])
-        np.add.at(self.summed, key, rows["calls"])
-        return key, rows["began"], rows["end"]
+    def __init__(self, keys: int, more_fields: int = 0) -> None:
+        self.table = spill.zeros((TIMES_FIELDS + more_fields, keys))
+        self.covered, _, self.count, self.summed, self.total_ns = self.table[:TIMES_FIELDS]
 
     def wall_s(self, key: int) -> float | None:
-        return None if self.summed[key] else int(self.cover.total[key]) / 1e9
+        return None if self.summed[key] else int(self.covered[key]) / 1e9
 
     @property
     def weights(self) -> Ints:
         """What to compare keys by."""
-        return self.total_ns if self.summed.any() else self.cover.total
+        return np.asarray(self.total_ns if self.summed.any() else self.covered)
 
 
 class Tally:
     """Calls and bytes by operation, and their times, for each key of one breakdown."""
 
     def __init__(self, keys: int) -> None:
-        self.calls = spill.zeros((keys, len(OPS)))
-        self.bytes = spill.zeros((keys, 2))
-        self.times = Times(keys)
+        self.times = Times(keys, len(OPS) + 2)
+        self.calls, self.bytes = self.times.table[TIMES_FIELDS:-2].T, self.times.table[-2:].T
 
-    def add(self, key: Ints, calls: Columns) -> tuple[Ints, Ints, Ints]:
-        if (key < 0).any():
-            used = {"op", "size", "duration", "began", "end", "calls"}
-            key, calls = key[key >= 0], choose(calls, key >= 0, used)
-        op = calls["op"]
-        np.add.at(self.calls.reshape(-1), key * len(OPS) + op, calls.get("calls", 1))
-        np.add.at(self.bytes.reshape(-1), key * 2 + (op == WRITE), calls["size"])
-        return self.times.add(key, calls)
+
+class Exposure:
+    """For each key, the time in I/O and the part of it that no compute hides.
+
+    A call on a thread that computes is never hidden, even inside a compute region: it blocks it.
+    """
+
+    def __init__(self, keys: int) -> None:
+        self.table = np.zeros((8, keys), np.int64)
+        self.io, self._either, self._blocked, self._engaged = self.table[::2]
+
+    @property
+    def unhidden(self) -> Ints:
+        return np.asarray(self._blocked + self._either - self._engaged)
 
 
 class Layers:
@@ -103,74 +76,56 @@ class Layers:
         self.bytes = np.zeros(len(LAYERS), np.int64)
         self.times = Times(len(LAYERS))
         self.queue, self.queue_unknown = Depth(processes), np.zeros(processes, bool)
-        self.known_bytes, self.storage_bytes = (spill.zeros(files) for _ in range(2))
-
-    def add(self, batch: Columns) -> None:
-        used = {"layer", "began", "end", "duration", "calls", "size"}
-        calls = choose(batch, batch["layer"] >= 0, used)
-        np.add.at(self.bytes, calls["layer"], calls["size"])
-        self.times.add(calls["layer"], calls)
-        queued = choose(batch, batch["async"], {"process", "began", "end"})
-        if "calls" in batch:
-            self.queue_unknown[queued["process"]] = True
-        else:
-            self.queue.add(queued["process"], queued["began"], queued["end"])
-        # posix_fadvise and readahead read nothing, but fetch what later reads find in the cache.
-        fetched = (batch["storage_bytes"] >= 0) & (batch["op"] >= 0) & (batch["file"] >= 0)
-        fetched &= batch["op"] != FAULT
-        known = fetched & (batch["op"] == READ)
-        np.add.at(self.known_bytes, batch["file"][known], batch["size"][known])
-        np.add.at(self.storage_bytes, batch["file"][fetched], batch["storage_bytes"][fetched])
+        self.sources = spill.zeros((2, files))
+        self.known_bytes, self.storage_bytes = self.sources
 
 
 class Sweep:
     """Needs the tables of training.py."""
 
-    def __init__(self, trace: Trace, series: bool) -> None:
+    def __init__(self, trace: Trace, series: bool, with_step_work: bool) -> None:
         def column(query: str) -> Ints:
             (values,) = trace.db.execute(query).fetchnumpy().values()
             return np.asarray(values, np.int64)
 
         self._trace = trace
-        self._process_of = column(
-            "SELECT min(process) FROM threads GROUP BY thread ORDER BY thread"
-        )
+        process_of = column("SELECT min(process) FROM threads GROUP BY thread ORDER BY thread")
         # Processes of no rank share a key after the last.
-        self._rank_of = column(
-            "SELECT coalesce(rank, count(*) OVER ()) FROM teams ORDER BY process"
-        )
-        # The last entry answers for the file -1.
+        rank_of = column("SELECT coalesce(rank, count(*) OVER ()) FROM teams ORDER BY process")
+        self._threads = np.stack((process_of, rank_of[process_of], np.zeros_like(process_of)))
+        self._process_of, self._rank_of, computes = self._threads
+        computes[column("SELECT thread FROM activity WHERE role = 'compute'")] = 1
+        if with_step_work:
+            computes[column("SELECT DISTINCT thread FROM unmarked_work")] = 1
+        self._with_step_work = with_step_work
+        self._open_regions = np.zeros_like(process_of)
+
         files = trace.value("SELECT count(*) FROM files")
-        self.mount_of, self.group_of = (spill.zeros(files + 1) for _ in range(2))
-        self.is_data = np.zeros(files, bool)
-        self.mount_of[-1] = self.group_of[:] = -1
+        self._files = spill.zeros((3, files))
+        self.mount_of, self.group_of, is_data = self._files
+        self.group_of[:] = -1
         for of_file, query in (
             (self.mount_of, "SELECT file, mount_id FROM files JOIN mounts USING (mount)"),
             (self.group_of, "SELECT file, group_id FROM grouped"),
-            (self.is_data, "SELECT file, apart IS NULL FROM files"),
+            (is_data, "SELECT file, apart IS NULL FROM files"),
         ):
             file, values = trace.db.execute(query).fetchnumpy().values()
             of_file[np.asarray(file, np.int32)] = values
-        # The last entry answers for the name -1.
+        self.is_data = is_data > 0
+        # The first entry answers for the name -1.
         self._is_compute = np.append(
-            column("SELECT role = 'compute' FROM roles ORDER BY name_id") > 0, True
+            1, column("SELECT role = 'compute' FROM roles ORDER BY name_id")
         )
-        self._computes = np.zeros(len(self._process_of), bool)
-        self._computes[column("SELECT thread FROM activity WHERE role = 'compute'")] = True
-        unmarked = column("SELECT DISTINCT thread FROM unmarked_work")
-        self._computes[unmarked] = True
-        self.has_step_work = len(unmarked) > 0
-        self._nesting = Nesting()
 
-        processes, names = len(self._rank_of), len(self._is_compute) - 1
+        processes, names = len(rank_of), len(self._is_compute) - 1
         self.span: int = trace.value("SELECT latest - origin FROM span")
         self.job, self.ranks = Exposure(1), Exposure(processes + 1)
         keys = {
             "op": len(OPS),
             "process": processes,
             "file": files,
-            "mount_id": self.mount_of.max() + 1,
-            "group_id": self.group_of.max() + 1,
+            "mount_id": self.mount_of.max(initial=-1) + 1,
+            "group_id": self.group_of.max(initial=-1) + 1,
             "region": names,
         }
         self.by = {dimension: Tally(count) for dimension, count in keys.items()}
@@ -179,7 +134,7 @@ class Sweep:
         # For each rank: the time in summed calls, and whether any I/O, and any compute, is summed.
         self.rank_summed_ns = np.zeros(processes + 1, np.int64)
         self.rank_has_sums = np.zeros((2, processes + 1), bool)
-        self.reads, self.writes = (Transfers(op, self.is_data) for op in (READ, WRITE))
+        self.reads, self.writes = (Transfers(op, files) for op in (READ, WRITE))
         self.layers = Layers(processes, files)
         self.storage = Storage(trace, files)
         self.bandwidth = Bins(2, TIME_BINS, self.span) if series else None
@@ -191,100 +146,66 @@ class Sweep:
         exposure, key = (self.job, 0) if rank is None else (self.ranks, rank)
         io, compute = (row.any() if rank is None else row[key] for row in self.rank_has_sums)
         return {
-            "io_time_s": None if io else int(exposure.io.total[key]) / 1e9,
+            "io_time_s": None if io else int(exposure.io[key]) / 1e9,
             "unhidden_io_time_s": None if io or compute else int(exposure.unhidden[key]) / 1e9,
         }
 
+    def _tables(self) -> Any:
+        """The `struct sweep`."""
+        known = (self._threads, self._files, self._is_compute, IS_ASYNC)
+        tallies = (tally.times.table for tally in self.by.values())
+        histograms = (each for both in self.percentiles.dense.values() for each in both)
+        rest = (
+            *(self.job.table, self.ranks.table, self.name_count, self.regions.table),
+            *(self.layers.times.table, self.layers.bytes, self.layers.sources),
+            *(self.reads.table, self.writes.table, self.reads.totals, self.writes.totals),
+            self._open_regions,
+        )
+        first = map(Table.of, (*known, *tallies))
+        return tables([*first, *(Table.of(each, 1) for each in histograms), *map(Table.of, rest)])
+
     def _run(self) -> None:
-        trace = self._trace
-        trace.progress.stage("sorting by time")
-        rows = trace.value("SELECT sum(row_count) FROM parts") or 0
-        # NumPy lets go of the GIL. A batch's jobs share no result, and run as the next is fetched.
-        with trace.db.cursor() as cursor, ThreadPoolExecutor(trace.threads) as pool:
-            cursor.execute(ORDERED.format(WITH_STEP_WORK if self.has_step_work else "records"))
-            trace.progress.stage("measuring", rows)
-            running: Iterator[None] = iter(())
-            for batch in self._batches(cursor):
-                jobs = self._jobs(batch)
-                list(running)
-                running = pool.map(lambda job: job(), jobs)
-            list(running)
-            if trace.has_sums:
-                for batch in self._batches(cursor.execute(SUMS)):
-                    self._add_sums(batch)
+        trace, sweep = self._trace, self._tables()
+        trace.progress.stage("measuring", trace.value("SELECT sum(row_count) FROM parts") or 0)
+        try:
+            # One batch is measured while the next is put together.
+            with trace.cursor() as cursor, ThreadPoolExecutor(1) as pool:
+                running: Future[None] = pool.submit(lambda: None)
+                for rows, count in batches.in_order(trace, cursor, self._with_step_work):
+                    running.result()
+                    running = pool.submit(self._add, sweep, rows, count, False)
+                running.result()
+                for rows in batches.of_sums(cursor) if trace.has_sums else ():
+                    self._add(sweep, rows, rows.shape[1], True)
+        finally:
+            library().end_sweep(sweep)
 
-    def _batches(self, cursor: DuckDBPyConnection) -> Iterator[Columns]:
-        while len(frame := cursor.fetch_df_chunk(VECTORS_PER_BATCH)):
-            batch: Columns = {str(name): frame[name].to_numpy(np.int64) for name in frame}
-            start = batch["began"] = np.minimum(batch["began"], self.span)
-            batch["end"] = np.minimum(batch.get("end", start + batch["duration"]), self.span)
-            batch["process"] = self._process_of.take(batch["thread"])
-            batch["async"] = IS_ASYNC[batch["layer"]]
-            yield batch
-            self._trace.progress.advance(len(frame))
-
-    def _calls(self, batch: Columns) -> Columns:
-        unused = {"layer", "storage_bytes", "async", "name_id"}
-        calls = choose(batch, batch["op"] >= 0, batch.keys() - unused)
-        calls["mount_id"] = self.mount_of.take(calls["file"])
-        calls["group_id"] = self.group_of.take(calls["file"])
-        return calls
-
-    def _jobs(self, batch: Columns) -> list[Callable[[], None]]:
-        start, end, calls = batch["began"], batch["end"], self._calls(batch)
-        blocks = self._computes[batch["thread"]] & ~batch["async"]
-        shape = (start, end, batch["op"] >= 0, self._is_compute[batch["name_id"]], blocks)
-        jobs: list[Callable[[], None]] = [
-            partial(self.ranks.add, self._rank_of[batch["process"]], *shape),
-            partial(self.job.add, np.zeros_like(start), *shape),
-        ]
-        if self.has_step_work:
-            batch = choose(batch, batch["name_id"] >= 0, batch.keys())
-            if not len(batch["began"]):
-                return jobs
-        return [
-            partial(self._add_by_region, batch, calls),
-            partial(self._add_calls, calls),
-            partial(self.reads.add, calls),
-            partial(self.writes.add, calls),
-            *jobs,
-            partial(self.layers.add, batch),
-            partial(self._add_names, batch),
-        ]
-
-    def _add_sums(self, batch: Columns) -> None:
-        calls = self._calls(batch)
-        self._add_calls(calls)
-        self.reads.add(calls)
-        self.writes.add(calls)
-        self.layers.add(batch)
-        self._add_names(batch)
-        rank, io = self._rank_of[batch["process"]], batch["op"] >= 0
-        np.add.at(self.rank_summed_ns, rank[io], batch["duration"][io])
-        self.rank_has_sums[0, rank[io]] = True
-        self.rank_has_sums[1, rank[self._is_compute[batch["name_id"]]]] = True
-
-    def _add_names(self, batch: Columns) -> None:
-        np.add.at(self.name_count, batch["name_id"], batch.get("calls", 1))
-        used = {"name_id", "began", "end", "duration", "calls"}
-        regions = choose(batch, batch["layer"] < 0, used)
-        self.regions.add(regions["name_id"], regions)
-
-    def _add_calls(self, calls: Columns) -> None:
-        for dimension in ("op", "file", "mount_id", "group_id"):
-            self.by[dimension].add(calls[dimension], calls)
-        process, since, until = self.by["process"].add(calls["process"], calls)
+    def _add(self, sweep: Any, rows: Ints, count: int, are_sums: bool) -> None:
+        if not library().add_batch(sweep, Table.of(rows), count, are_sums, self.span):
+            raise MemoryError
+        batch = dict(zip(batches.FIELDS, rows[:, :count]))
+        if are_sums:
+            self._add_to_ranks(batch)
+        else:
+            self.percentiles.add(batch)
+        if (self.layers.times.count * IS_ASYNC[1:]).any():
+            queued = choose(batch, IS_ASYNC[batch["layer"] + 1] > 0, {"thread", "began", "end"})
+            process = self._process_of[queued["thread"]]
+            if are_sums:
+                self.layers.queue_unknown[process] = True
+            else:
+                self.layers.queue.add(process, queued["began"], queued["end"])
         if self.bandwidth and self.busy:
+            used = {"thread", "op", "size", "duration", "began", "fresh", "end"}
+            calls = choose(batch, batch["op"] >= 0, used)
             direction = (calls["op"] == WRITE).astype(np.int64)
             self.bandwidth.add(direction, calls["began"], calls["end"], calls["size"])
-            busy = calls["duration"] if "calls" in calls else until - since
-            self.busy.add(process, since, until, busy)
+            busy = calls["duration"] if are_sums else calls["end"] - calls["fresh"]
+            self.busy.add(self._process_of[calls["thread"]], calls["fresh"], calls["end"], busy)
+        self._trace.progress.advance(count)
 
-    def _add_by_region(self, batch: Columns, calls: Columns) -> None:
-        start, end, io = batch["began"], batch["end"], batch["op"] >= 0
-        # Rounding can push a call's end just past its region's, so its middle decides.
-        until = np.where(io, start + ((end - start) >> 1) * ~batch["async"], end)
-        label = np.where(batch["layer"] < 0, batch["name_id"], -1)
-        region = self._nesting.innermost(batch["thread"], start[-1], until, label)[io]
-        self.by["region"].add(region, calls)
-        self.percentiles.add({**calls, "region": region})
+    def _add_to_ranks(self, sums: Columns) -> None:
+        rank, io = self._rank_of[sums["thread"]], sums["op"] >= 0
+        np.add.at(self.rank_summed_ns, rank[io], sums["duration"][io])
+        self.rank_has_sums[0, rank[io]] = True
+        self.rank_has_sums[1, rank[self._is_compute[sums["name_id"] + 1] > 0]] = True

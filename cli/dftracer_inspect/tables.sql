@@ -155,13 +155,23 @@ FROM spellings WHERE kind <> 'metadata';
 -- Where each fault is recorded too, its time holds that of the page-in, which is then no operation.
 CREATE TABLE page_in_names AS SELECT name_id FROM names WHERE op = 'fault' AND name = 'page_in';
 
+-- plain.py adds the plain calls to `described`. They are joined once for each series.
+CREATE MACRO with_thread_and_name(source) AS TABLE
+SELECT lines.*, process, thread, scale, has_faults, from_daemon, name_id, name, outer_layer, op,
+    moves_data, stdio, shown_kind
+FROM query_table(source) lines
+JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key);
+CREATE TABLE described_series AS FROM with_thread_and_name('series');
+CREATE VIEW described AS FROM with_thread_and_name('stored_raw');
+
 -- Every event by small ids, with times in nanoseconds. The daemon records the system calls beneath
 -- stdio as well, so its STDIO events are a kind apart: as I/O their bytes would count twice.
+-- order.c works out the same for the plain calls.
 -- A filter on `is_region`, `raw_kind`, `raw_duration` or `file_hash` is applied before the joins, unlike one on `kind` or `file`.
 CREATE VIEW whole_records AS
 SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS is_region,
-    raw.kind AS raw_kind, place, coalesce(opened_as, file_ids.file) AS opened_as, stack_key, raw.file AS file_hash,
-    dur AS raw_duration,
+    raw.kind AS raw_kind, place, is_plain, coalesce(opened_as, file_ids.file) AS opened_as, stack_key,
+    raw.file AS file_hash, dur AS raw_duration,
     coalesce(id, (piece::BIGINT << 36) + place) AS sequence,
     CASE WHEN stdio AND from_daemon AND op IS NOT NULL THEN 'stdio'::kind ELSE shown_kind END AS kind,
     CASE WHEN NOT (stdio AND from_daemon OR has_faults AND op = 'fault' AND name = 'page_in')
@@ -173,8 +183,7 @@ SELECT process, thread, name_id, file_ids.file, mount_id, raw.kind = 'region' AS
     coalesce(is_async(layer), false) AS async,
     CASE WHEN stdio AND moves_data OR outer_layer IS NOT NULL AND stdio_bytes IS NOT NULL
         THEN greatest(stdio_bytes, 0) END AS stdio_bytes
-FROM (SELECT *, rowid AS place, file_key_of(file, segment) AS file_key FROM raw) raw
-JOIN threads ON part_key = hash(segment, host, pid, tid) JOIN names USING (name_key)
+FROM (SELECT *, file_key_of(file, segment) AS file_key FROM described) raw
 LEFT JOIN file_ids ON file_ids.key = file_key;
 
 -- window.sql narrows these three. `zero` stays the start of the trace.

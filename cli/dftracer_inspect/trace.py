@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from duckdb import DuckDBPyConnection
 
 from . import InspectError, engine
 from .cache import Cache
@@ -17,6 +21,7 @@ from .engine import Row, resource
 from .inputs import Inputs, find_inputs
 from .limits import memory_within_limits
 from .loader import SEGMENT_BITS, Loader, no_trace
+from .plain import PlainCalls
 from .progress import Progress
 from .renames import follow_renames
 from .runs import find_runs
@@ -26,6 +31,9 @@ __all__ = ["Row", "Trace", "open_trace", "resource"]
 DEFAULT_MEMORY = 2 << 30
 DATABASE = "trace.duckdb"
 ROWS_PER_COMPARISON = 2_000_000
+# Two queries run at once only if there is this much memory for each row of the tables.
+MEMORY_PER_ROW = 1000
+Result = TypeVar("Result")
 
 
 class Trace:
@@ -41,12 +49,38 @@ class Trace:
         self.has_libraries = False
         # What health.py has found.
         self.health: Row | None = None
-        self._folder = folder
+        self._folder, self._memory, self.plain = folder, memory, PlainCalls(folder)
         engine.keep_freed_memory()
         self.threads = engine.thread_count(memory)
         self._is_small = is_small(inputs)
         file = None if self._is_small else folder / DATABASE
         self.db = engine.connect(folder, file, memory, 1 if self._is_small else self.threads)
+
+    def cursor(self) -> DuckDBPyConnection:
+        """For a query that runs beside others."""
+        cursor = self.db.cursor()
+        self.plain.attach(cursor)
+        return cursor
+
+    @contextmanager
+    def meanwhile(self, work: Callable[[Trace], Result]) -> Iterator[Future[Result]]:
+        """Does the work beside the caller's, or else first. Few queries keep all cores busy."""
+        held = "SELECT (SELECT count(*) FROM stored) + (SELECT count(*) FROM files)"
+        if self._is_small or self.threads < 2 or self.value(held) * MEMORY_PER_ROW > self._memory:
+            done: Future[Result] = Future()
+            done.set_result(work(self))
+            yield done
+            return
+        twin = copy(self)
+        twin.progress = Progress(enabled=False)
+        with self.cursor() as twin.db, ThreadPoolExecutor(1) as pool:
+            running = pool.submit(work, twin)
+            try:
+                yield running
+                running.result()
+            finally:
+                while not wait([running], 0.01).done:
+                    twin.db.interrupt()
 
     def rows(self, query: str, *parameters: object) -> list[Row]:
         return engine.rows(self.db, query, *parameters)
@@ -68,7 +102,7 @@ class Trace:
             self._read_on_cluster(scheduler, keep_args)
         else:
             sources, advance = list(enumerate(self.sources)), self.progress.advance
-            loader = Loader(self.db, self._folder, keep_args)
+            loader = Loader(self.db, self._folder, self.plain, keep_args)
             loader.load(sources, self.threads, not self._is_small, advance)
         self._require_traces()
         self.progress.stage("resolving names")
@@ -82,7 +116,8 @@ class Trace:
         self._drop_impossible_times()
         self._drop_duplicates()
         self.db.execute(resource("tables.sql") + resource("waits.sql"))
-        follow_renames(self.db)
+        self.plain.describe(self.db)
+        follow_renames(self.db, self.plain)
         if self._is_small:
             # Every later query is spared the planning of these joins.
             self.db.execute(
@@ -100,12 +135,13 @@ class Trace:
         from . import cluster, shares
 
         def take(found: dict[str, Any]) -> None:
-            shares.merge(self.db, self._folder, found, self.sources)
+            shares.merge(self.db, self._folder, found, self.sources, self.plain)
             self.progress.advance(sum(self.sources[number].size for number in found["sources"]))
 
         self.db.begin()
         cluster.read(scheduler, self.sources, keep_args, take)
         self.db.commit()
+        self.plain.finish(self.db)
 
     def facts(self) -> Row:
         """What a load leaves outside the database, as JSON."""
@@ -119,13 +155,14 @@ class Trace:
         self.duplicate_events, dumps = facts["copies"], facts["dumps"]
         read, left_out = ([Dump(**dump) for dump in dumps[key]] for key in ("read", "left_out"))
         self.dumps = Dumps(read, left_out, dumps["reason"])
+        self.plain.attach(self.db)
         self._find_contents()
 
     def _find_contents(self) -> None:
         self.has_waits = self.value("SELECT EXISTS (FROM names WHERE kind IN ('wait', 'tally'))")
         self.has_libraries = self.value("SELECT EXISTS (FROM names WHERE is_library(outer_layer))")
         self.has_stacks = self.value("SELECT EXISTS (FROM stacks)")
-        self.has_sums = self.value("SELECT EXISTS (FROM raw WHERE aggregated)")
+        self.has_sums = self.value("SELECT EXISTS (FROM stored WHERE aggregated)")
 
     def narrow(self, since: float | None, until: float | None) -> None:
         """Keeps only what lies between these seconds from the start of the trace."""
@@ -157,8 +194,9 @@ class Trace:
         limit = "(1::BIGINT << 62) // scale"
         if not self.value(f"SELECT count(*) FROM parts WHERE latest > {limit}"):
             return
+        self.plain.store_parts(self.db, f"FROM parts WHERE latest > {limit}")
         dropped = self.db.execute(
-            f"""DELETE FROM raw USING parts p
+            f"""DELETE FROM stored AS raw USING parts p
             WHERE (raw.segment, raw.host, raw.pid, raw.tid) = (p.segment, p.host, p.pid, p.tid)
                 AND ts::HUGEINT + dur > {limit} RETURNING raw.segment"""
         )
@@ -198,22 +236,23 @@ class Trace:
             self.db.execute(
                 """CREATE OR REPLACE TEMP TABLE compared AS
                 WITH ends AS (
-                    SELECT process, ts FROM raw JOIN parts USING (segment, host, pid, tid)
+                    SELECT process, ts FROM stored JOIN parts USING (segment, host, pid, tid)
                     WHERE name_key = name_key_of('tracer'::kind, 'dftracer', 'end'))
                 SELECT *, (SELECT min(ts) FROM ends WHERE process = p.process AND ts >= cut) AS era
                 FROM (SELECT *, max(last) OVER (PARTITION BY segment, process) AS cut FROM parts) p
                 WHERE thread IN (SELECT unnest(?))""",
                 [group["threads"]],
             )
+            self.plain.store_parts(self.db, "FROM compared")
             self.db.execute(
-                """DELETE FROM raw WHERE rowid IN (
+                """DELETE FROM stored WHERE rowid IN (
                     SELECT place FROM (
                         SELECT *, row_number() OVER (PARTITION BY thread, ts, identity, segment)
                             AS nth
-                        FROM (SELECT raw.rowid AS place, segment, thread, ts,
+                        FROM (SELECT stored.rowid AS place, segment, thread, ts,
                                 hash(id, name_key, dur, file, "offset", ret, digest(args),
                                      CASE WHEN aggregated THEN era END) AS identity
-                              FROM raw JOIN compared USING (segment, host, pid, tid)
+                              FROM stored JOIN compared USING (segment, host, pid, tid)
                               WHERE kind <> 'metadata'))
                     QUALIFY row_number() OVER (
                         PARTITION BY thread, ts, identity, nth ORDER BY segment) > 1)"""
@@ -249,10 +288,11 @@ def open_trace(
         facts = None
         if cache:
             progress.stage("reading the cache")
-            facts = cache.read(entry, dump, folder / DATABASE)
+            facts = cache.read(entry, dump, folder)
             if facts and facts["dumps"]["read"] and facts["newest_dump"] != newest_dump:
                 facts = None
-                (folder / DATABASE).unlink()
+                for path in folder.iterdir():
+                    path.unlink()
         trace = Trace(inputs, folder, memory_within_limits(memory), progress)
         stack.callback(trace.db.close)
         stack.callback(trace.db.interrupt)
@@ -263,5 +303,6 @@ def open_trace(
             if cache and cache.may_write:
                 trace.db.execute("CHECKPOINT")
                 facts = {**trace.facts(), "newest_dump": newest_dump}
-                stack.enter_context(cache.writing(entry, dump, facts, folder / DATABASE))
+                files = [folder / DATABASE, *trace.plain.files().values()]
+                stack.enter_context(cache.writing(entry, dump, facts, files))
         yield trace

@@ -74,14 +74,14 @@ QUALIFY preference IN (2, 4)
 
 
 def prepare(trace: Trace, compute: Sequence[str]) -> None:
-    """Makes the tables of `find_steps`, and `teams`."""
-    find_steps(trace, compute)
+    """Makes the tables of `find_markers`, and `teams`."""
+    find_markers(trace, compute)
     trace.db.register("assigned", _teams(trace))
     trace.db.execute("CREATE TABLE teams AS FROM assigned")
 
 
-def find_steps(trace: Trace, compute: Sequence[str]) -> None:
-    """Makes the tables `roles`, `activity`, `saves` and `steps`."""
+def find_markers(trace: Trace, compute: Sequence[str]) -> None:
+    """Makes the tables `roles`, `activity` and `markers`."""
     trace.progress.stage("finding steps")
     for name in compute:
         if not trace.value(
@@ -90,6 +90,18 @@ def find_steps(trace: Trace, compute: Sequence[str]) -> None:
             raise InspectError(f"--compute {name}: no region has this name or category")
     trace.db.execute(ROLES.replace("$compute", "$compute::VARCHAR[]"), {"compute": list(compute)})
     trace.db.execute(MARKERS)
+
+
+def has_unmarked_work(trace: Trace) -> bool:
+    """Whether a process may have steps, but marks no compute."""
+    query = (
+        "FROM markers WHERE process NOT IN (SELECT process FROM activity WHERE role = 'compute')"
+    )
+    return bool(trace.value(f"SELECT EXISTS ({query})"))
+
+
+def find_steps(trace: Trace) -> None:
+    """Makes the tables `saves` and `steps`, from those of `find_markers`."""
     # As a constant, this spares a job that only reads a pass over its calls.
     may_write = trace.value("SELECT EXISTS (FROM names WHERE op = 'write')")
     trace.db.execute(f"CREATE MACRO may_write() AS {may_write}")

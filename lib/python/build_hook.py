@@ -30,7 +30,7 @@ def listed(variable: str) -> list[str]:
 PROTOCOL = sorted(f"protocol/{source.name}" for source in LIB.glob("protocol/*.c"))
 SESSION = [*listed("LIB_SESSION"), *PROTOCOL]
 EXTENSION = sorted(f"python/native/{source.name}" for source in LIB.glob("python/native/*.c"))
-INSPECT = [f"../cli/dftracer_inspect/native/{name}.c" for name in ("scan", "cover")]
+INSPECT = [f"../cli/dftracer_inspect/native/{name}.c" for name in ("scan", "order", "sweep")]
 PRELOAD = "lib/libdftracer_preload.so"
 FLAGS = "-std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-lto -fno-plt"
 
@@ -49,7 +49,7 @@ class Hook(BuildHookInterface[Any]):
         extension = self.scratch / "_native.abi3.so"
         self.compile(extension, [*EXTENSION, *listed("LIB_EVENTS"), *SESSION], prefix.flags)
         files[str(extension)] = f"dftracer/{extension.name}"
-        self.compile(self.scratch / "libinspect.so", INSPECT, prefix.flags)
+        self.compile(self.scratch / "libinspect.so", INSPECT, prefix.flags, "-lm")
         files[str(self.scratch / "libinspect.so")] = "dftracer_inspect/libinspect.so"
         if not (prefix.path / PRELOAD).exists():  # there is no make
             self.compile(prefix.path / PRELOAD, ["preload.c", *SESSION], prefix.flags)
@@ -95,7 +95,7 @@ class Hook(BuildHookInterface[Any]):
         if subprocess.run(check, cwd=self.root).returncode:
             raise SystemExit(1)
 
-    def compile(self, output: Path, sources: list[str], flags: list[str]) -> None:
+    def compile(self, output: Path, sources: list[str], flags: list[str], *libraries: str) -> None:
         output.parent.mkdir(exist_ok=True)
         command = [
             *self.compiler,
@@ -105,7 +105,7 @@ class Hook(BuildHookInterface[Any]):
             f'-DDFTRACERD_VERSION="{self.metadata.version}"',
             *("-I.", "-Ilib/include", "-isystem", self.headers, "-o", str(output)),
             *(f"lib/{source}" for source in sources),
-            *("-shared", "-Wl,-z,nodelete", "-pthread"),
+            *("-shared", "-Wl,-z,nodelete", "-pthread", *libraries),
         ]
         subprocess.run(command, cwd=self.root, check=True)
 

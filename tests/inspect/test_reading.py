@@ -179,7 +179,7 @@ def test_a_trace_large_enough_to_be_packed_keeps_every_number(tmp_path, sql):
         process.io("lseek", rows[-1][2], n * 10, n % 7, ret=ret, offset=offset)
     (tmp_path / "t.pfw").write_bytes(process.end().text())
     assert sql('SELECT ts, dur, file, ret, "offset" FROM events ORDER BY ts', tmp_path) == rows
-    packing = sql("SELECT compression FROM pragma_storage_info('raw')", tmp_path)
+    packing = sql("SELECT compression FROM pragma_storage_info('stored')", tmp_path)
     assert {("BitPacking",), ("RLE",)} <= set(packing)
 
 

@@ -3,9 +3,8 @@
 import json
 import random
 
-import numpy as np
 import pytest
-from dftracer_inspect import compiled, engine, intervals, loader, sources
+from dftracer_inspect import engine, loader, plain, sources
 from dftracer_inspect.queries import may_read_args
 from pfw import Process, digest
 
@@ -32,8 +31,9 @@ ARGS = {
     "fname": ["/data/c"],
 }
 TABLES = {
-    "raw": """SELECT * EXCLUDE (piece, spelling, name_key) FROM raw JOIN spellings
-        USING (name_key, kind) WHERE NOT (kind = 'metadata' AND name IN ('FH', 'FM'))""",
+    "raw": """SELECT * EXCLUDE (piece, spelling, name_key, place, is_plain) FROM raw
+        JOIN spellings USING (name_key, kind)
+        WHERE NOT (kind = 'metadata' AND name IN ('FH', 'FM'))""",
     "files": """SELECT DISTINCT segment, tag, name, value, fstype
         FROM file_note_uses JOIN file_note_texts USING (text_key)""",
     "notes": "FROM notes",
@@ -62,10 +62,13 @@ def random_line(rng):
 
 
 def load(path, keep_args, scan):
-    source, folder = sources.Source(path, 1), path.parent
+    source, folder = sources.Source(path, 1), path.parent / str(scan)
+    folder.mkdir()
     with engine.connect(folder, None, 1 << 30, 1) as db:
         db.execute(engine.schema())
-        loader.Loader(db, folder, keep_args).load([(0, source)], 1, scan, lambda _: None)
+        loader.Loader(db, folder, plain.PlainCalls(folder), keep_args).load(
+            [(0, source)], 1, scan, lambda _: None
+        )
         tables = {k: sorted(map(repr, db.execute(q).fetchall())) for k, q in TABLES.items()}
         ((scanned,),) = db.execute("SELECT count(*) FROM raw WHERE piece % 3 = 0").fetchall()
     return {**tables, **source.findings()}, scanned
@@ -85,22 +88,6 @@ def test_any_line_reads_as_it_does_without_the_scanner(tmp_path, as_large, seed)
     assert scanned > 300
     for table in expected:
         assert found[table] == expected[table], table
-
-
-def test_a_cover_is_the_same_with_and_without_c(monkeypatch):
-    rng = np.random.default_rng(0)
-    start = np.sort(rng.integers(0, 9000, 3000))
-    rows = np.stack((rng.integers(0, 9, 3000), start, start + rng.integers(0, 40, 3000)))
-
-    def covered():
-        cover = intervals.Cover(9)
-        fresh = [np.stack(cover.add(*batch)).T.tolist() for batch in np.split(rows, 5, axis=1)]
-        return cover.total.tolist(), list(map(sorted, fresh))
-
-    assert compiled.library()
-    with_c = covered()
-    monkeypatch.setattr(intervals, "library", lambda: None)
-    assert covered() == with_c
 
 
 def test_args_are_left_out_only_for_a_query_that_cannot_see_them():

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from dftracer_inspect import sweep
+from dftracer_inspect import batches
 from dftracer_inspect.intervals import Bins, Cover
 from dftracer_inspect.percentiles import MAX_DENSE_KEYS
 from pfw import Process, reader, training_job
@@ -18,7 +18,7 @@ def microseconds(rows, key, field="io_time_s"):
 @pytest.mark.parametrize("seed", range(2))
 def test_times_equal_a_count_of_busy_microseconds(tmp_path, summary, monkeypatch, seed):
     """Random overlapping calls and nested regions, over several batches of the sweep."""
-    monkeypatch.setattr(sweep, "VECTORS_PER_BATCH", 1)
+    monkeypatch.setattr(batches, "VECTORS_PER_BATCH", 1)
     rng = random.Random(seed)
     busy = defaultdict(set)
     region_bytes, latencies = defaultdict(int), defaultdict(list)
@@ -76,7 +76,7 @@ def test_times_equal_a_count_of_busy_microseconds(tmp_path, summary, monkeypatch
 @pytest.mark.parametrize("keys", [3, MAX_DENSE_KEYS + 1])
 def test_every_breakdown_has_the_percentiles_of_its_calls(tmp_path, summary, monkeypatch, keys):
     """Few keys are counted in the sweep, and many after it."""
-    monkeypatch.setattr(sweep, "VECTORS_PER_BATCH", 1)
+    monkeypatch.setattr(batches, "VECTORS_PER_BATCH", 1)
     rng = random.Random(keys)
     processes = [Process(pid) for pid in range(1, keys + 1)]
     amounts = defaultdict(list)

@@ -117,7 +117,7 @@ class Case:
         """For calls that only the sweep can pick: their share of that operation's wall time."""
         times = self.sweep.by["op"].times
         total = max(int(times.total_ns[op]), 1)
-        wall = min(total if times.summed[op] else int(times.cover.total[op]), self.sweep.span)
+        wall = min(total if times.summed[op] else int(times.covered[op]), self.sweep.span)
         return int(durations.sum()) / total * wall / 1e9
 
     def costliest(self) -> Row:

@@ -23,14 +23,16 @@ BLOCK = 4096
 # The units in which a write begins or ends off the boundary, and in which another process's does.
 MISALIGNED = f"""
 CREATE OR REPLACE TABLE calls AS
-WITH writes AS (
-    SELECT place, process, file, records.start, finish, duration, size, "offset",
-        coalesce(min(stripe_size), {BLOCK}) AS unit, min(stripe_size) IS NOT NULL AS striped
-    FROM records LEFT JOIN (SELECT file, start AS first, "end" AS last, stripe_size
-        FROM file_stripes) stripes USING (file)
-    WHERE op = 'write' AND size >= {SMALL} AND "offset" BETWEEN 0 AND 1::BIGINT << 61
+WITH large AS MATERIALIZED (
+    SELECT row_number() OVER () AS place, process, file, start, finish, duration, size, "offset"
+    FROM records WHERE op = 'write' AND size >= {SMALL} AND "offset" BETWEEN 0 AND 1::BIGINT << 61
         AND file IN (SELECT unnest(?::INTEGER[]))
-        AND ("offset" >= first AND "offset" < coalesce(last, "offset" + 1) OR first IS NULL)
+), writes AS (
+    SELECT place, process, file, start, finish, duration, size, "offset",
+        coalesce(min(stripe_size), {BLOCK}) AS unit, min(stripe_size) IS NOT NULL AS striped
+    FROM large LEFT JOIN (SELECT file, start AS first, "end" AS last, stripe_size
+        FROM file_stripes) stripes USING (file)
+    WHERE "offset" >= first AND "offset" < coalesce(last, "offset" + 1) OR first IS NULL
     GROUP BY ALL
 ), edges AS (
     SELECT place, min(process) OVER shared <> max(process) OVER shared AS is_shared

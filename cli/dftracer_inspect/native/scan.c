@@ -5,12 +5,11 @@
  * earlier one, so they need only be compared with it. Anything but flat, unspaced, unescaped ASCII
  * is left to DuckDB.
  */
-#include <stdbool.h>
-#include <stdint.h>
+#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#include "arrays.h"
 
 /* scanner.py has the same order. */
 enum column {
@@ -48,6 +47,7 @@ enum {
     HASH_DIGITS = 16,
     MOST_DIGITS = 18,
     GUESSES = 3,
+    SERIES_SLOTS = 1 << 14,
     /* In an example, a column's value is this plus its number. */
     FIRST_MARK = 1000,
 };
@@ -64,8 +64,20 @@ struct shape {
     int followers[GUESSES]; /* the shapes that came next, the latest first; 0 is none */
 };
 
+/* SERIES_FIELDS in scanner.py. */
+struct series {
+    int64_t number, segment, shape, host, pid, tid, present;
+};
+
+struct new_series {
+    uint32_t *last; /* shared by all scanners */
+    struct series *rows;
+    size_t count;
+};
+
 struct scanner {
-    int count, slots[SLOTS];
+    int count, slots[SLOTS], series_count;
+    struct series series[SERIES_SLOTS]; /* those met lately; a free slot has the number 0 */
     struct shape shapes[MOST_SHAPES + 1];
 };
 
@@ -93,24 +105,69 @@ static const struct key arg_keys[] = {
     {NULL, ANY_TEXT},
 };
 
-/* A hex digit's value, plus one. */
-static const uint8_t hex_digits[256] = {
-    ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16,
-};
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 static bool is_hash(enum column column)
 {
     return column == HOST || column == FILE_HASH || column == STACK;
 }
 
-/* Each of these three returns the end of a value, or NULL. None passes the line's newline. */
-static const char *read_number(const char *at, bool may_be_negative, int64_t *value)
+static uint64_t word_at(const char *at, size_t bytes)
+{
+    uint64_t word = 0;
+
+    memcpy(&word, at, bytes);
+    return le64toh(word);
+}
+
+/* For texts this short, a call of memcmp takes longer than the comparison. */
+static inline bool is_same(const char *one, const char *other, size_t length)
+{
+    uint64_t differs = 0;
+
+    if (length >= 8) {
+        for (size_t at = 0; at + 8 < length; at += 8)
+            differs |= word_at(one + at, 8) ^ word_at(other + at, 8);
+        return !differs && word_at(one + length - 8, 8) == word_at(other + length - 8, 8);
+    }
+    if (length >= 4)
+        return word_at(one, 4) == word_at(other, 4) &&
+               word_at(one + length - 4, 4) == word_at(other + length - 4, 4);
+    while (length--)
+        differs |= (uint8_t)(one[length] ^ other[length]);
+    return !differs;
+}
+
+/* The high bit of each byte that lies between these two. A byte that is no ASCII has none. */
+static uint64_t bytes_between(uint64_t word, uint8_t least, uint8_t most)
+{
+    uint64_t low = word & EACH_BYTE(0x7f);
+
+    return (low + EACH_BYTE(0x80 - least)) & ~(low + EACH_BYTE(0x7f - most)) & ~word &
+           EACH_BYTE(0x80);
+}
+
+/* Each byte holds a digit's value. Neighbours are joined: to 2 digits, to 4, and to 8. */
+static inline uint64_t eight_digits(uint64_t word, uint64_t base)
+{
+    word = (word * base + (word >> 8)) & 0x00ff00ff00ff00ff;
+    word = (word * base * base + (word >> 16)) & 0x0000ffff0000ffff;
+    return (word * base * base * base * base + (word >> 32)) & 0xffffffff;
+}
+
+/* Each of these three returns the end of a value, or NULL. None passes `end`, the line's newline.
+ */
+static inline const char *read_number(const char *at, const char *end, bool may_be_negative,
+                                      int64_t *value)
 {
     bool negative = may_be_negative && *at == '-';
     const char *first = at + negative;
     uint64_t sum = 0;
 
-    for (at = first; (uint8_t)(*at - '0') < 10; at++)
+    for (at = first; end - at >= 8 && bytes_between(word_at(at, 8), '0', '9') == EACH_BYTE(0x80);
+         at += 8)
+        sum = 100000000 * sum + eight_digits(word_at(at, 8) & EACH_BYTE(0xf), 10);
+    for (; (uint8_t)(*at - '0') < 10; at++)
         sum = 10 * sum + (uint8_t)(*at - '0');
     if (at == first || at - first > (may_be_negative ? MOST_DIGITS : MOST_DIGITS + 1) ||
         sum > INT64_MAX || (*first == '0' && (negative || at - first > 1)))
@@ -119,16 +176,18 @@ static const char *read_number(const char *at, bool may_be_negative, int64_t *va
     return at;
 }
 
-static const char *read_hash(const char *at, int64_t *value)
+static inline const char *read_hash(const char *at, const char *end, int64_t *value)
 {
     uint64_t sum = 0;
 
-    for (int n = 0; n < HASH_DIGITS; n++) {
-        uint8_t digit = hex_digits[(uint8_t)at[n]];
+    if (end - at < HASH_DIGITS)
+        return NULL;
+    for (int n = 0; n < HASH_DIGITS; n += 8) {
+        uint64_t word = word_at(at + n, 8), letters = bytes_between(word, 'a', 'f');
 
-        if (!digit)
+        if ((letters | bytes_between(word, '0', '9')) != EACH_BYTE(0x80))
             return NULL;
-        sum = sum << 4 | (uint8_t)(digit - 1);
+        sum = sum << 32 | eight_digits((word & EACH_BYTE(0xf)) + (letters >> 7) * 9, 16);
     }
     *value = (int64_t)sum;
     return at + HASH_DIGITS;
@@ -151,29 +210,29 @@ static bool match(const struct shape *shape, const char *at, const char *end, in
         struct hole hole = shape->holes[n];
         int64_t value = 0;
 
-        if (end - at < hole.before || memcmp(at, fixed, hole.before) != 0)
+        if (end - at < hole.before || !is_same(at, fixed, hole.before))
             return false;
         at += hole.before;
         fixed += hole.before;
         if (hole.column == ANY_TEXT)
             at = read_text(at);
         else if (is_hash(hole.column))
-            at = read_hash(at, &value);
+            at = read_hash(at, end, &value);
         else if (hole.column == ARGS_START || hole.column == ARGS_END)
             value = at - line;
         else
-            at = read_number(at, hole.column > DUR, &value);
+            at = read_number(at, end, hole.column > DUR, &value);
         if (!at)
             return false;
         if (hole.column < ANY_NUMBER)
             row[hole.column * stride] = value;
     }
-    return end - at == shape->text + shape->length - fixed && !memcmp(at, fixed, end - at);
+    return end - at == shape->text + shape->length - fixed && is_same(at, fixed, end - at);
 }
 
 struct lesson {
     struct shape *shape;
-    const char *at, *copied;
+    const char *at, *copied, *end;
 };
 
 /* Adds the text up to `start` to the shape, and a hole from there to `end`. */
@@ -202,7 +261,7 @@ static bool learn_value(struct lesson *lesson, enum column column)
         lesson->at = end + 1;
         if (column < SHAPE && !is_hash(column))
             return false;
-    } else if ((end = read_number(start, column > DUR, &value))) {
+    } else if ((end = read_number(start, lesson->end, column > DUR, &value))) {
         lesson->at = end;
         if (is_hash(column))
             return false;
@@ -243,7 +302,7 @@ static bool learn_member(struct lesson *lesson, const struct key *keys, unsigned
 static bool learn(struct shape *shape, const char *line, const char *end)
 {
     static const char args[] = "\"args\":{";
-    struct lesson lesson = {shape, line + 1, line};
+    struct lesson lesson = {shape, line + 1, line, end};
     unsigned seen = 0;
 
     shape->length = shape->hole_count = 0;
@@ -272,21 +331,11 @@ static bool learn(struct shape *shape, const char *line, const char *end)
 static uint64_t hash_bytes(const char *text, size_t length)
 {
     uint64_t hash = length;
+    size_t at = 0;
 
-    for (size_t at = 0; at < length; at += 8) {
-        uint64_t word = 0;
-
-        if (length - at >= 8)
-            memcpy(&word, text + at, 8);
-        else
-            memcpy(&word, text + at, length - at);
-        /* SplitMix64's mixer, by which each bit reaches all others. */
-        hash ^= word;
-        hash = (hash ^ hash >> 30) * 0xbf58476d1ce4e5b9;
-        hash = (hash ^ hash >> 27) * 0x94d049bb133111eb;
-        hash ^= hash >> 31;
-    }
-    return hash;
+    for (; at + 8 <= length; at += 8)
+        hash = mix(hash ^ word_at(text + at, 8));
+    return mix(hash ^ word_at(text + at, length - at));
 }
 
 /* The number of the line's shape, from 1, or 0. */
@@ -360,6 +409,87 @@ EXPORTED size_t scan_lines(struct scanner *scanner, const char *text, size_t len
     return rows;
 }
 
+/* A series that has been forgotten goes on under a new number. */
+static uint32_t number_of(struct scanner *scanner, struct series series, struct new_series *new)
+{
+    uint64_t hash = mix((uint64_t)series.segment << 16 ^ (uint64_t)series.shape << 48 ^
+                        (uint64_t)series.host ^ (uint64_t)series.pid << 24 ^ (uint64_t)series.tid);
+    struct series *slot;
+
+    if (scanner->series_count == SERIES_SLOTS / 2) {
+        memset(scanner->series, 0, sizeof(scanner->series));
+        scanner->series_count = 0;
+    }
+    while ((slot = &scanner->series[hash++ % SERIES_SLOTS])->number)
+        if (slot->tid == series.tid && slot->shape == series.shape && slot->pid == series.pid &&
+            slot->segment == series.segment && slot->host == series.host)
+            return (uint32_t)slot->number;
+    series.number = __atomic_add_fetch(new->last, 1, __ATOMIC_RELAXED);
+    *slot = new->rows[new->count++] = series;
+    scanner->series_count++;
+    return (uint32_t)series.number;
+}
+
+static int64_t value_of(struct table lines, size_t row, enum column column, int64_t present)
+{
+    return present >> column & 1 ? AT(lines, column, row) : 0;
+}
+
+/* Returns false if a number is too large for its column. */
+static bool put_plain_call(struct table lines, size_t row, int64_t present,
+                           const struct plain_columns *out, size_t at)
+{
+    int64_t id = AT(lines, ID, row), dur = AT(lines, DUR, row);
+    int64_t ret = value_of(lines, row, RET, present),
+            waited = value_of(lines, row, WAITED, present);
+    int64_t fetched = value_of(lines, row, STORAGE_BYTES, present);
+
+    out->id[at] = (uint32_t)id;
+    out->ts[at] = AT(lines, TS, row);
+    out->dur[at] = (uint32_t)dur;
+    out->file[at] = (uint64_t)value_of(lines, row, FILE_HASH, present);
+    out->stack_key[at] = (uint64_t)value_of(lines, row, STACK, present);
+    out->offset[at] = value_of(lines, row, OFFSET, present);
+    out->ret[at] = (int32_t)ret;
+    out->storage_bytes[at] = (int32_t)fetched;
+    out->waited[at] = (int32_t)waited;
+    return id == (uint32_t)id && dur == (uint32_t)dur && ret == (int32_t)ret &&
+           fetched == (int32_t)fetched && waited == (int32_t)waited;
+}
+
+/*
+ * Moves the plain calls from what scan_lines found to `out`, and returns how many. `shapes` has two
+ * cells for each shape: its lasting number, or -1 if it is not plain, and a bit for each column.
+ */
+EXPORTED size_t take_plain_calls(struct scanner *scanner, const struct table *scanned, size_t count,
+                                 const struct table *shapes, int64_t segment,
+                                 const struct plain_columns *out, struct new_series *new)
+{
+    const struct table lines = *scanned;
+    size_t taken = 0;
+
+    for (size_t row = 0; row < count; row++) {
+        const int64_t *shape = &AT(*shapes, AT(lines, SHAPE, row), 0);
+
+        if (shape[0] >= 0 && put_plain_call(lines, row, shape[1], out, taken)) {
+            struct series series = {
+                .segment = segment,
+                .shape = shape[0],
+                .host = AT(lines, HOST, row),
+                .pid = AT(lines, PID, row),
+                .tid = AT(lines, TID, row),
+                .present = shape[1],
+            };
+
+            out->series[taken++] = number_of(scanner, series, new);
+            continue;
+        }
+        for (int column = 0; column <= ARGS_END; column++)
+            AT(lines, column, row - taken) = AT(lines, column, row);
+    }
+    return taken;
+}
+
 /* A line of that shape, in which each column has its mark. Returns 0 past the last shape. */
 EXPORTED size_t write_example(const struct scanner *scanner, int number, char out[LONGEST_EXAMPLE])
 {
@@ -404,4 +534,37 @@ EXPORTED void hash_spans(const char *text, const int64_t *starts, const int64_t 
 {
     for (size_t n = 0; n < count; n++)
         out[n] = hash_bytes(text + starts[n], ends[n] - starts[n]);
+}
+
+/* For sources.py, since Python would hold up the other threads while it looked. */
+EXPORTED size_t count_lines(const char *text, size_t length)
+{
+    typedef int8_t bytes __attribute__((vector_size(16)));
+    size_t lines = 0, at = 0;
+
+    while (length - at >= INT8_MAX * sizeof(bytes)) {
+        bytes counts = {0}, next;
+
+        for (int n = 0; n < INT8_MAX; n++, at += sizeof(next)) {
+            memcpy(&next, text + at, sizeof(next));
+            counts -= (bytes)(next == '\n');
+        }
+        for (size_t n = 0; n < sizeof(counts); n++)
+            lines += (size_t)counts[n];
+    }
+    for (; at < length; at++)
+        lines += text[at] == '\n';
+    return lines;
+}
+
+/* Where `word` first is from `start` on, or -1. It is fast if the word's first byte is rare. */
+EXPORTED ptrdiff_t find_rare(const char *text, size_t length, size_t start, const char *word)
+{
+    const char *end = text + length;
+    size_t size = strlen(word);
+
+    for (const char *at = text + start; at < end && (at = memchr(at, *word, end - at)); at++)
+        if ((size_t)(end - at) >= size && is_same(at, word, size))
+            return at - text;
+    return -1;
 }

@@ -215,7 +215,7 @@ def load_calls(
     trace: Trace, origin: int, files: Files, stacks: dict[int, Stack]
 ) -> Callable[[int], Calls]:
     """Gives the calls of a thread, by its id, once."""
-    order = "ORDER BY thread, start, name = 'page_in', finish"
+    order = "ORDER BY thread, start, name = 'page_in', finish, sequence"
     query = _CALLS.replace("$origin", str(origin)) + order
     columns = _fetch(trace, query)
     # A thread needs a row more than it has calls.

@@ -35,7 +35,8 @@ def marked_steps(trace: Trace, job: Job) -> dict[Thread, list[Marked]]:
     else:
         trace.db.begin()
         try:
-            training.find_steps(trace, [])
+            training.find_markers(trace, [])
+            training.find_steps(trace)
             rows = trace.db.execute(query).fetchall()
         finally:
             trace.db.rollback()
