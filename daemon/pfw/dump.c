@@ -34,7 +34,7 @@ struct writer {
 };
 
 struct span {
-    const char *title;    /* from the comma after its id */
+    const char *title;    /* from the comma after its duration */
     const char *args_end; /* at their brace */
     uint64_t ts, dur;
 };
@@ -49,14 +49,22 @@ static uint64_t number_before(const char **end)
     return number;
 }
 
+static bool is_span(const struct line *line)
+{
+    return BEGINS(line->text, "{\"dur\":");
+}
+
 static struct span span_of(const struct line *line)
 {
     const char *end = line->text + line->size - LENGTH("}\n");
-    struct span span = {.title = strchr(line->text, ','), .ts = number_before(&end)};
+    char *title;
+    struct span span = {.dur = strtoull(line->text + LENGTH("{\"dur\":"), &title, 10)};
 
-    end -= LENGTH(",\"ts\":");
-    span.dur = number_before(&end);
-    span.args_end = end - LENGTH("},\"dur\":");
+    span.title = title;
+    number_before(&end);
+    end -= LENGTH(",\"id\":");
+    span.ts = number_before(&end);
+    span.args_end = end - LENGTH("},\"ts\":");
     return span;
 }
 
@@ -107,7 +115,7 @@ static bool is_unfinished(const struct line *line)
 
 static void note_in_flight(struct writer *writer, const struct line *line)
 {
-    if (!BEGINS(line->text, "{\"id\":") || !is_unfinished(line))
+    if (!is_span(line) || !is_unfinished(line))
         return;
     struct span span = span_of(line);
     uint64_t identity = identity_of(line, &span);
@@ -147,12 +155,13 @@ static void copy_span(struct writer *writer, const struct line *line, const stru
                       bool marks_cut)
 {
     const char *name = span->title + LENGTH(",\"name\":\"");
-    char *out = mempcpy(line_begin(writer->trace, line->size), name, span->args_end - name);
+    struct line_times times = {MAX(span->ts, writer->since),
+ MAX(span->ts + span->dur, writer->since)};
+    char *out = mempcpy(line_begin(writer->trace, line->size, times), name, span->args_end - name);
 
     if (marks_cut && span->ts < writer->since && !FIND(line, ",\"clipped\":1"))
         out = PUT(out, ",\"clipped\":1");
-    line_end_in_units(writer->trace, out, MAX(span->ts, writer->since),
-                      MAX(span->ts + span->dur, writer->since));
+    line_end(writer->trace, out, times);
 }
 
 /* One with a count is of its own time. Any other tells of the whole process. */
@@ -252,7 +261,7 @@ static void take_counter(struct writer *writer, const struct line *line)
 
 static void take_line(struct writer *writer, const struct line *line)
 {
-    if (BEGINS(line->text, "{\"id\":"))
+    if (is_span(line))
         take_span(writer, line);
     else if (line->text[line->size - LENGTH("}}\n")] != '}')
         take_counter(writer, line);

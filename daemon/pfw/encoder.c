@@ -85,7 +85,8 @@ static void encode_span(struct trace *trace, const struct event *event,
     uint64_t program = view->program ? trace_name_string(trace, view->program) : 0;
     uint64_t stack =
         event->stack && event->stack->text ? trace_name_stack(trace, event->stack->text) : 0;
-    char *out = line_begin(trace, room_for(event));
+    struct line_times times = line_times_of(trace, view->start_ns, event->end_ns);
+    char *out = line_begin(trace, room_for(event), times);
 
     out = line_begin_args(trace, put_title(out, event), view->tid);
     if (view->file)
@@ -106,7 +107,7 @@ static void encode_span(struct trace *trace, const struct event *event,
     for (size_t i = 0; (view->flags & ~EVENT_LAST_CLOSE) && i < ARRAY_SIZE(flag_keys); i++)
         if (view->flags & flag_keys[i].flag)
             out = put_number_arg(out, flag_keys[i].key, 1);
-    line_end(trace, out, view->start_ns, event->end_ns);
+    line_end(trace, out, times);
 }
 
 static void encode_counter(struct trace *trace, const struct event *event,

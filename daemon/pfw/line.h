@@ -21,16 +21,40 @@ static inline char *line_reserve(struct trace *trace, size_t room)
     return trace->text + trace->size;
 }
 
-static inline char *line_begin_with_id(struct trace *trace, size_t room, uint64_t id)
-{
-    char *out = PUT(line_reserve(trace, room), "{\"id\":");
+/* In the trace's unit. */
+struct line_times {
+    uint64_t start, end;
+};
 
-    return PUT(put_slow_number(out, &trace->last_id, id), ",\"name\":\"");
+/* Both ends are rounded, not the duration, so that what was nested stays nested. */
+static inline struct line_times line_times_of(struct trace *trace, uint64_t start_ns,
+                                              uint64_t end_ns)
+{
+    trace->latest_ns = end_ns > trace->latest_ns ? end_ns : trace->latest_ns;
+    return (struct line_times){trace_time(trace->style, start_ns),
+                               trace_time(trace->style, end_ns)};
 }
 
-static inline char *line_begin(struct trace *trace, size_t room)
+/*
+ * The numbers that change with every event lie at a line's two ends, so that the rest repeats in
+ * one piece. Of all their orders, this one compresses best.
+ */
+static inline char *line_put_duration(char *out, struct line_times times)
 {
-    return line_begin_with_id(trace, room, trace->next_id++);
+    return put_unsigned(PUT(out, "{\"dur\":"),
+                        times.end > times.start ? times.end - times.start : 0);
+}
+
+static inline char *line_put_ending(char *out, struct last_ending *last, uint64_t start,
+                                    uint64_t id)
+{
+    out = put_slow_number(PUT(out, "},\"ts\":"), &last->ts, start);
+    return PUT(put_slow_number(PUT(out, ",\"id\":"), &last->id, id), "}\n");
+}
+
+static inline char *line_begin(struct trace *trace, size_t room, struct line_times times)
+{
+    return PUT(line_put_duration(line_reserve(trace, room), times), ",\"name\":\"");
 }
 
 /* Whole arrays are copied, and the excess overwritten: fixed sizes need no call. */
@@ -60,29 +84,15 @@ static inline char *line_begin_args(struct trace *trace, char *out, uint32_t tid
     return line_put_host(trace, PUT(line_put_ids(trace, out, tid), ",\"ph\":\"X\""));
 }
 
-/* Last, so that what varies (offset, times, the next id) is together: it compresses 9% better. */
-static inline char *line_put_duration(char *out, uint64_t duration)
+static inline void line_end_with_id(struct trace *trace, char *out, struct line_times times,
+                                    uint64_t id)
 {
-    return put_unsigned(PUT(out, "},\"dur\":"), duration);
+    trace->size = line_put_ending(out, &trace->last_ending, times.start, id) - trace->text;
 }
 
-static inline char *line_put_start(char *out, struct slow_number *last_ts, uint64_t start)
+static inline void line_end(struct trace *trace, char *out, struct line_times times)
 {
-    return PUT(put_slow_number(PUT(out, ",\"ts\":"), last_ts, start), "}\n");
-}
-
-static inline void line_end_in_units(struct trace *trace, char *out, uint64_t start, uint64_t end)
-{
-    out = line_put_duration(out, end > start ? end - start : 0);
-    trace->size = line_put_start(out, &trace->last_ts, start) - trace->text;
-}
-
-/* Both ends are rounded, not the duration, so that what was nested stays nested. */
-static inline void line_end(struct trace *trace, char *out, uint64_t start_ns, uint64_t end_ns)
-{
-    trace->latest_ns = end_ns > trace->latest_ns ? end_ns : trace->latest_ns;
-    line_end_in_units(trace, out, trace_time(trace->style, start_ns),
-                      trace_time(trace->style, end_ns));
+    line_end_with_id(trace, out, times, trace->next_id++);
 }
 
 static inline char *line_begin_counter(struct trace *trace, size_t room, const char *name,

@@ -29,7 +29,8 @@ bool call_form_add(struct call_form *form, const char *key, size_t length)
 struct pen {
     struct trace_style style;
     struct stamp stamp;
-    struct slow_number id, tid, ts;
+    struct slow_number tid;
+    struct last_ending ending;
     struct {
         const struct call_gist *gist;
         bool leads_to_offset;
@@ -93,16 +94,15 @@ static inline char *put_gist(char *out, struct pen *pen, const struct call_gist 
 
 static inline char *put_call(char *out, struct pen *pen, const struct shorthand *call)
 {
-    uint64_t start = trace_time(&pen->style, call->start_ns);
-    uint64_t duration = trace_time(&pen->style, call->end_ns) - start;
+    struct line_times times = {trace_time(&pen->style, call->start_ns),
+                               trace_time(&pen->style, call->end_ns)};
     const struct call_gist *gist = &call->gist;
     bool has_offset_last = gist->form->is_positional || call->offset;
 
-    out = put_slow_number(PUT(out, "{\"id\":"), &pen->id, call->id);
-    out = put_gist(out, pen, gist, has_offset_last);
+    out = put_gist(line_put_duration(out, times), pen, gist, has_offset_last);
     if (has_offset_last)
         out = put_signed(out, call->offset);
-    return line_put_start(line_put_duration(out, duration), &pen->ts, start);
+    return line_put_ending(out, &pen->ending, times.start, call->id);
 }
 
 __attribute__((flatten)) struct lines draft_write_out(const struct draft *draft, char **memory)

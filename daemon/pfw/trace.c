@@ -105,15 +105,14 @@ struct activity *trace_count(struct trace *trace, struct named_file *file, uint6
     return file ? &trace->pending_files[file->pending_at - 1].activity : &trace->pending;
 }
 
-/* A phase-M record, up to its name. `size` is that of its texts. */
+/* A phase-M record, up to its own args. `size` is that of its texts. */
 static inline char *begin_metadata_of(struct trace *trace, const char *kind, size_t kind_length,
                                       size_t size)
 {
     char *out = line_reserve(trace, size * ESCAPE_GROWTH);
 
     out = PUT(mempcpy(PUT(out, "{\"name\":\""), kind, kind_length), "\",\"cat\":\"dftracer");
-    out = line_put_host(trace, PUT(line_put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
-    return PUT(out, ",\"name\":");
+    return line_put_host(trace, PUT(line_put_ids(trace, out, trace->pid), ",\"ph\":\"M\""));
 }
 
 #define BEGIN_METADATA(trace, kind, size) begin_metadata_of(trace, kind, strlen(kind), size)
@@ -124,7 +123,7 @@ static char *begin_metadata(struct trace *trace, const char *kind, const char *n
 {
     char *out = BEGIN_METADATA(trace, kind, strlen(name) + value_size);
 
-    return PUT(put_string(out, name), ",\"value\":");
+    return PUT(put_string(PUT(out, ",\"name\":"), name), ",\"value\":");
 }
 
 static uint64_t write_hashed(struct trace *trace, const char *kind, const char *text)
@@ -154,7 +153,7 @@ struct named_file *trace_name_file(struct trace *trace, const char *path, size_t
     if (file)
         return file;
     file = add_name(trace, path, length, hash);
-    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FH", length), "\""), path, length);
+    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FH", length), ",\"name\":\""), path, length);
 
     end_metadata(trace, PUT(mempcpy(PUT(out, "\",\"value\":\""), file->digits, HASH_DIGITS), "\""));
     return file;
@@ -166,10 +165,11 @@ void trace_name_mount(struct trace *trace, struct named_file *file, const char *
     if (file->mount_written)
         return;
     file->mount_written = true;
-    char *out = mempcpy(PUT(BEGIN_METADATA(trace, "FM", length), "\""), file->digits, HASH_DIGITS);
+    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FM", length), ",\"value\":\""), mount, length);
 
-    out = put_json_text(PUT(out, "\",\"value\":\""), mount, length);
-    end_metadata(trace, put_string(PUT(out, "\",\"fstype\":"), fstype));
+    out = put_string(PUT(out, "\",\"fstype\":"), fstype);
+    /* Last, since all before it is the same as for the file before. */
+    end_metadata(trace, PUT(mempcpy(PUT(out, ",\"name\":\""), file->digits, HASH_DIGITS), "\""));
 }
 
 void trace_write_layout(struct trace *trace, uint64_t file_hash, const char *members)
@@ -255,7 +255,8 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     char date[64];
 
     strftime(date, sizeof(date), "%a %b %e %H:%M:%S %Y", localtime_r(&seconds, &local));
-    char *out = line_begin_with_id(trace, strlen(subject->more_args ?: ""), START_ID);
+    struct line_times times = line_times_of(trace, subject->start_ns, subject->start_ns);
+    char *out = line_begin(trace, strlen(subject->more_args ?: ""), times);
 
     out = put_own_event(trace, out, "start", trace->pid);
     out = put_hash_arg(put_hash_arg(out, "exec_hash", app), "cmd_hash", command);
@@ -269,8 +270,7 @@ static void write_start(struct trace *trace, const struct trace_subject *subject
     out = put_summing(put_clock(out, trace->style), trace->style);
     out = put_string_arg(stpcpy(out, subject->more_args ?: ""), "date", date);
     out = put_string_arg(out, "version", "dftracerd-" DFTRACERD_VERSION);
-    line_end(trace, put_number_arg(out, "format", FORMAT_VERSION), subject->start_ns,
-             subject->start_ns);
+    line_end_with_id(trace, put_number_arg(out, "format", FORMAT_VERSION), times, START_ID);
 }
 
 /* Goes before the text so far: only now is it settled which program the file is named after. */
@@ -394,7 +394,8 @@ static void write_end(struct trace *trace, uint64_t end_ns)
 {
     AUTO_FREE char *app = json_dumps(trace->app_metadata, JSON_COMPACT);
     AUTO_FREE char *used = json_dumps(trace->used, JSON_COMPACT);
-    char *out = line_begin(trace, strlen(app ?: "") + strlen(used ?: ""));
+    struct line_times times = line_times_of(trace, end_ns, end_ns);
+    char *out = line_begin(trace, strlen(app ?: "") + strlen(used ?: ""), times);
 
     out = put_own_event(trace, out, "end", trace->pid);
     out = put_number_arg(out, "num_events", trace->events);
@@ -405,7 +406,7 @@ static void write_end(struct trace *trace, uint64_t end_ns)
         out = put_number_arg(out, "left_out_processes", trace->left_out);
     if (trace->end_truncated)
         out = PUT(out, ",\"truncated\":1");
-    line_end(trace, put_object_arg(put_object_arg(out, "app", app), "used", used), end_ns, end_ns);
+    line_end(trace, put_object_arg(put_object_arg(out, "app", app), "used", used), times);
 }
 
 void trace_close(struct trace *trace, const struct trace_subject *subject, uint64_t end_ns)

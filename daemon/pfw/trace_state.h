@@ -52,6 +52,10 @@ struct stamp {
     size_t pid_length, host_length;
 };
 
+struct last_ending {
+    struct slow_number ts, id;
+};
+
 struct named_stack {
     uint64_t hash;
     UT_hash_handle hh;
@@ -89,7 +93,8 @@ struct trace {
     struct named_stack *stacks;
     size_t names_size, end_size;
     struct stamp stamp;
-    struct slow_number last_id, last_tid, last_ts;
+    struct slow_number last_tid;
+    struct last_ending last_ending;
     json_t *app_metadata, *used;
 };
 
