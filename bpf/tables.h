@@ -15,7 +15,8 @@ struct share_entry {
     __u32 allowed[TABLES];
     __u32 tenant;              /* the first user but root whose program ran in it, or 0 */
     __u32 is_mixed;            /* another's has too */
-    __u32 unused[12 - TABLES]; /* every call reads the above, and many write what follows */
+    __u64 calm_shards; /* a bit for each that sleeps for long, and is woken for a new program */
+    __u32 unused[10 - TABLES]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;
     __u32 unused_too[15 - TABLES];
@@ -240,6 +241,7 @@ struct shared_state {
     __u32 unused;
     struct recording_entry recordings[RECORDING_SLOTS];
     __u8 slot_owner[PROCESS_SLOTS]; /* share + 1, or 0 if free: quick to scan */
+    __u8 has_thread[THREAD_SLOTS];  /* as quick, for the table of threads */
 };
 
 struct file_key {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define WORD sizeof(uint64_t)
+#define WAKING_CHUNK (2 * DFT_LANES) /* 4 MiB into the pool */
 
 typedef uint64_t __attribute__((may_alias)) word_t;
 
@@ -43,6 +44,9 @@ __attribute__((noinline)) static bool begin_chunk(const struct dft_writer *write
 
     if (!chunk)
         return false;
+    /* A calm daemon sleeps for long. The thread then announces itself again, which wakes it. */
+    if (chunk == WAKING_CHUNK)
+        dft_own_writer.reading = UINT32_MAX;
 
     uint64_t next = ((position >> 32) + 1) << 32 | DFT_POSITION(writer->lane, chunk, 0);
     if (advance(&ring->lanes[writer->lane], &position, next)) {

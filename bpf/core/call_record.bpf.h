@@ -96,35 +96,38 @@ VERIFIED_ONCE int describe_target(__u32 slot, __u32 index, __s64 ret)
     struct target_record *record = index ? &scratch->call.target[1] : &scratch->call.target[0];
     __u64 file_id = index ? call->target[1].file_id : call->target[0].file_id;
     __u64 typed = argument(call, spec->path);
-    bool from_cwd = !spec->fd || (int)argument(call, spec->fd) == AT_FDCWD;
-    char first = 0;
+    bool from_cwd = typed && (!spec->fd || (int)argument(call, spec->fd) == AT_FDCWD);
+    bool is_bad_if_empty = spec->path && (ret == -ENOENT || ret == -EFAULT);
 
-    if (typed && bpf_probe_read_user(&first, 1, (void *)typed))
-        return ret == -EFAULT ? OUTCOME_NO_FILE : OUTCOME_LOST;
-    if (!first && file_id == UNANNOUNCED)
-        return OUTCOME_LOST;
-    if (first == '/' && call->in_root)
-        first = '.'; /* it starts at its folder all the same */
-    record->file_id = first == '/'        ? NOT_A_FILE
-                      : typed && from_cwd ? subject.process->cwd_id
-                                          : file_id;
-    if (!first) {
-        /* The descriptor itself, unless an empty path was simply an error. */
-        if (spec->path && (ret == -ENOENT || ret == -EFAULT)) {
-            record->file_id = NOT_A_FILE;
+    if (!from_cwd) {
+        char first = 0;
+
+        if (typed && bpf_probe_read_user(&first, 1, (void *)typed))
+            return ret == -EFAULT ? OUTCOME_NO_FILE : OUTCOME_LOST;
+        if (!first && file_id == UNANNOUNCED)
+            return OUTCOME_LOST;
+        if (!first && is_bad_if_empty)
             return OUTCOME_NO_FILE;
+        if (first != '/' || call->in_root) {
+            record->file_id = file_id;
+            if (!first) /* the descriptor itself */
+                return is_wanted(&subject, file_id) || (file_id && call_spec->kind == CALL_CHDIR)
+                           ? OUTCOME_RECORD
+                           : OUTCOME_NO_FILE;
+            if (file_id == NOT_A_FILE)
+                return OUTCOME_NO_FILE;
         }
-        if (!typed || !from_cwd)
-            return is_wanted(&subject, file_id) || (file_id && call_spec->kind == CALL_CHDIR)
-                       ? OUTCOME_RECORD
-                       : OUTCOME_NO_FILE;
     }
-    if (first != '/' && !from_cwd && file_id == NOT_A_FILE)
+    if (!append_path_argument(&subject, scratch, typed,
+                              index ? call->target[1].file : call->target[0].file, &record->path))
+        return ret == -EFAULT ? OUTCOME_NO_FILE : OUTCOME_LOST;
+    if (record->path.typed == 1 && is_bad_if_empty) {
+        take_back_path(scratch, &record->path);
         return OUTCOME_NO_FILE;
-    if (append_path_argument(&subject, scratch, typed,
-                             index ? call->target[1].file : call->target[0].file, &record->path))
-        return OUTCOME_RECORD;
-    return ret == -EFAULT ? OUTCOME_NO_FILE : OUTCOME_LOST;
+    }
+    if (from_cwd && record->path.from_cwd)
+        record->file_id = subject.process->cwd_id;
+    return OUTCOME_RECORD;
 }
 
 static __always_inline __s64 copy_offset(struct call *call, const volatile struct call_spec *spec,
@@ -155,26 +158,6 @@ static __always_inline void read_open_how(struct call *call)
     call->in_root = call->args[5] & RESOLVE_IN_ROOT;
 }
 
-/* Every open gives its file a new id, which then stands for the path. */
-static __always_inline int finish_open(__u32 slot, __u32 fd)
-{
-    struct subject subject;
-
-    if (!subject_at(&subject, slot))
-        return OUTCOME_LOST;
-    struct call_target *target = &subject.thread->call.target[0];
-
-    descriptors_changed(subject.process);
-    subject.thread->call.target[1] = *target;
-    target->file = current_file(fd);
-    if (!target->file)
-        return OUTCOME_LOST; /* another thread has closed it already */
-    identify_file(slot, 0, fd, LOOKUP_JUST_OPENED);
-    if (target->file_id == NOT_A_FILE)
-        return OUTCOME_NO_FILE;
-    return target->file_id == UNANNOUNCED ? OUTCOME_LOST : OUTCOME_RECORD;
-}
-
 /* Builds the record in the scratch buffer. */
 VERIFIED_ONCE int describe_call(__u32 slot, __s64 ret, __u64 end_ns)
 {
@@ -194,13 +177,6 @@ VERIFIED_ONCE int describe_call(__u32 slot, __s64 ret, __u64 end_ns)
 
     if (kind == CALL_OPEN_HOW)
         read_open_how(call);
-    if ((spec->traits & TRAIT_OPENS) && ret >= 0 && !(call->flags & EVENT_RESULT_UNCERTAIN)) {
-        int outcome = finish_open(slot, ret);
-
-        begin_call_record(&subject, scratch, ret, end_ns);
-        record->target[0].file_id = call->target[0].file_id;
-        return outcome;
-    }
     if (spec->iovec) {
         sum_iovecs(subject.thread->scratch, call->args[2], call->args[3]);
         count = scratch->size;

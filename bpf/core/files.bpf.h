@@ -204,38 +204,65 @@ static __always_inline void append_file_walk(struct scratch *scratch, __u32 owne
                    (__u64)READ(file, file, f_path.mnt), path);
 }
 
+#define SHORT_WALK 64
+
 /* Copies the end of the walk that the record ends with, if that passed the landmark. */
 static __always_inline bool repeat_walk(struct scratch *scratch, struct path_bytes *path)
 {
     __u64 from = scratch->landmark.passed_at, size = scratch->size - from;
+    __u64 *copy = (__u64 *)scratch_end(scratch);
 
     opaque(size);
     if (!from || size >= TYPED_PATH_MAX)
         return false;
     opaque(from);
-    bpf_probe_read_kernel(scratch_end(scratch), size, scratch->bytes + (from & APPEND_LIMIT));
+    const __u64 *original = (__u64 *)(scratch->bytes + (from & APPEND_LIMIT));
+
+    if (size > SHORT_WALK) {
+        bpf_probe_read_kernel(copy, size, original);
+    } else {
+#pragma unroll
+        for (int word = 0; word < SHORT_WALK / 8; word++)
+            copy[word] = original[word];
+    }
     path->walked = appended(scratch, size);
     return true;
+}
+
+static __always_inline void take_back_path(struct scratch *scratch, struct path_bytes *path)
+{
+    scratch->size -= path->walked + path->typed;
+    *path = (struct path_bytes){};
+}
+
+/* Returns whether the text needs no walk before it, since it is absolute or unreadable. */
+static __always_inline bool append_typed(struct scratch *scratch, const struct call *call,
+                                         __u64 address, struct path_bytes *path)
+{
+    const char *text = scratch_end(scratch);
+
+    path->typed = append_user_string(scratch, address);
+    return !path->typed || (*text == '/' && !call->in_root);
 }
 
 /*
  * Appends the path argument of the call in flight, after the folder that it is relative to: an open
  * one, or for 0 the working directory. That is walked each time, since it may have been renamed.
  * Returns false if the path is unreadable. Call this at exit, when its pages are present.
+ *
+ * Only the text tells whether a walk must come before it, and it is slow to read. So this expects
+ * the same kind of path as last time, and begins again if that was wrong.
  */
 static __always_inline bool append_path_from(struct subject *subject, struct scratch *scratch,
                                              __u64 address, __u64 folder, struct path_bytes *path,
                                              const bool follows_walk)
 {
     struct call *call = &subject->thread->call;
-    char *text = scratch_end(scratch);
-    long size = bpf_probe_read_user_str(text, TYPED_PATH_MAX, (void *)address);
 
-    if (size <= 0)
-        return false;
-    if (*text == '/' && !call->in_root) {
-        path->typed = appended(scratch, size);
-        return true;
+    if (!scratch->last_path_was_relative) {
+        if (append_typed(scratch, call, address, path))
+            return path->typed;
+        take_back_path(scratch, path);
     }
     path->in_root = call->in_root;
     path->from_cwd = !folder;
@@ -243,6 +270,10 @@ static __always_inline bool append_path_from(struct subject *subject, struct scr
         append_walk(scratch, subject->thread->scratch,
                     folder ? (__u64)READ(file, folder, f_path.dentry) : call->cwd_dentry,
                     folder ? (__u64)READ(file, folder, f_path.mnt) : call->cwd_mount, path);
+    scratch->last_path_was_relative = !append_typed(scratch, call, address, path);
+    if (scratch->last_path_was_relative)
+        return true;
+    take_back_path(scratch, path);
     path->typed = append_user_string(scratch, address);
     return path->typed;
 }
@@ -288,10 +319,11 @@ static __always_inline struct inode *examine_file(struct scratch *scratch,
     new_file->is_nameless = FIELD(file, f_flags) & __O_TMPFILE;
     new_file->identity.dentry = cached->dentry = (__u64)dentry;
     cached->inode = (__u64)inode;
-    cached->name_hash = FOLLOW(dentry, d_name.hash_len);
     inode = FETCH(inode, inode, &scratch->fetched);
     new_file->identity.inode_number = cached->inode_number = FIELD(inode, i_ino);
     new_file->identity.generation = cached->generation = FIELD(inode, i_generation);
+    if (!cached->generation)
+        cached->name_hash = FOLLOW(dentry, d_name.hash_len);
     return inode;
 }
 
@@ -416,7 +448,12 @@ VERIFIED_ONCE int announce_file(__u32 slot, __u32 index, __u32 fd, __u32 lookup)
     struct file_identity *entry = &scratch->new_file.identity;
 
     entry->id = scratch->file.id;
-    entry->epoch = survey_audience(slot);
+    if (subject.thread->sole_recording && subject.thread->audience) {
+        entry->epoch = subject.thread->sole_recording;
+        scratch->file.doubters = recording_at(entry->epoch)->lost_names * subject.thread->audience;
+    } else {
+        entry->epoch = survey_audience(slot);
+    }
     if (submit_scratch(subject.process, scratch, PRIORITY_NAME)) {
         is_remembered = remember_file(&key, entry, scratch->file.replaces);
     } else if (!scratch->file.is_reminder) {
@@ -451,14 +488,15 @@ static __always_inline struct file *fetch_target(struct thread_entry *thread, co
                                                  __u32 fd)
 {
     struct files_struct *table = own_table();
+#ifndef VARIANT_MODERN
+    struct scratch *scratch = scratch_of(thread->scratch); /* ahead of the helper, to overlap it */
+#endif
 
     thread->call.shared_table = is_own_table_shared(table);
     __u64 address = thread->call.target[index].file = file_in_own_table(table, fd);
 #ifdef VARIANT_MODERN
     return address ? CAST(file, address) : NULL;
 #else
-    struct scratch *scratch = scratch_of(thread->scratch);
-
     return address && scratch ? FETCH(file, address, &scratch->fetched) : NULL;
 #endif
 }

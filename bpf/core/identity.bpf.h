@@ -100,7 +100,7 @@ VERIFIED_ONCE int announce_process(__u32 serial, __u32 owner)
     size &= TYPED_PATH_MAX - 1;
     if (bpf_probe_read_user(scratch_end(scratch), size, (void *)arguments) == 0)
         record->arguments_size = appended(scratch, size);
-    if (submit_scratch(process, scratch, PRIORITY_NAME))
+    if (submit_scratch(process, scratch, PRIORITY_IDENTITY))
         for (__u32 place = 0; place < PLACES; place++)
             process->unannounced.at[place] &= ~record->header.audience >> place;
     return 0;

@@ -50,7 +50,8 @@ static __always_inline void finish_set_aside(struct subject *subject, __u32 flag
     if (flags && thread->in_handler && spec_of(thread->call.nr)->target[0].path)
         count_loss(subject, 1, thread->call.start_ns);
     else
-        finish_other_call(subject->slot, -EINTR, thread->interrupted_ns);
+        submit_call(subject->slot,
+ describe_other_call(subject->slot, -EINTR, thread->interrupted_ns), -EINTR);
 }
 
 static __always_inline void finish_interrupted(struct subject *subject, __u32 flags)

@@ -64,6 +64,7 @@ struct environment_scan {
 struct scratch {
     __u64 files_announced;
     __u64 other_task; /* whose root the walks end at, or 0 for the current one */
+    __u64 last_path_was_relative;
     struct walk walk;
     struct landmark landmark;
     struct new_file new_file;

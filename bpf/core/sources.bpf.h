@@ -45,17 +45,20 @@ static __always_inline struct file *file_beneath(struct file *file)
     return lies_beneath(beneath, file) ? beneath : file;
 }
 
+VERIFIED_ONCE int magic_beneath(__u64 file)
+{
+    return magic_of(file_beneath((struct file *)file));
+}
+
 /*
  * FUSE and GPFS count nothing, Lustre counts a part, and squashfs and erofs count packed bytes.
  * A file in memory fetches nothing, which is a count too.
  */
-VERIFIED_ONCE int has_counted_source(__u64 address, __u32 magic)
+static __always_inline bool has_counted_source(__u64 file, __u32 magic)
 {
-    struct file *file = (struct file *)address;
-
     if (!has_byte_counts())
         return false;
-    switch (magic == OVERLAYFS_SUPER_MAGIC ? magic_of(file_beneath(file)) : magic) {
+    switch (magic == OVERLAYFS_SUPER_MAGIC ? (__u32)magic_beneath(file) : magic) {
     case EXT4_SUPER_MAGIC:
     case XFS_SUPER_MAGIC:
     case BTRFS_SUPER_MAGIC:

@@ -12,7 +12,7 @@ struct {
 } rings SEC(".maps");
 
 /* Events leave the ring's last eighth to the records that name files and processes. */
-enum priority { PRIORITY_EVENT, PRIORITY_NAME };
+enum priority { PRIORITY_EVENT, PRIORITY_NAME, PRIORITY_IDENTITY };
 
 static __always_inline void *ring_of(struct process_entry *process)
 {
@@ -29,6 +29,9 @@ static __always_inline __u64 admission(void *ring, __u32 shard, __u64 size, enum
 
     if (priority == PRIORITY_EVENT && backlog > 7 * eighth)
         return 0;
+    if (priority == PRIORITY_IDENTITY &&
+        (share_at(SHARE_OF(shard))->calm_shards >> shard % SHARE_SHARDS & 1))
+        return BPF_RB_FORCE_WAKEUP;
     /* Only near the threshold. Racing producers may jump it: the daemon's timer covers that. */
     return backlog + size + 8 - eighth < size + 256 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }

@@ -33,6 +33,12 @@ VERIFIED_ONCE int refresh_thread(__u32 slot)
     return 0;
 }
 
+static __always_inline void mark_thread_slot(__u64 slot, bool is_taken)
+{
+    opaque(slot);
+    shared.has_thread[slot % THREAD_SLOTS] = is_taken;
+}
+
 static __always_inline void release_thread(__u32 tid)
 {
     __u32 slot = find_thread(tid);
@@ -43,6 +49,7 @@ static __always_inline void release_thread(__u32 tid)
         return;
     index->thread[tid & 3] = 0;
     thread->process = 0;
+    mark_thread_slot(slot, false);
     __u32 share = thread->share;
 
     if (release_slot(THREAD_CLAIMS, slot)) /* the daemon may be at it too */
@@ -74,6 +81,7 @@ VERIFIED_ONCE int begin_thread(__u32 serial)
     thread->daemon_tid = id_at_level(current_task(), shared.daemon_pid_level);
     order_stores();
     thread->process = serial;
+    mark_thread_slot(slot, true);
     index->thread[tid & 3] = candidate;
     refresh_thread(slot);
     return slot;

@@ -187,15 +187,10 @@ static __always_inline void handle_sys_exit(struct process_entry *process, __u32
 
     if (!is_recorded || !subject.thread)
         return;
-    const volatile struct call_spec *spec = spec_of(subject.thread->call.nr);
     __u64 end_ns = bpf_ktime_get_ns();
 
     if (ret <= -ERESTARTSYS && ret >= -ERESTART_RESTARTBLOCK)
         interrupt_call(&subject, regs, end_ns);
-    else if ((spec->traits & TRAIT_TRANSFERS) && !spec->iovec)
-        finish_transfer(&subject, ret, end_ns);
-    else if (is_on_descriptor(&subject.thread->call, spec, ret))
-        finish_on_descriptor(&subject, ret, end_ns);
     else
-        finish_other_call(subject.slot, ret, end_ns);
+        finish_call(&subject, ret, end_ns);
 }

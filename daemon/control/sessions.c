@@ -355,19 +355,11 @@ static void tend_probes_now(void *argument)
     session_drop(&session);
 }
 
-static bool has_probed_files(struct probe_set *probes)
-{
-    LOCKED(&probes->mutex);
-
-    return probes->files;
-}
-
 /* Apart, so that a hung process or library cannot keep the recording from ending. */
 static void tend_probes(struct session *session)
 {
     if (LOAD(session->running) && !session->recording->summary &&
-        (session->cgroup_fd >= 0 || has_probed_files(&session->probes) ||
-         probe_set_has_new_rings(&session->probes)) &&
+        probe_set_needs_tending(&session->probes, session->cgroup_fd >= 0) &&
         !__atomic_exchange_n(&session->is_probing, true, __ATOMIC_ACQ_REL))
         finishes_within(TICK_NS, session->uid, tend_probes_now, NULL, session_hold(session));
 }

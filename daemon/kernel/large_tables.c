@@ -12,7 +12,7 @@
 struct large_tables {
     pthread_t maker;
     bool has_maker;
-    size_t count;
+    size_t count, taken;
     struct large_table {
         const struct bpf_map *map;
         const char *name;
@@ -26,13 +26,22 @@ static void *make_all(void *argument)
 {
     struct large_tables *tables = argument;
 
-    for (struct large_table *table = tables->list; table < tables->list + tables->count; table++) {
+    for (size_t i; (i = INCREASE(tables->taken, 1) - 1) < tables->count;) {
+        struct large_table *table = &tables->list[i];
         LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = table->flags);
 
         table->fd = bpf_map_create(table->type, table->name, table->key_size, table->value_size,
                                    table->entries, &options);
     }
     return NULL;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct large_table *a = left, *b = right;
+
+    return (int)(b->entries * (b->key_size + b->value_size)) -
+           (int)(a->entries * (a->key_size + a->value_size));
 }
 
 struct large_tables *large_tables_begin(struct bpf_object *object)
@@ -57,13 +66,14 @@ struct large_tables *large_tables_begin(struct bpf_object *object)
         };
         bpf_map__set_max_entries(map, 1);
     }
-    if (!(tables->has_maker = !pthread_create(&tables->maker, NULL, make_all, tables)))
-        make_all(tables);
+    qsort(tables->list, tables->count, sizeof(*tables->list), largest_first);
+    tables->has_maker = !pthread_create(&tables->maker, NULL, make_all, tables);
     return tables;
 }
 
 int large_tables_finish(struct large_tables *tables, int result)
 {
+    make_all(tables); /* those that the maker has not begun */
     if (tables->has_maker)
         pthread_join(tables->maker, NULL);
     for (struct large_table *table = tables->list; table < tables->list + tables->count; table++) {

@@ -74,15 +74,26 @@ static void release_thread(const struct thread_entry *thread)
     run(COMMAND_RELEASE_THREAD, thread->host_tid, 0, 0);
 }
 
+void kernel_set_calm(unsigned share, unsigned shard, bool is_calm)
+{
+    __u64 *calm = &shared->shares[share].calm_shards;
+
+    if (is_calm)
+        __atomic_or_fetch(calm, 1ull << shard, __ATOMIC_SEQ_CST);
+    else
+        __atomic_and_fetch(calm, ~(1ull << shard), __ATOMIC_SEQ_CST);
+}
+
 void kernel_close_share(unsigned share)
 {
     const struct share_entry *entry = kernel_share(share);
     int fd = programs_table_fd("files");
+    const struct thread_entry *thread;
     struct file_key key, next;
 
-    for (unsigned slot = 0; slot < THREAD_SLOTS && LOAD(entry->used[TABLE_THREADS]); slot++)
-        if (LOAD(threads[slot].process) && threads[slot].share == share)
-            release_thread(&threads[slot]);
+    foreach_thread (thread)
+        if (LOAD(thread->process) && thread->share == share)
+            release_thread(thread);
     /* One key ahead, since a walk from a deleted key begins again. */
     for (int ended = !LOAD(entry->used[TABLE_FILES]) || bpf_map_get_next_key(fd, NULL, &next);
          !ended;) {
@@ -289,28 +300,24 @@ static void bury_if_gone(const struct process_entry *entry)
         run(COMMAND_BURY, serial, proc, 0);
 }
 
-/* The table is large, and walking it brings all its pages into the daemon's memory. */
-static bool has_threads(void)
+const struct thread_entry *kernel_next_thread(unsigned *slot)
 {
-    for (unsigned share = 0; share < SHARES_MAX; share++)
-        if (LOAD(shared->shares[share].used[TABLE_THREADS]))
-            return true;
-    return false;
+    const __u8 *at = memchr(shared->has_thread + *slot, true, THREAD_SLOTS - *slot);
+
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return at ? &threads[*slot = at - shared->has_thread] : NULL;
 }
 
 void kernel_sweep(void)
 {
+    const struct thread_entry *thread;
+
     for (unsigned slot = 0; slot < PROCESS_SLOTS; slot++)
         if (LOAD(shared->slot_owner[slot]) && !LOAD(processes[slot].fate))
             bury_if_gone(&processes[slot]);
-    for (unsigned slot = 0; slot < THREAD_SLOTS; slot++)
-        if (LOAD(threads[slot].process) && is_unused(threads[slot].daemon_tid))
-            release_thread(&threads[slot]);
-}
-
-const struct thread_entry *kernel_thread(unsigned slot)
-{
-    return &threads[slot];
+    foreach_thread (thread)
+        if (LOAD(thread->process) && is_unused(thread->daemon_tid))
+            release_thread(thread);
 }
 
 void kernel_measure_thread(int task, uint32_t process)
@@ -320,11 +327,11 @@ void kernel_measure_thread(int task, uint32_t process)
 
 void kernel_release_threads(void)
 {
-    unsigned end = has_threads() ? THREAD_SLOTS : 0;
+    const struct thread_entry *thread;
 
-    for (unsigned slot = 0; slot < end; slot++)
-        if (LOAD(threads[slot].process))
-            release_thread(&threads[slot]);
+    foreach_thread (thread)
+        if (LOAD(thread->process))
+            release_thread(thread);
 }
 
 int kernel_check_file(unsigned share, uint64_t address, uint64_t id)

@@ -17,6 +17,8 @@ void kernel_open_share(unsigned share, unsigned shard_count, size_t ring_size);
 /* Sets how much of each table it may take, from what the others hold now. */
 void kernel_allot(unsigned share, bool is_unlimited);
 /* Forgets its threads and files. It has no process left. */
+/* The kernel wakes a calm shard as soon as one of its processes begins or runs a new program. */
+void kernel_set_calm(unsigned share, unsigned shard, bool is_calm);
 void kernel_close_share(unsigned share);
 
 /* Recordings. */
@@ -80,7 +82,12 @@ void kernel_sweep(void);
 
 /* Threads, files and tallies. */
 
-const struct thread_entry *kernel_thread(unsigned slot);
+/* The first that is in use, from `*slot` on, or NULL. */
+const struct thread_entry *kernel_next_thread(unsigned *slot);
+
+#define foreach_thread(entry) \
+    for (unsigned slot_ = 0; ((entry) = kernel_next_thread(&slot_)); slot_++)
+
 /* Sends its usage to the summaries that it is in. `task` is its /proc/PID/task/TID. */
 void kernel_measure_thread(int task, uint32_t process);
 /* For when the hooks are off, and the threads will exit unseen. */

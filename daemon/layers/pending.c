@@ -33,9 +33,9 @@ static const struct process_entry *process_in(const struct thread_entry *thread,
 
 bool pending_any_between(const struct recording *recording, uint64_t since_ns, uint64_t until_ns)
 {
-    for (unsigned slot = 0; slot < THREAD_SLOTS; slot++) {
-        const struct thread_entry *thread = kernel_thread(slot);
+    const struct thread_entry *thread;
 
+    foreach_thread (thread) {
         if (LOAD(thread->call.state) == STATE_IN_FLIGHT &&
             LOAD(thread->call.start_ns) - since_ns < until_ns - since_ns &&
             process_in(thread, recording))
@@ -314,10 +314,9 @@ struct pending_call *pending_list(struct recording *recording, name_finder *find
     const struct process_entry *process;
     struct pending_call *calls = NULL;
     struct seen_thread *seen = NULL;
+    const struct thread_entry *entry;
 
-    for (unsigned slot = 0; slot < THREAD_SLOTS; slot++) {
-        const struct thread_entry *entry = kernel_thread(slot);
-
+    foreach_thread (entry) {
         if (!sight(&sighting, process_in(entry, recording)))
             continue;
         if (!ask_proc) {

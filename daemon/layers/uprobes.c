@@ -325,16 +325,6 @@ static bool has_new_ring(const struct process_entry *entry, uint64_t since_ns)
     return held_rings_made_ns(entry->serial) > since_ns;
 }
 
-bool probe_set_has_new_rings(const struct probe_set *set)
-{
-    const struct process_entry *entry;
-
-    foreach_process_of (recording, entry, set->recording)
-        if (has_new_ring(entry, LOAD(set->last_look_ns)))
-            return true;
-    return false;
-}
-
 void probe_set_follow(struct probe_set *set, bool has_newcomers)
 {
     uint64_t since_ns = set->last_look_ns;
@@ -371,6 +361,28 @@ static bool has_orphans(struct probe_set *set)
         if (file->attachment && !is_alive(set, file->user))
             return true;
     return false;
+}
+
+static bool has_unused(struct probe_set *set)
+{
+    LOCKED(&set->mutex);
+    struct probed_file *file;
+
+    LL_FOREACH (set->files, file)
+        if (!file->attachment || !is_alive(set, file->user))
+            return true;
+    return false;
+}
+
+bool probe_set_needs_tending(struct probe_set *set, bool has_newcomers)
+{
+    uint64_t since_ns = LOAD(set->last_look_ns);
+    const struct process_entry *entry;
+
+    foreach_process_of (recording, entry, set->recording)
+        if (has_new_ring(entry, since_ns) || (has_newcomers && is_newcomer(set, entry, since_ns)))
+            return true;
+    return has_unused(set);
 }
 
 /* Takes out the files with no probe, and those that have gone unused for long enough. */

@@ -37,8 +37,9 @@ int probe_set_attach(struct probe_set *set, int proc, uint32_t process, uint64_t
  * `has_newcomers` those of processes that have entered a cgroup. One thread at a time calls it.
  */
 void probe_set_follow(struct probe_set *set, bool has_newcomers);
-bool probe_set_has_new_rings(const struct probe_set *set);
 
 /* Lets go of files that no recorded process maps any more. Call it now and then. */
 void probe_set_collect(struct probe_set *set);
+/* Whether either of those two has anything to do. It reads nothing that could hang. */
+bool probe_set_needs_tending(struct probe_set *set, bool has_newcomers);
 void probe_set_release(struct probe_set *set);

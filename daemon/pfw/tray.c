@@ -74,6 +74,14 @@ bool tray_finish_one(struct tray *tray)
     return true;
 }
 
+void tray_wake_sleepers(struct tray *tray)
+{
+    LOCKED(&tray->mutex);
+
+    while (tray->sleeper_count)
+        eventfd_write(tray->sleepers[--tray->sleeper_count], 1);
+}
+
 bool tray_begin_sleep(struct tray *tray, int wake_fd)
 {
     LOCKED(&tray->mutex);

@@ -30,3 +30,4 @@ bool tray_finish_one(struct tray *tray);
 /* False if a draft waits. Otherwise the next may write to that eventfd, until tray_end_sleep. */
 bool tray_begin_sleep(struct tray *tray, int wake_fd);
 void tray_end_sleep(struct tray *tray, int wake_fd);
+void tray_wake_sleepers(struct tray *tray);

@@ -11,7 +11,9 @@
 #include <sys/param.h>
 
 #define TICK_MS 20
-#define SUMMARY_TICK_MS 100 /* each wakeup finds the caches cold, and summaries are in no hurry */
+#define CALM_TICK_MS 100 /* each wakeup finds the caches cold, which doubles a light job's cost */
+#define CALM_AFTER_NS NS_PER_SECOND
+#define LONG_PASS_NS (5 * NS_PER_MS)
 #define FLUSH_AGE_NS (500 * NS_PER_MS)
 #define LATE_CALLS_NS (200 * NS_PER_MS) /* a call is summed in the interval where it began */
 #define TEXT_BUDGET (16 << 20)  /* for all of a shard's processes; past it, all are flushed */
@@ -22,6 +24,8 @@ struct shard {
     unsigned index;
     int epoll_fd, wake_fd;
     uint64_t reached_ns;
+    uint64_t stirred_ns; /* when it last had a reason not to be calm */
+    bool is_calm;
     bool is_held;   /* some process waits for another shard */
     bool is_behind; /* some process has more to harvest */
     struct process *processes;
@@ -45,6 +49,7 @@ static struct process *meet(struct shard *shard, const struct process_entry *ent
 {
     struct process *process = process_new(shard->share, entry);
 
+    shard->stirred_ns = now_ns();
     DL_APPEND(shard->processes, process);
     return shard->by_slot[PROCESS_SLOT(entry->serial)] = process;
 }
@@ -99,12 +104,16 @@ static void drain(struct shard *shard)
         }
     }
     tray_end_use();
+    bool was_held = shard->is_held;
+
     shard->is_held = shard->is_behind = false;
     DL_FOREACH (shard->processes, process) {
         shard->is_behind |= process->is_behind;
         shard->is_held |= process->held_at_ns;
         reached_ns = MIN(reached_ns, process->held_at_ns ?: UINT64_MAX);
     }
+    if (shard->is_held && !was_held) /* by one of the others, which may be asleep */
+        tray_wake_sleepers(&trays[shard->share->number]);
     STORE(shard->share->progress[shard->index].reached_ns, shard->reached_ns = reached_ns);
 }
 
@@ -120,6 +129,15 @@ static void survey_table(struct shard *shard)
 
         process->ending |= !dispatch_meet_recordings(process) || has_ended;
     }
+}
+
+/* These layers read a process that may not last, or fill memory without waking the shard. */
+static bool needs_prompt_ticks(const struct process *process)
+{
+    const __u8 *audiences = process->entry->audiences;
+
+    return process_may_want_stacks(process) || audiences[LAYER_WAITS] || audiences[LAYER_MPI] ||
+           audiences[LAYER_HDF5];
 }
 
 /* A process's last record precedes its fate, so one drain after seeing the fate has them all. */
@@ -142,6 +160,8 @@ static void tick(struct shard *shard)
             continue;
         }
         layers_tend(process, start_ns);
+        if (needs_prompt_ticks(process))
+            shard->stirred_ns = start_ns;
         if (meters_are_on)
             meters_tend(process, start_ns);
         struct loss loss = process_take_quiet_loss(process, start_ns);
@@ -218,11 +238,33 @@ static void run_due_errands(struct shard *shard)
     }
 }
 
+/* Without eBPF the ring has no size, and nothing could wake the shard early. */
+static void judge_calm(struct shard *shard, uint64_t time_ns)
+{
+    bool is_calm = time_ns > shard->stirred_ns + CALM_AFTER_NS && recordings_have_traces() &&
+                   shard->share->rings[shard->index].size;
+
+    if (is_calm != shard->is_calm)
+        kernel_set_calm(shard->share->number, shard->index, shard->is_calm = is_calm);
+}
+
 static int pause_ms(const struct shard *shard)
 {
     if (shard->is_held || shard->taken)
         return 1;
-    return recordings_have_traces() ? TICK_MS : SUMMARY_TICK_MS;
+    return shard->is_calm || !recordings_have_traces() ? CALM_TICK_MS : TICK_MS;
+}
+
+static void sleep_until_due(struct shard *shard)
+{
+    struct epoll_event events[2];
+    eventfd_t wakeups;
+
+    for (int i = epoll_wait(shard->epoll_fd, events, 2, pause_ms(shard)); i-- > 0;)
+        if (events[i].data.fd == shard->wake_fd)
+            eventfd_read(shard->wake_fd, &wakeups);
+        else
+            shard->stirred_ns = now_ns();
 }
 
 static void *run_shard(void *argument)
@@ -230,27 +272,32 @@ static void *run_shard(void *argument)
     struct shard *shard = argument;
     struct ring *ring = &shard->share->rings[shard->index];
     struct tray *tray = &trays[shard->share->number];
-    struct epoll_event events[2];
     uint64_t next_tick_ns = 0;
-    eventfd_t wakeups;
 
     while (take_errands(shard)) {
-        if (shard->taken || now_ns() >= next_tick_ns) {
-            next_tick_ns = now_ns() + TICK_MS * NS_PER_MS;
+        uint64_t start_ns = now_ns();
+
+        judge_calm(shard, start_ns); /* first, so that this pass meets those who did not wake it */
+        if (shard->taken || start_ns >= next_tick_ns) {
+            next_tick_ns = start_ns + TICK_MS * NS_PER_MS;
             tick(shard);
             run_due_errands(shard);
         } else {
             drain(shard);
         }
+        if (now_ns() - start_ns > LONG_PASS_NS)
+            shard->stirred_ns = start_ns;
+        if (shard->is_calm)
+            judge_calm(shard, start_ns);
         tray_finish_one(tray); /* only one, since its own ring comes first */
         /* The kernel wakes us only as the backlog rises through an eighth. */
         if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind &&
             tray_begin_sleep(tray, shard->wake_fd)) {
-            epoll_wait(shard->epoll_fd, events, 2, pause_ms(shard));
+            sleep_until_due(shard);
             tray_end_sleep(tray, shard->wake_fd);
         }
-        eventfd_read(shard->wake_fd, &wakeups);
     }
+    kernel_set_calm(shard->share->number, shard->index, false);
     while (tray_finish_one(tray)) {
     }
     LOCKED(&shard->mutex);
@@ -264,7 +311,7 @@ static int watch(struct shard *shard, int fd)
 {
     /* By level, a ring is ready whenever it holds anything. */
     return epoll_ctl(shard->epoll_fd, EPOLL_CTL_ADD, fd,
-                     &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+                     &(struct epoll_event){.events = EPOLLIN | EPOLLET, .data.fd = fd});
 }
 
 static void free_shard(struct shard *shard)
@@ -280,7 +327,7 @@ struct shard *shard_start(struct share *share, unsigned index)
 
     shard->share = share;
     shard->index = index;
-    shard->reached_ns = now_ns();
+    shard->reached_ns = shard->stirred_ns = now_ns();
     pthread_mutex_init(&shard->mutex, NULL);
     pthread_cond_init(&shard->changed, NULL);
     shard->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
