@@ -12,7 +12,7 @@
 
 #define TICK_MS 20
 #define CALM_TICK_MS 100 /* each wakeup finds the caches cold, which doubles a light job's cost */
-#define CALM_AFTER_NS NS_PER_SECOND
+#define CALM_AFTER_NS (200 * NS_PER_MS)
 #define LONG_PASS_NS (5 * NS_PER_MS)
 #define FLUSH_AGE_NS (500 * NS_PER_MS)
 #define LATE_CALLS_NS (200 * NS_PER_MS) /* a call is summed in the interval where it began */

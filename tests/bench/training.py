@@ -32,9 +32,10 @@ class Recorder:
     def record(self, action, epochs=1):
         with attached(self.programs):
             recording = self.ctl("start", "--pid", self.job.pid, "-o", "out/t", "-d", "data")
+            one_round(self.job)  # a long job pays for the start only once
             result = action()
             self.ctl("stop", recording)
-        require(take_traces(self.tracer)[1], 3 * SAMPLES * epochs, self.name)
+        require(take_traces(self.tracer)[1], 3 * SAMPLES * (epochs + 1), self.name)
         return result
 
     def spent(self):
@@ -46,7 +47,6 @@ class Recorder:
         """CPU time moves far less than the time of an epoch does."""
 
         def spent_in_epochs():
-            one_round(self.job)
             with counting():
                 before = self.spent()
                 for _ in range(epochs):

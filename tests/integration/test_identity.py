@@ -1,6 +1,7 @@
 """Exact bytes per file and process, where preloading gets them wrong."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -159,6 +160,48 @@ put(create('g'), 128)
         {"data/sub/a": 1, "data/sub/deep/b": 2, "data/c": 4, "data/d": 16}
         | {"data/sub/e": 32, "data/f": 64, "data/moved/g": 128}
     ]
+
+
+def test_every_kind_of_path_may_follow_every_other(each_tracer):
+    """The hooks expect a path of the last one's kind, and begin again if it is not."""
+    kinds = ["absolute", "relative", "in folder", "absolute beside folder", "empty", "unreadable"]
+    seeded = random.Random(20)
+    calls = [(seeded.choice(["stat", "open", "rename"]), seeded.choice(kinds)) for _ in range(400)]
+    for index in range(len(calls)):
+        (each_tracer.data / str(index)).touch()
+    run_python(
+        each_tracer,
+        f"""
+import ctypes
+libc, folder, HERE = ctypes.CDLL(None), os.open('.', os.O_PATH), -100
+def spelt(kind, name):
+    whole = os.path.abspath(name)
+    start, path = {{'absolute': (HERE, whole), 'relative': (HERE, name), 'empty': (HERE, ''),
+                   'in folder': (folder, name), 'absolute beside folder': (folder, whole),
+                   'unreadable': (HERE, None)}}[kind]
+    return start, ctypes.c_void_p(8) if path is None else path.encode()
+for index, (call, kind) in enumerate({calls}):
+    path = spelt(kind, f'data/{{index}}')
+    if call == 'stat':
+        libc.fstatat(*path, ctypes.create_string_buffer(256), 0)
+    elif call == 'open':
+        libc.openat(*path, 0)
+    else:
+        libc.renameat(*path, *spelt('relative' if index % 2 else 'absolute', f'data/{{index}}.new'))
+""",
+    )
+    (trace,) = each_tracer.traces()
+    expected = []
+    for index, (call, kind) in enumerate(calls):
+        path = None if kind in ("empty", "unreadable") else f"{each_tracer.data}/{index}"
+        new_path = f"{each_tracer.data}/{index}.new" if call == "rename" else None
+        expected += [(call, path, new_path)] if path or new_path else []
+    assert trace.lost == 0
+    assert [
+        (event["name"], event.get("path"), trace.files.get(event["args"].get("newpath_hash")))
+        for event in trace.events
+        if event["name"] in ("stat", "open", "rename")
+    ] == expected
 
 
 def test_dotdot_after_a_symlink_is_not_misnamed(each_tracer):

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 from support.c_jobs import PROGRAMS, PUPPET
@@ -63,6 +64,28 @@ def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job, tag, regions
     written, lost = flood_while_stopped(lone_job, 4, regions)
     assert lost > 0
     assert written + lost == regions
+
+
+@pytest.mark.parametrize(("regions", "announcements"), [(5_000, 1), (50_000, 2)])
+def test_a_thread_that_fills_the_ring_announces_itself_again(lone_job, regions, announcements):
+    """That is what wakes a calm daemon. The first time is at the thread's first region."""
+    script = 'usdt:*:dftracer:arm { @fired = count(); } interval:ms:20 { printf("tick\\n"); }'
+    with Service() as service:
+        lone_job.enabled |= {"DFTRACER_SOCKET": service.socket, "FLOODS_TAG": TOO_LONG_TO_REPEAT}
+        process = lone_job.start(FLOODS, 1, regions)
+        process.paused()
+        command = ["bpftrace", "-q", "-B", "line", "-p", process.pid, "-e", script]
+        bpftrace = lone_job.start(*command, env=lone_job.bare, stderr=subprocess.DEVNULL)
+        assert [bpftrace.stdout.readline() for _ in range(10)] == ["tick\n"] * 10
+        service.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: is_stopped(service.process.pid))
+        process.resume()
+        process.paused()
+        service.process.send_signal(signal.SIGCONT)
+        bpftrace.send_signal(signal.SIGTERM)
+        assert bpftrace.communicate()[0].split()[-2:] == ["@fired:", str(announcements)]
+        assert process.communicate()[1] == ""
+    assert count(lone_job, process.pid) == (regions, 0)
 
 
 def test_chunks_are_used_again(job):
