@@ -7,7 +7,8 @@ TRAINING = f"""
 import sys, time, pathlib, torch
 sys.path.insert(0, {str(Path(__file__).parents[2] / "docs/examples")!r})
 import train_cnn
-samples = train_cnn.Samples(train_cnn.write_samples(pathlib.Path("data"), 512))
+count = int(sys.argv[1]) if sys.argv[1:] else 512
+samples = train_cnn.Samples(train_cnn.write_samples(pathlib.Path("data"), count))
 loader = torch.utils.data.DataLoader(samples, 32, num_workers=2, persistent_workers=True)
 model = train_cnn.Net()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
