@@ -13,9 +13,9 @@ struct share_entry {
     __u32 ring_eighth;
     __u32 shard_count;
     __u32 allowed[TABLES];
-    __u32 tenant;              /* the first user but root whose program ran in it, or 0 */
-    __u32 is_mixed;            /* another's has too */
-    __u64 calm_shards; /* a bit for each that sleeps for long, and is woken for a new program */
+    __u32 tenant;      /* the first user but root whose program ran in it, or 0 */
+    __u32 is_mixed;    /* another's has too */
+    __u64 calm_shards; /* a bit for each that sleeps for long, unless a new program begins */
     __u32 unused[10 - TABLES]; /* every call reads the above, and many write what follows */
     __u32 used[TABLES];
     __u32 next_shard;

@@ -51,7 +51,7 @@ static __always_inline void finish_set_aside(struct subject *subject, __u32 flag
         count_loss(subject, 1, thread->call.start_ns);
     else
         submit_call(subject->slot,
- describe_other_call(subject->slot, -EINTR, thread->interrupted_ns), -EINTR);
+                    describe_other_call(subject->slot, -EINTR, thread->interrupted_ns), -EINTR);
 }
 
 static __always_inline void finish_interrupted(struct subject *subject, __u32 flags)

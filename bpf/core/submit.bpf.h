@@ -32,8 +32,11 @@ static __always_inline __u64 admission(void *ring, __u32 shard, __u64 size, enum
     if (priority == PRIORITY_IDENTITY &&
         (share_at(SHARE_OF(shard))->calm_shards >> shard % SHARE_SHARDS & 1))
         return BPF_RB_FORCE_WAKEUP;
-    /* Only near the threshold. Racing producers may jump it: the daemon's timer covers that. */
-    return backlog + size + 8 - eighth < size + 256 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    __u64 end = backlog + size + 8;
+
+    /* Only just past each eighth. Racing producers may jump one, but hardly all. */
+    return end >= eighth && (end & (eighth - 1)) < size + 256 ? BPF_RB_FORCE_WAKEUP
+                                                              : BPF_RB_NO_WAKEUP;
 }
 
 static __always_inline void fill_header(struct record_header *header, struct subject *subject,

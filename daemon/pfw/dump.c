@@ -156,7 +156,7 @@ static void copy_span(struct writer *writer, const struct line *line, const stru
 {
     const char *name = span->title + LENGTH(",\"name\":\"");
     struct line_times times = {MAX(span->ts, writer->since),
- MAX(span->ts + span->dur, writer->since)};
+                               MAX(span->ts + span->dur, writer->since)};
     char *out = mempcpy(line_begin(writer->trace, line->size, times), name, span->args_end - name);
 
     if (marks_cut && span->ts < writer->since && !FIND(line, ",\"clipped\":1"))

@@ -153,7 +153,8 @@ struct named_file *trace_name_file(struct trace *trace, const char *path, size_t
     if (file)
         return file;
     file = add_name(trace, path, length, hash);
-    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FH", length), ",\"name\":\""), path, length);
+    char *out =
+        put_json_text(PUT(BEGIN_METADATA(trace, "FH", length), ",\"name\":\""), path, length);
 
     end_metadata(trace, PUT(mempcpy(PUT(out, "\",\"value\":\""), file->digits, HASH_DIGITS), "\""));
     return file;
@@ -165,7 +166,8 @@ void trace_name_mount(struct trace *trace, struct named_file *file, const char *
     if (file->mount_written)
         return;
     file->mount_written = true;
-    char *out = put_json_text(PUT(BEGIN_METADATA(trace, "FM", length), ",\"value\":\""), mount, length);
+    char *out =
+        put_json_text(PUT(BEGIN_METADATA(trace, "FM", length), ",\"value\":\""), mount, length);
 
     out = put_string(PUT(out, "\",\"fstype\":"), fstype);
     /* Last, since all before it is the same as for the file before. */

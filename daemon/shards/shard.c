@@ -290,7 +290,7 @@ static void *run_shard(void *argument)
         if (shard->is_calm)
             judge_calm(shard, start_ns);
         tray_finish_one(tray); /* only one, since its own ring comes first */
-        /* The kernel wakes us only as the backlog rises through an eighth. */
+        /* The kernel wakes us only as the backlog rises through each eighth. */
         if (ring_backlog(ring) <= ring->size / 16 && !shard->is_behind &&
             tray_begin_sleep(tray, shard->wake_fd)) {
             sleep_until_due(shard);
