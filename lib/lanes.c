@@ -4,7 +4,8 @@
 #include <string.h>
 
 #define WORD sizeof(uint64_t)
-#define WAKING_CHUNK (2 * DFT_LANES) /* 4 MiB into the pool */
+#define FIRST_WAKING_CHUNK (2 * DFT_LANES) /* 4 MiB into the pool */
+#define WAKING_STEP 16                     /* an idle thread may hold any one chunk for ever */
 
 typedef uint64_t __attribute__((may_alias)) word_t;
 
@@ -45,7 +46,7 @@ __attribute__((noinline)) static bool begin_chunk(const struct dft_writer *write
     if (!chunk)
         return false;
     /* A calm daemon sleeps for long. The thread then announces itself again, which wakes it. */
-    if (chunk == WAKING_CHUNK)
+    if (chunk >= FIRST_WAKING_CHUNK && chunk % WAKING_STEP == 0)
         dft_own_writer.reading = UINT32_MAX;
 
     uint64_t next = ((position >> 32) + 1) << 32 | DFT_POSITION(writer->lane, chunk, 0);

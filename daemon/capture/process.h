@@ -25,6 +25,7 @@ struct process {
     struct process_meter *meter;
     uint64_t mounts_key; /* of its table of mounts, as of that exec */
     uint32_t mounts_exec_id;
+    uint32_t heard_exec_id; /* of the last program whose probe has announced a thread */
 
     uint64_t lost_taken;
     uint64_t lost_seen, lost_seen_ns; /* and when that count was first seen */

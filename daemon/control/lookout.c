@@ -1,5 +1,6 @@
 #include "lookout.h"
 
+#include "daemon/shards/shares.h"
 #include "lib/base/deadline.h"
 #include "lib/base/proc.h"
 #include "survey.h"
@@ -80,12 +81,20 @@ static struct census take_census(const struct session *session)
     return census;
 }
 
+/* A shard may be asleep, or behind, with the job's latest calls still in its ring. */
+static uint64_t latest_progress(const struct session *session)
+{
+    shares_catch_up(session->recording->serial);
+    return LOAD(session->recording->triggers->progress_ns);
+}
+
 static void look_for_silence(struct lookout *lookout, struct session *session, uint64_t since_ns)
 {
     struct triggers *triggers = session->recording->triggers;
     uint64_t time_ns = now_ns();
 
-    if (since_ns == lookout->silent_since_ns || time_ns < since_ns + triggers->rules.silence_ns)
+    if (since_ns == lookout->silent_since_ns || time_ns < since_ns + triggers->rules.silence_ns ||
+        latest_progress(session) != since_ns)
         return;
     if (!take_census(session).is_judged) {
         STORE(triggers->progress_ns, time_ns);
@@ -105,6 +114,7 @@ static void look_for_stall(struct lookout *lookout, struct session *session, uin
     if (time_ns < lookout->next_cpu_ns || time_ns < progress_ns + LOOK_LEAST_NS)
         return;
     lookout->next_cpu_ns = next_look(stall_ns);
+    progress_ns = latest_progress(session);
     struct census census = take_census(session);
     /* A process that ends takes its time with it, so the difference wraps, and is progress. */
     bool has_moved = !census.is_judged || progress_ns > lookout->still_since_ns ||

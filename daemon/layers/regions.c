@@ -37,6 +37,7 @@ static int read_region(struct process *process, const void *bytes, size_t size)
         memcpy(&head, record + 1, sizeof(head));
     if (head.kind == DFTRACER_PROBE_RING) {
         process->earliest_held_ns = 0;
+        process->heard_exec_id = LOAD(process->entry->exec_id);
         if (rings_of(process, true))
             thread_ids_note(process, rings_of(process, true), head.level, record->header.tid);
         return 0;

@@ -104,15 +104,13 @@ static void drain(struct shard *shard)
         }
     }
     tray_end_use();
-    bool was_held = shard->is_held;
-
     shard->is_held = shard->is_behind = false;
     DL_FOREACH (shard->processes, process) {
         shard->is_behind |= process->is_behind;
         shard->is_held |= process->held_at_ns;
         reached_ns = MIN(reached_ns, process->held_at_ns ?: UINT64_MAX);
     }
-    if (shard->is_held && !was_held) /* by one of the others, which may be asleep */
+    if (shard->is_held) /* by one of the others, which may be asleep */
         tray_wake_sleepers(&trays[shard->share->number]);
     STORE(shard->share->progress[shard->index].reached_ns, shard->reached_ns = reached_ns);
 }
@@ -136,7 +134,9 @@ static bool needs_prompt_ticks(const struct process *process)
 {
     const __u8 *audiences = process->entry->audiences;
 
-    return process_may_want_stacks(process) || audiences[LAYER_WAITS] || audiences[LAYER_MPI] ||
+    return (process->layer_state[LAYER_REGIONS] &&
+            process->heard_exec_id != LOAD(process->entry->exec_id)) ||
+           process_may_want_stacks(process) || audiences[LAYER_WAITS] || audiences[LAYER_MPI] ||
            audiences[LAYER_HDF5];
 }
 

@@ -60,6 +60,21 @@ def test_a_job_that_stands_still_is_dumped(alice):
     assert [flags(e) for e in alice.trace().named("sleep")] == [{"clipped", "unfinished"}]
 
 
+@pytest.mark.soak
+def test_calls_that_the_daemon_has_yet_to_read_are_no_silence(alice):
+    """The pauses are shorter than the rule, but not by as much as a calm shard sleeps."""
+    script = """
+import time
+with open('data/f', 'wb', 0) as file:
+    for _ in range(40):
+        file.write(b'x')
+        time.sleep(0.43)
+"""
+    options = (*FLAGS, *KEEP_ALL, "--dump-on", "silence=500ms")
+    alice.run("python3", "-S", "-c", script, flags=options)
+    assert reasons(alice) == {}
+
+
 def test_a_job_that_spins_is_silent(alice):
     job = alice.spawn("sh", "-c", "while :; do :; done")
     alice.start(job.pid, (*FLAGS, *KEEP_ALL, "--dump-on", "silence=500ms"))

@@ -66,9 +66,12 @@ def test_past_that_the_job_runs_on_and_the_gap_is_counted(lone_job, tag, regions
     assert written + lost == regions
 
 
-@pytest.mark.parametrize(("regions", "announcements"), [(5_000, 1), (50_000, 2)])
+@pytest.mark.parametrize(("regions", "announcements"), [(5_000, 1), (22_000, 4)])
 def test_a_thread_that_fills_the_ring_announces_itself_again(lone_job, regions, announcements):
-    """That is what wakes a calm daemon. The first time is at the thread's first region."""
+    """That is what wakes a calm daemon. The first time is at the thread's first region.
+
+    The larger flood takes between 6 and 7 MiB, so it announces itself at 4, 5 and 6.
+    """
     script = 'usdt:*:dftracer:arm { @fired = count(); } interval:ms:20 { printf("tick\\n"); }'
     with Service() as service:
         lone_job.enabled |= {"DFTRACER_SOCKET": service.socket, "FLOODS_TAG": TOO_LONG_TO_REPEAT}
