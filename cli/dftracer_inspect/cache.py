@@ -23,13 +23,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import duckdb
+import numpy as np
 from isal import isal_zlib
 
 from .classes import definitions
 from .sources import GZIP_FRAMING, GzipError
 
 PREFIX = ".dftracer-inspect-"
-MOST_FILES = 6
+MOST_FILES = 12
 # A file system may count time in whole seconds, so a change soon after another may not show.
 SETTLED_S = 2.0
 # A job may still be writing its traces to the same disk.
@@ -37,8 +38,10 @@ SHARE_OF_FREE = 0.1
 ABANDONED_S = 24 * 3600
 CHUNK_BYTES = 1 << 20
 MOST_UNPACKERS = 4
+HEADING_BYTES = 200
 # Each checkpoint of DuckDB's changes these first bytes of its file.
 HEADER_BYTES = 3 * 4096
+_FAULTS = (OSError, EOFError, ValueError, GzipError)
 
 
 @cache
@@ -90,26 +93,71 @@ def _unpack(descriptor: int, chunk: range) -> bytes:
     return isal_zlib.decompress(packed, GZIP_FRAMING, CHUNK_BYTES + 1)
 
 
-def _unpack_files(descriptor: int, chunks: list[range], sizes: dict[Path, int]) -> None:
-    places = [(path, at) for path, size in sizes.items() for at in range(0, size, CHUNK_BYTES)]
+def _transposed(chunk: bytes, shape: tuple[int, int]) -> Any:
+    return chunk if 1 in shape else np.frombuffer(chunk, np.uint8).reshape(shape).T.copy().data
+
+
+def _unpack_files(descriptor: int, chunks: list[range], sizes: dict[Path, list[int]]) -> None:
+    places = [(path, at) for path, (size, _) in sizes.items() for at in range(0, size, CHUNK_BYTES)]
     if len(places) != len(chunks):
         raise EOFError
 
     def unpack(chunk: range, place: tuple[Path, int]) -> None:
         with open(os.open(place[0], os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(place[1])
-            file.write(_unpack(descriptor, chunk))
+            file.write(_transposed(_unpack(descriptor, chunk), (sizes[place[0]][1], -1)))
 
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_UNPACKERS)) as pool:
         list(pool.map(unpack, chunks, places))
+
+
+def _folder_of(given: Path) -> Path:
+    return given if given.is_dir() else given.parent
+
+
+def _prefix() -> str:
+    return f"{PREFIX}{os.geteuid()}-"
+
+
+@contextmanager
+def _private(path: Path) -> Iterator[IO[bytes]]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        if not _is_private(os.fstat(descriptor)):
+            raise PermissionError
+        with open(descriptor, "rb", closefd=False) as file:
+            yield file
+    finally:
+        os.close(descriptor)
+
+
+def prune(given: Iterable[str | Path]) -> None:
+    """Removes this user's entries for traces that are gone or have changed, from beside these."""
+    checked: dict[str, bool] = {}
+
+    def is_current(file: IO[bytes]) -> bool:
+        try:
+            file.readline(HEADING_BYTES)
+            paths, digest = json.loads(_unpack(file.fileno(), next(_chunks_in(file))))
+            if digest not in checked:
+                checked[digest] = _digest(identities(paths)) == digest
+            return checked[digest]
+        except (*_FAULTS, StopIteration):
+            return False
+
+    with suppress(OSError):
+        folders = {_folder_of(Path(path)) for path in given}
+        for path in (path for folder in folders for path in folder.glob(f"{_prefix()}*")):
+            with suppress(OSError), _private(path) as file:
+                if path.suffix != ".part" and not is_current(file):
+                    path.unlink()
 
 
 class Cache:
     """The entries for one choice of traces. `given` are the paths as the user gave them."""
 
     def __init__(self, given: list[Path], traces: list[Path], warn: Callable[[str], None]) -> None:
-        self._folder = given[0] if given[0].is_dir() else given[0].parent
-        self._prefix = f"{PREFIX}{os.geteuid()}-"
+        self._folder, self._prefix = _folder_of(given[0]), _prefix()
         self._given = [os.path.realpath(path) for path in given]
         self._traces, self._warn = traces, warn
         self._identities = identities(traces)
@@ -127,55 +175,55 @@ class Cache:
         """The entry's facts, or None. Its files are unpacked to `folder`."""
         heading, unpacked = self._heading(entry, options), list[Path]()
         try:
-            descriptor = os.open(self._path(entry), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        except OSError:
-            return None
-        try:
-            if not _is_private(os.fstat(descriptor)):
-                return None
-            with open(descriptor, "rb", closefd=False) as file:
+            with _private(self._path(entry)) as file:
                 if file.read(len(heading)) != heading:
                     return None
-                first, *chunks = _chunks_in(file)
-            facts, sizes = json.loads(_unpack(descriptor, first))
-            if folder:
-                unpacked = [folder / name for name in sizes]
-                _unpack_files(descriptor, chunks, dict(zip(unpacked, sizes.values())))
-            return facts
-        except (OSError, EOFError, ValueError, GzipError):
+                _, first, *chunks = _chunks_in(file)
+                facts, sizes = json.loads(_unpack(file.fileno(), first))
+                if folder:
+                    unpacked = [folder / name for name in sizes]
+                    _unpack_files(file.fileno(), chunks, dict(zip(unpacked, sizes.values())))
+                return facts
+        except _FAULTS:
             for path in unpacked:
                 path.unlink(missing_ok=True)
             return None
-        finally:
-            os.close(descriptor)
 
     def write(self, entry: str, options: object, facts: object) -> None:
         self._write(entry, options, (facts, {}), iter(()))
 
     @contextmanager
     def writing(
-        self, entry: str, options: object, facts: object, files: list[Path]
+        self, entry: str, options: object, facts: object, files: dict[Path, int]
     ) -> Iterator[None]:
         """Writes while the command goes on.
 
-        The first file is the database. DuckDB leaves alone what its last checkpoint holds.
+        The first file is the database. DuckDB leaves alone what its last checkpoint holds. Each
+        file comes with the width of its numbers, if their high bytes pack better apart, or else 1.
         """
-        stop, sizes = threading.Event(), {path.name: path.stat().st_size for path in files}
+        stop = threading.Event()
+        sizes = {path.name: (path.stat().st_size, width) for path, width in files.items()}
         with ExitStack() as stack:
             opened = [stack.enter_context(path.open("rb", buffering=0)).fileno() for path in files]
             header = os.pread(opened[0], HEADER_BYTES, 0)
 
             def chunks() -> Iterator[bytes]:
-                for descriptor, size in zip(opened, sizes.values()):
+                for descriptor, (size, width) in zip(opened, sizes.values()):
                     for at in range(0, size, CHUNK_BYTES):
                         if stop.is_set():
                             raise InterruptedError
-                        yield os.pread(descriptor, min(CHUNK_BYTES, size - at), at)
+                        chunk = os.pread(descriptor, min(CHUNK_BYTES, size - at), at)
+                        yield _transposed(chunk, (-1, width))
                 if os.pread(opened[0], HEADER_BYTES, 0) != header:
                     raise InterruptedError
 
-            given = entry, options, (facts, sizes), chunks()
-            writer = threading.Thread(target=self._write, args=given)
+            def write() -> None:
+                # On Linux this is for one thread. It fills the gaps that the command leaves.
+                with suppress(OSError):
+                    os.nice(10)
+                self._write(entry, options, (facts, sizes), chunks())
+
+            writer = threading.Thread(target=write)
             writer.start()
             try:
                 yield
@@ -200,7 +248,8 @@ class Cache:
                 space = os.fstatvfs(file.fileno())
                 room = SHARE_OF_FREE * space.f_bavail * space.f_frsize
                 file.write(self._heading(entry, options))
-                for chunk in chain([json.dumps(facts).encode()], chunks):
+                traces = list(map(os.path.abspath, self._traces)), _digest(self._identities)
+                for chunk in chain((json.dumps(each).encode() for each in (traces, facts)), chunks):
                     packed = isal_zlib.compress(chunk, 1, GZIP_FRAMING)
                     file.write(len(packed).to_bytes(8, "little"))
                     file.write(packed)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from . import InspectError, how_to_install, shares
@@ -18,8 +19,9 @@ from .sources import Source
 CONNECT_S = 10
 # Slurm may take a while to start a worker, or to replace one.
 WORKERS_S = 30
-FETCH_S = 120
-POLL_S = 0.02
+# Workers report to the scheduler every few seconds, also while they work.
+SILENT_S = 60
+LOOK_S = 1.0
 SHARE_BYTES = 16 << 20
 SHARES_PER_THREAD = 2
 
@@ -92,27 +94,73 @@ def _connected(address: str) -> Iterator[Any]:
             raise _lost(address) from None
         raise
     finally:
-        client.close(timeout=CONNECT_S)
+        wait([_started(client.close)], CONNECT_S)
 
 
 def _lost(address: str) -> InspectError:
     return InspectError(f"lost the connection to the Dask scheduler at {address}")
 
 
-def _threads(client: Any, address: str) -> int:
-    """Those of all workers, once there are any."""
-    deadline = time.monotonic() + WORKERS_S
-    while True:
-        if client.status != "running":
-            raise _lost(address)
-        if threads := sum(client.nthreads().values()):
-            return int(threads)
-        if time.monotonic() > deadline:
-            raise InspectError(
-                f"the Dask scheduler at {address} has had no worker for {WORKERS_S} s. "
-                f"Start some with: dask worker {address}"
-            )
-        time.sleep(10 * POLL_S)
+def _started(call: Callable[[], Any]) -> Future[Any]:
+    """Dask waits for ever for a process that is stopped, so only a thread that may be left does."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+class _Watch:
+    """Waits for the cluster only as long as it shows signs of life."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        # For each worker: its last report by the scheduler's clock, and when we first saw that.
+        self._reports: dict[str, tuple[float, float]] = {}
+        self.threads = 0
+        self._look()
+
+    def result(self, call: Callable[[], Any]) -> Any:
+        future, began = _started(call), time.monotonic()
+        while not wait([future], LOOK_S).done:
+            self._look()
+            for worker, (_, since) in sorted(self._reports.items()):
+                if time.monotonic() > max(since, began) + SILENT_S and not future.done():
+                    raise InspectError(
+                        f"the Dask worker {worker} has been stopped, paused or out of reach for "
+                        f"{SILENT_S} s. End it or let it go on, and run the command again"
+                    )
+        return future.result()
+
+    def _look(self) -> None:
+        deadline = time.monotonic() + WORKERS_S
+        while not (workers := self._workers()):
+            if time.monotonic() > deadline:
+                raise InspectError(
+                    f"the Dask scheduler at {self._address} has had no worker for {WORKERS_S} s. "
+                    f"Start some with: dask worker {self._address}"
+                )
+            time.sleep(LOOK_S / 5)
+        before, self._reports = self._reports, {}
+        for name, worker in workers.items():
+            # Dask pauses a worker that is short of memory, which still reports.
+            report = 0 if worker.get("status") == "paused" else worker["last_seen"]
+            is_same = name in before and before[name][0] == report
+            self._reports[name] = before[name] if is_same else (report, time.monotonic())
+        self.threads = sum(worker["nthreads"] for worker in workers.values())
+
+    def _workers(self) -> dict[str, Any]:
+        asked = _started(partial(self._client.scheduler_info, n_workers=-1))
+        if not wait([asked], max(SILENT_S, CONNECT_S)).done:
+            raise InspectError(f"the Dask scheduler at {self._address} has stopped answering")
+        if self._client.status != "running":
+            raise _lost(self._address)
+        return dict(asked.result().get("workers", {}))
 
 
 def read(
@@ -123,25 +171,17 @@ def read(
         if is_stream(source.path):
             raise InspectError(f"{source.path}: Dask workers cannot read a pipe. Save it as a file")
     with _connected(address) as client:
-        threads, task, next_look = _threads(client, address), _task(), 0.0
+        watch, task = _Watch(client, address), _task()
         check = shares.request([(0, sources[0])], keep_args, only_check=True)
-        for worker, found in sorted(client.run(task, check, on_error="ignore").items()):
+        checks = watch.result(partial(client.run, task, check, on_error="ignore"))
+        for worker, found in sorted(checks.items()):
             _checked({"worker": worker, **found})
-        waiting, running = split(sources, threads)[::-1], list[Any]()
+        waiting, running = split(sources, watch.threads)[::-1], list[Any]()
         while waiting or running:
             # A worker holds its results in memory until they are fetched.
-            while waiting and len(running) < SHARES_PER_THREAD * threads:
+            while waiting and len(running) < SHARES_PER_THREAD * watch.threads:
                 request = shares.request(waiting.pop(), keep_args)
                 running.append(client.submit(task, request, pure=False))
-            if not running[0].done():
-                time.sleep(POLL_S)
-                if time.monotonic() > next_look:
-                    threads, next_look = _threads(client, address), time.monotonic() + 1
-                continue
-            try:
-                found = running[0].result(timeout=FETCH_S)
-            except (TimeoutError, asyncio.TimeoutError):
-                # Its worker was lost just now, and no other has read the share yet.
-                continue
+            found = watch.result(running[0].result)
             running.pop(0).release()
             take(_checked(found))

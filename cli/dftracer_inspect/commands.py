@@ -6,15 +6,16 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Optional
 
 import duckdb
 
 from . import InspectError, engine, folded, health, levels, limits, spreadsheet, terminal, why
-from .cache import Cache, identities
+from .cache import Cache, identities, prune
 from .inputs import SUFFIXES, Inputs, find_inputs, is_stream
 from .progress import Progress
 from .queries import may_read_args
@@ -22,6 +23,7 @@ from .summaries import commands as of_summaries
 from .tables import Table, headline, tables
 from .trace import Row, Trace, is_small, open_trace
 from .units import plural, printable
+from .why.text import text_width
 
 JSON_ROWS = 1000
 # The tables of a summary that --top shortens.
@@ -31,6 +33,7 @@ TOP_TABLES = {
 }
 SQL_TABLE_ROWS = 1000
 ROWS_PER_FETCH = 10_000
+Found = tuple[Inputs, Optional[Cache]]
 
 
 def run(options: Namespace) -> int:
@@ -38,8 +41,10 @@ def run(options: Namespace) -> int:
         return _import_etdump(options)
     if options.command == "jobs":
         return of_summaries.rank_jobs(options)
-    if options.command in WRITERS and options.output.name.lower().endswith(SUFFIXES):
+    if options.command in ("report", *WRITERS) and options.output.name.lower().endswith(SUFFIXES):
         raise InspectError(f"{options.output}: that name is for traces; choose another")
+    if not _is_cache_off(options):
+        prune([options.before, options.after] if options.command == "diff" else options.paths)
     if options.command == "why" and options.paths:
         options.paths, options.stack_files = why.split_inputs(options.paths)
     if options.command in ("why", "summary", "report") and (
@@ -52,20 +57,20 @@ def run(options: Namespace) -> int:
         _say(f"Wrote the report to {options.output}.")
         return 0
     try:
+        if options.command in ANSWERS:
+            return ANSWERS[options.command](options)
         if options.command in WRITERS:
-            inputs = [source.path for source in find_inputs(options.paths).sources]
-            with _replacing(options.output, inputs) as scratch, _open(options) as trace:
+            found = _find(options)
+            with (
+                _replacing(options.output, _paths(found[0])) as scratch,
+                _open(options, found) as trace,
+            ):
                 what = WRITERS[options.command](trace, options, scratch)
             _say(f"Wrote {what} to {options.output}.")
             return 0
-        if options.command == "diff":
-            return _diff(options)
-        if options.command == "summary":
-            return _summary(options)
-        if options.command == "sql":
-            _check_syntax(options.query)
+        _check_syntax(options.query)
         with _open(options) as trace:
-            return PRINTERS[options.command](trace, options)
+            return _sql(trace, options)
     except duckdb.OutOfMemoryException as error:
         cause = str(error).splitlines()[0]
         # Unless a limit lowered DuckDB's own, or an allocation failed, the limit is not the cause.
@@ -77,19 +82,27 @@ def run(options: Namespace) -> int:
         raise InspectError(" ".join(str(error).split("\n\n")[0].split())) from error
 
 
-def _find(options: Namespace) -> tuple[Inputs, Cache | None]:
+def _paths(inputs: Inputs) -> list[Path]:
+    return [source.path for source in inputs.sources]
+
+
+def _is_cache_off(options: Namespace) -> bool:
+    return bool(options.no_cache or os.environ.get("DFTRACER_INSPECT_CACHE") == "0")
+
+
+def _find(options: Namespace) -> Found:
     inputs = find_inputs(options.paths)
-    traces = [source.path for source in inputs.sources]
-    is_off = options.no_cache or os.environ.get("DFTRACER_INSPECT_CACHE") == "0"
+    traces = _paths(inputs)
     # A cache of a site's summaries would outlast their expiry.
-    if is_off or inputs.are_summaries or is_small(inputs) or any(map(is_stream, traces)):
+    is_off = _is_cache_off(options) or inputs.are_summaries
+    if is_off or is_small(inputs) or any(map(is_stream, traces)):
         return inputs, None
     warn = (lambda _: None) if options.quiet else _say
     return inputs, Cache(list(map(Path, options.paths)), traces, warn)
 
 
 @contextmanager
-def _open(options: Namespace, found: tuple[Inputs, Cache | None] | None = None) -> Iterator[Trace]:
+def _open(options: Namespace, found: Found | None = None) -> Iterator[Trace]:
     inputs, cache = found or _find(options)
     with open_trace(
         inputs,
@@ -104,12 +117,31 @@ def _open(options: Namespace, found: tuple[Inputs, Cache | None] | None = None) 
     ) as trace:
         if options.command in ("why", "summary", "report"):
             trace.narrow(options.since, options.until)
-        if options.command not in ("why", "diff", "summary", "validate"):
-            lines = terminal.warnings(health.assess(trace), notes=not options.quiet)
-            trace.progress.clear()
-            for line in lines:
-                _say(line)
+        if options.command in ("sql", *WRITERS):
+            _warn(trace, options)
         yield trace
+
+
+def _warn(trace: Trace, options: Namespace) -> None:
+    lines = terminal.warnings(health.assess(trace), notes=not options.quiet)
+    trace.progress.clear()
+    for line in lines:
+        _say(line)
+
+
+def _answer(options: Namespace, found: Found, asked: object, work: Callable[[Trace], Any]) -> Any:
+    """What `work` gives, as JSON, unless that is kept. It must depend on no option but `asked`."""
+    inputs, cache = found
+    key = cache and (
+        (asked, [getattr(options, name, None) for name in ("since", "until", "dump")]),
+        (_paths(inputs), inputs.skipped, identities(why.snapshots.beside(_paths(inputs)))),
+    )
+    if not cache or not (answer := cache.read(options.command, key)):
+        with _open(options, found) as trace:
+            answer = work(trace)
+        if cache:
+            cache.write(options.command, key, answer)
+    return answer
 
 
 @contextmanager
@@ -138,11 +170,15 @@ def _say(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
-def _why(trace: Trace, options: Namespace) -> int:
-    explanation = why.explain(trace, options.stack_files)
-    trace.progress.clear()
-    answer = json.dumps(explanation.as_json(), indent=2) if options.json else None
-    print(answer or why.format_text(explanation))
+def _why(options: Namespace) -> int:
+    def work(trace: Trace) -> Row:
+        explanation = why.explain(trace, options.stack_files)
+        return {"json": explanation.as_json(), "text": why.format_text(explanation)}
+
+    found = _find(options)
+    asked = found[1] and (text_width(), identities(options.stack_files))
+    answer = _answer(options, found, asked, work)
+    print(json.dumps(answer["json"], indent=2) if options.json else answer["text"])
     return 0
 
 
@@ -165,22 +201,17 @@ def _diff(options: Namespace) -> int:
 
 
 def _summarize(options: Namespace, top: int) -> Row:
-    found = inputs, cache = _find(options)
+    found = _find(options)
     # A kept summary has the rows for any usual --top.
-    rows = max(top, JSON_ROWS) if cache else top
-    traces = [source.path for source in inputs.sources]
-    asked = cache and (
-        (rows, options.compute, options.all_findings, options.since, options.until, options.dump),
-        (traces, inputs.skipped, identities(why.snapshots.beside(traces))),
-    )
-    if not cache or not (summary := cache.read("summary", asked)):
+    rows = max(top, JSON_ROWS) if found[1] else top
+
+    def work(trace: Trace) -> Row:
         # It imports pandas, which `why` has no time for.
         from .summary import summarize
 
-        with _open(options, found) as trace:
-            summary, *_ = summarize(trace, rows, options.compute, all_findings=options.all_findings)
-        if cache:
-            cache.write("summary", asked, summary)
+        return summarize(trace, rows, options.compute, all_findings=options.all_findings)[0]
+
+    summary = _answer(options, found, (rows, options.compute, options.all_findings), work)
     return {key: value[:top] if key in TOP_TABLES else value for key, value in summary.items()}
 
 
@@ -193,9 +224,8 @@ def _summary(options: Namespace) -> int:
     return 0
 
 
-def _validate(trace: Trace, options: Namespace) -> int:
-    state = health.assess(trace)
-    trace.progress.clear()
+def _validate(options: Namespace) -> int:
+    state = _answer(options, _find(options), None, health.assess)
     valid = not state["problems"]
     if options.json:
         print(json.dumps({"valid": valid, **state}, indent=2))
@@ -280,14 +310,25 @@ def _timeline(trace: Trace, options: Namespace, output: Path) -> str:
     return plural(count, "event")
 
 
-def _report(trace: Trace, options: Namespace, output: Path) -> str:
-    from .report import render
+def _report(options: Namespace) -> int:
+    found, title, top = _find(options), ", ".join(options.paths), options.top or 20
+    asked, has_warned = (title, top, options.compute, options.all_findings), False
 
-    page = render(
-        trace, ", ".join(options.paths), options.top or 20, options.compute, options.all_findings
-    )
-    output.write_text(page, encoding="utf-8")
-    return "the report"
+    def work(trace: Trace) -> Row:
+        from .report import render
+
+        nonlocal has_warned
+        has_warned = True
+        _warn(trace, options)
+        return {"health": health.assess(trace), "page": render(trace, *asked)}
+
+    with _replacing(options.output, _paths(found[0])) as scratch:
+        answer = _answer(options, found, asked, work)
+        scratch.write_text(answer["page"], encoding="utf-8")
+    for line in [] if has_warned else terminal.warnings(answer["health"], notes=not options.quiet):
+        _say(line)
+    _say(f"Wrote the report to {options.output}.")
+    return 0
 
 
 def _export(trace: Trace, options: Namespace, output: Path) -> str:
@@ -316,5 +357,11 @@ def _import_etdump(options: Namespace) -> int:
 
 
 NUMERIC = {"integer", "bigint", "hugeint", "ubigint", "double", "float", "decimal"}
-PRINTERS = {"why": _why, "validate": _validate, "sql": _sql}
-WRITERS = {"timeline": _timeline, "report": _report, "export": _export}
+ANSWERS = {
+    "summary": _summary,
+    "why": _why,
+    "report": _report,
+    "validate": _validate,
+    "diff": _diff,
+}
+WRITERS = {"timeline": _timeline, "export": _export}

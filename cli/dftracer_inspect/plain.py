@@ -64,6 +64,11 @@ class PlainCalls:
         paths = {name: self._folder / f"{_PREFIX}{name}" for name in COLUMNS}
         return {name: path for name, path in paths.items() if path.exists()}
 
+    def packing(self) -> dict[Path, int]:
+        """The files for the cache. The other columns mostly repeat whole values."""
+        widths = {name: COLUMNS[name](0).itemsize for name in ("id", "ts", "dur")}
+        return {path: widths.get(name, 1) for name, path in self.files().items()}
+
     def append(self, columns: Columns) -> None:
         with self._lock:
             first, self.count = self.count, self.count + len(columns["series"])

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 LARGE_BYTES = 8 << 20
 
 
-def zeros(shape: int | tuple[int, ...], kind: Any = np.int64) -> NDArray[Any]:
+def zeros(shape: int | tuple[int, ...], kind: Any = np.int64, alike: int = 1) -> NDArray[Any]:
+    """It counts as large if `alike` such arrays together are."""
     size = (math.prod(shape) if isinstance(shape, tuple) else int(shape)) * np.dtype(kind).itemsize
-    if size < LARGE_BYTES:
+    if size * alike < LARGE_BYTES:
         return np.zeros(shape, kind)
     with tempfile.TemporaryFile(prefix="dftracer-inspect-") as file:
         # On a full disk this is an error, where a later write to the mapping would be a crash.

@@ -303,6 +303,6 @@ def open_trace(
             if cache and cache.may_write:
                 trace.db.execute("CHECKPOINT")
                 facts = {**trace.facts(), "newest_dump": newest_dump}
-                files = [folder / DATABASE, *trace.plain.files().values()]
+                files = {folder / DATABASE: 1, **trace.plain.packing()}
                 stack.enter_context(cache.writing(entry, dump, facts, files))
         yield trace

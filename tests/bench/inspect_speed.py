@@ -23,8 +23,8 @@ VENVS = Path(os.environ["DFTRACER_VENVS"])
 INSPECT = BIN / "dftracer-inspect"
 # Traces that changed in the last two seconds get no cache.
 SETTLE_S = 2.5
-SECOND_COMMANDS = {
-    "summary as text": ["summary"],
+COMMANDS = {
+    "summary": ["summary"],
     "validate": ["validate"],
     "sql": ["sql", "SELECT file, sum(size) FROM events GROUP BY file ORDER BY 2 DESC LIMIT 3"],
     "why": ["why"],
@@ -71,7 +71,7 @@ def measure(name: str, command: list[object], folder: Path) -> Run:
 
 
 def written(events: int) -> tuple[Path, int]:
-    """The traces are kept for the next benchmark, since writing them takes half a minute."""
+    """The traces are kept for the next benchmark, since writing them takes a while."""
     folder = BUILD / f"bench/inspect-{events}"
     count = folder.with_suffix(".count")
     if not count.exists():
@@ -108,13 +108,36 @@ def analyzer(traces: Path, events: int, place: Path) -> dict[str, tuple[float, f
 
 
 def again(traces: Path, events: int, place: Path) -> dict[str, tuple[float, float]]:
+    """Each command with no cache, with that of another command, and with its own."""
+
+    def run(name: str, when: str) -> float:
+        return measure(f"{name}, {when}", [INSPECT, *COMMANDS[name], "-q", "traces"], place).seconds
+
+    def cache() -> list[Path]:
+        return list((place / "traces").glob(".dftracer-inspect-*"))
+
     first, _ = first_summary(traces, events, place)
-    size = sum(path.stat().st_size for path in (place / "traces").glob(".dftracer-inspect-*"))
+    size = sum(path.stat().st_size for path in cache())
     print(f"the cache has {size / events:.1f} bytes an event")
+    _, *others = COMMANDS
+    second = {name: ("summary", run(name, "after summary")) for name in others}
+    repeated, cold = {name: run(name, "repeated") for name in COMMANDS}, {"summary": first}
+    for name in others:
+        for path in cache():
+            path.unlink()
+        cold[name] = run(name, "cold")
+        if name == "why":
+            second["summary"] = name, run("summary", f"after {name}")
     found = {}
-    for name, words in SECOND_COMMANDS.items():
-        second = measure(f"then {name}", [INSPECT, *words, "-q", "traces"], place).seconds
-        found[f"{name} after a summary, of that summary's time"] = SECOND_TIME, second / first
+    print(f"{'seconds':10}{'cold':>6}{'after another':>16}{'repeated':>10}")
+    for name in COMMANDS:
+        before, seconds = second[name]
+        print(f"{name:10}{cold[name]:6.1f}{seconds:16.1f}{repeated[name]:10.1f}")
+        found[f"{name} after a cold {before}, of that one's time"] = (
+            SECOND_TIME,
+            seconds / cold[before],
+        )
+        found[f"{name} repeated, of its cold time"] = SECOND_TIME, repeated[name] / cold[name]
     for name, words in UTILITIES.items():
         command = [VENVS / "upstream/bin" / name, "-d", "traces", "--index-dir", place / name]
         seconds = measure(name, [*command, "--log-level", "error", *words], place).seconds

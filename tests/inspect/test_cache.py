@@ -76,7 +76,31 @@ def test_later_commands_read_no_trace_and_give_the_same(tmp_path, cli, loads, re
     assert answers() == expected
     assert cli(*commands[0], tmp_path).out == expected[0]
     assert len(loads) == 1
-    assert [path.stat().st_mode & 0o777 for path in kept(tmp_path)] == [0o600] * 2
+    assert [path.stat().st_mode & 0o777 for path in kept(tmp_path)] == [0o600] * 3
+
+
+def test_a_command_that_is_repeated_opens_no_database(tmp_path, cli, as_large, monkeypatch):
+    (traces := tmp_path / "traces").mkdir()
+    (traces / "cut.pfw").write_bytes(reader().text()[:-30])
+    settle(*traces.iterdir())
+
+    def answers():
+        report = cli("report", traces, "-o", tmp_path / "page.html")
+        return report, (tmp_path / "page.html").read_text(), cli("why", traces)
+
+    monkeypatch.setenv("COLUMNS", "100")
+    expected = answers()
+    assert "Warning: " in expected[0].err
+    monkeypatch.setattr("dftracer_inspect.commands.open_trace", None)
+    assert answers() == expected
+    assert json.loads(cli("why", "--json", traces).out)["headline"] in expected[2].out
+    # Whatever changes an answer needs the traces again.
+    for words in (["why", "--to", "0.0001"], ["report", "--top", "1", "-o", tmp_path / "other"]):
+        with pytest.raises(TypeError):
+            cli(*words, traces)
+    monkeypatch.setenv("COLUMNS", "60")
+    with pytest.raises(TypeError):
+        cli("why", traces)
 
 
 def test_the_off_switches(tmp_path, cli, as_large, monkeypatch):
@@ -135,6 +159,36 @@ def test_a_trace_that_is_changing_gets_no_cache(entry, monkeypatch):
     assert entry.write() is None
 
 
+@pytest.mark.parametrize("change", ["removed", "grown"])
+def test_an_entry_does_not_outlive_its_traces(entry, change):
+    stale, other = entry.write(), reader(2).save(entry.folder)
+    settle(other)
+    cache.Cache([other], [other], print).write("entry", "options", "of the other")
+    {**CHANGES, "removed": os.unlink}[change](entry.trace)
+    before = kept(entry.folder)
+    cache.prune([other])
+    assert kept(entry.folder) == [path for path in before if path != stale] != []
+
+
+def test_any_command_prunes_unless_the_cache_is_off(entry, cli):
+    path = entry.write()
+    entry.trace.unlink()
+    cli("summary", "--no-cache", entry.folder, status=1)
+    assert path.exists()
+    assert "holds no .pfw" in cli("summary", entry.folder, status=1).err
+    assert kept(entry.folder) == []
+
+
+def test_damage_to_any_column_makes_a_command_read_the_traces(tmp_path, cli, as_large, loads):
+    settle(reader().save(tmp_path))
+    query = ("sql", "SELECT sum(size), max(ts), max(id) FROM events", tmp_path)
+    expected = cli(*query).out
+    (path,) = kept(tmp_path)
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    assert cli(*query).out == cli(*query).out == expected
+    assert len(loads) == 2
+
+
 def test_other_options_and_another_version_do_not_match(entry, monkeypatch):
     entry.write()
     assert entry.open().read("entry", "others") is None
@@ -182,6 +236,8 @@ def test_only_a_private_file_is_read_and_nothing_is_written_through_another(entr
         pytest.skip("only root can give a file away")
     PLANTS[plant](entry.write())
     assert entry.read() is None
+    cache.prune([entry.folder])
+    assert len(kept(entry.folder)) == 1
     others = {path: path.read_bytes() for path in entry.folder.glob("elsewhere")}
     entry.write("new")
     assert entry.read() == "new"

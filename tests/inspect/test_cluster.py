@@ -26,7 +26,7 @@ def read_and_die(sources, keep_args):
             os.mkdir({marker!r})
         except FileExistsError:
             return found
-        os.kill({victim}, signal.SIGKILL)
+        os.kill({victim}, signal.{name})
     return found
 def dask_setup(worker):
     shares._read = read_and_die
@@ -70,9 +70,11 @@ class Cluster:
         with Client(self.address, timeout=600, set_as_default=False) as client:
             self._until(lambda: len(client.nthreads()) == len(self.workers))
 
-    def killing(self, victim="os.getpid()"):
+    def killing(self, victim="os.getpid()", name="SIGKILL"):
         script = self.folder / "killer.py"
-        script.write_text(KILLER.format(marker=str(self.folder / "killed"), victim=victim))
+        script.write_text(
+            KILLER.format(marker=str(self.folder / "killed"), victim=victim, name=name)
+        )
         return "--preload", script
 
     def close(self):
@@ -192,6 +194,24 @@ def test_losing_the_last_worker_or_the_scheduler_is_an_error(
     dask.add_workers(1, *dask.killing("os.getpid()" if victim == "worker" else dask.scheduler.pid))
     err = cli("why", tmp_path, "--scheduler", dask.address, status=1).err
     assert ("has had no worker" if victim == "worker" else "lost the connection") in err
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("victim", ["worker", "idle worker", "scheduler"])
+def test_a_stopped_worker_or_scheduler_is_named(tmp_path, dask, victim):
+    """In a process of its own, which must also be able to end."""
+    training_job(tmp_path)
+    pid = dask.scheduler.pid if victim == "scheduler" else "os.getpid()"
+    dask.add_workers(2, *dask.killing(pid, "SIGSTOP"))
+    if victim == "idle worker":
+        dask.workers[0].send_signal(signal.SIGSTOP)
+    script = "from dftracer_inspect import cluster, main; cluster.SILENT_S = 5; exit(main.main())"
+    command = [sys.executable, "-c", script, "why", tmp_path, "--scheduler", dask.address]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    cause = "has stopped answering" if victim == "scheduler" else "has been stopped, paused or out"
+    assert result.returncode == 1
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) <= 3, result.stderr
 
 
 def test_a_pipe_is_refused_before_anything_waits_for_it(tmp_path):

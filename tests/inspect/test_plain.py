@@ -4,7 +4,7 @@ import gzip
 import random
 
 import pytest
-from dftracer_inspect import batches, plain, scanner
+from dftracer_inspect import batches, plain, scanner, why
 from dftracer_inspect.summary import summarize
 from dftracer_inspect.trace import open_trace
 from pfw import EPOCH, Process, digest
@@ -86,6 +86,7 @@ def test_any_job_has_the_same_events_and_summary(tmp_path, as_large, monkeypatch
     count, found = answers()
     monkeypatch.setattr(scanner.Scanner, "_take_plain_calls", lambda *_: None)
     assert count > 200
+    monkeypatch.setattr(why.calls, "MOST_GROUPS", 1)
     count, expected = answers()
     assert count == 0
     for key in expected:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from .file_table import File, Files
 from .frames import NO_STACK, Stack
 
 MANY_CALLS = 1_000_000
+MOST_GROUPS = 16
 VECTORS_PER_BATCH = 128
 Ints = NDArray[np.int64]
 
@@ -195,14 +196,13 @@ def _set_page_ins_apart(columns: dict[str, NDArray[Any]], is_page_in: NDArray[np
         finish[call] -= took
 
 
-def _fetch(trace: Trace, query: str) -> dict[str, NDArray[Any]]:
+def _fetch(trace: Trace, query: str, most: int, groups: int) -> dict[str, NDArray[Any]]:
     """Columns that may be written to."""
-    most = trace.value("SELECT coalesce(sum(row_count), 0) FROM parts")
     cursor = trace.db.execute(query)
-    if most <= MANY_CALLS:
+    if groups == 1 and most <= MANY_CALLS:
         return {name: np.array(values) for name, values in cursor.fetchnumpy().items()}
     frame, count = cursor.fetch_df_chunk(VECTORS_PER_BATCH), 0
-    columns = {str(name): spill.zeros(most, frame[name].dtype) for name in frame}
+    columns = {str(name): spill.zeros(most, frame[name].dtype, groups) for name in frame}
     while len(frame):
         for name, column in columns.items():
             column[count : count + len(frame)] = frame[name].to_numpy()
@@ -211,24 +211,46 @@ def _fetch(trace: Trace, query: str) -> dict[str, NDArray[Any]]:
     return {name: column[:count] for name, column in columns.items()}
 
 
+def _groups(counts: Ints, files: int) -> Ints:
+    """For threads with these counts of events. Quiet ones, such as trainers, go together."""
+    # Each query names its threads, and reads the table of files.
+    least = max(MANY_CALLS // 4, 4 * files, 100 * len(counts), 1)
+    order = np.argsort(2 * counts * len(counts) > counts.sum(), kind="stable")
+    before, groups = counts[order].cumsum() - counts[order], np.empty_like(counts)
+    groups[order] = before // max(least, counts.sum() // MOST_GROUPS)
+    return groups
+
+
 def load_calls(
     trace: Trace, origin: int, files: Files, stacks: dict[int, Stack]
 ) -> Callable[[int], Calls]:
-    """Gives the calls of a thread, by its id, once."""
-    order = "ORDER BY thread, start, name = 'page_in', finish, sequence"
-    query = _CALLS.replace("$origin", str(origin)) + order
-    columns = _fetch(trace, query)
-    # A thread needs a row more than it has calls.
-    threads = trace.value("SELECT count(*) FROM thread_ids")
-    sums = spill.zeros((len(columns["thread"]) + threads, len(KINDS)))
-    names = dict(trace.db.execute("SELECT name_id, name FROM names WHERE kind = 'io'").fetchall())
+    """Gives the calls of a thread, by its id, once.
 
+    The critical path passes few threads of a large job, so they are fetched in groups when needed.
+    """
+    query = "SELECT sum(row_count)::BIGINT AS count FROM parts GROUP BY thread ORDER BY thread"
+    counts = np.asarray(trace.db.execute(query).fetchnumpy()["count"])
+    group_of = _groups(counts, files.count)
+    groups = len(np.unique(group_of))
+    names = dict(trace.db.execute("SELECT name_id, name FROM names WHERE kind = 'io'").fetchall())
     page_ins = [key for key, name in names.items() if name == "page_in"]
 
+    @cache
+    def fetched(group: int) -> tuple[Ints, dict[str, NDArray[Any]], Ints]:
+        threads = np.flatnonzero(group_of == group)
+        chosen = f"AND thread IN ({', '.join(map(str, threads))})" if groups > 1 else ""
+        query = f"""{_CALLS.replace("$origin", str(origin))} {chosen}
+            ORDER BY thread, start, name = 'page_in', finish, sequence"""
+        columns = _fetch(trace, query, int(counts[threads].sum()), groups)
+        # A thread needs a row more than it has calls.
+        rows = len(columns["thread"]) + len(threads)
+        return threads, columns, spill.zeros((rows, len(KINDS)), alike=groups)
+
     def of(thread: int) -> Calls:
+        threads, columns, sums = fetched(group_of[thread])
         first, last = columns["thread"].searchsorted(np.array([thread, thread + 1], np.int32))
         own = {k: v[first:last] for k, v in columns.items()}
-        own["sums"] = sums[first + thread : last + thread + 1]
+        own["sums"] = sums[threads.searchsorted(thread) :][first : last + 1]
         if page_ins:
             _set_page_ins_apart(own, np.isin(own["name_id"], page_ins))
         return Calls(own, names, files, stacks)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from signal import SIGINT, SIGPIPE, SIGTERM
@@ -227,13 +227,17 @@ class Thread:
     tid: int
     start: int
     end: int
-    calls: Calls
+    load_calls: Callable[[int], Calls]
     name: str = ""
     cpus: str = ""
     waits: list[Wait] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
     library: LibraryCalls = field(default_factory=LibraryCalls)
+
+    @cached_property
+    def calls(self) -> Calls:
+        return self.load_calls(self.id)
 
     @property
     def is_watched(self) -> bool:

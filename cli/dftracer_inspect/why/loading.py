@@ -70,7 +70,7 @@ class _Loader:
                 greatest(least(max(died * scale), min(span.latest)), $origin)::BIGINT - $origin
             FROM parts, span GROUP BY thread, process, tid ORDER BY thread"""
         ):
-            thread = Thread(number, self.processes[owner], tid, start, end, calls(number))
+            thread = Thread(number, self.processes[owner], tid, start, end, calls)
             self.threads[number] = thread
             thread.process.threads.append(thread)
 

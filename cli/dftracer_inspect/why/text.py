@@ -13,8 +13,12 @@ NOTES_SHOWN = 4
 _INDENT = " " * 6
 
 
+def text_width() -> int:
+    return max(40, min(shutil.get_terminal_size((100, 0)).columns, 110))
+
+
 def format_text(explanation: Explanation) -> str:
-    width = max(40, min(shutil.get_terminal_size((100, 0)).columns, 110))
+    width = text_width()
 
     def wrap(text: str, first: str = "", rest: str = "  ") -> str:
         return textwrap.fill(
