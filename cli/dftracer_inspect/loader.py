@@ -30,6 +30,8 @@ MOST_SHAPES = 20_000
 # To ask about new shapes takes as long as to parse this many lines.
 LINES_PER_LESSON = 10_000
 MOST_READERS = 8
+# Enough for the readers to go on during an insert.
+WAITING_PIECES = 40
 # A segment's number is that of its source, followed by this many bits.
 SEGMENT_BITS = 32
 # A source and its number among all those of the command.
@@ -171,7 +173,7 @@ class Loader:
         """Yields the pieces of each source in order, and those of several sources mixed."""
         waiting, stop = iter(list(sources)), threading.Event()
         readers = min(threads, len(sources), MOST_READERS)
-        pieces: Queue[_Piece | BaseException | None] = Queue(4 * readers)
+        pieces: Queue[_Piece | BaseException | None] = Queue(WAITING_PIECES)
 
         def read() -> None:
             try:

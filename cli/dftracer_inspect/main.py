@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import io
 import math
@@ -288,10 +289,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(number, unwind)
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Threads that work in C need Python only for moments, and must not wait 5 ms for each.
-    sys.setswitchinterval(0.0002)
     # Commands make millions of objects that last, and hardly any that only a search would free.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         if limits.too_little_to_start():
             raise MemoryError
