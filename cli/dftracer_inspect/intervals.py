@@ -66,10 +66,12 @@ class Bins:
         last_bin = self._ends.shape[1] - 2
         first, last = (np.minimum(edge.astype(np.int64), last_bin) for edge in (left, right))
         inside = first == last
-        np.add.at(self._ends, (key[inside], first[inside]), amount[inside])
-        key, left, right, first, last, amount = (
-            column[~inside] for column in (key, left, right, first, last, amount)
-        )
+        # NumPy is many times faster with one index, and with no type to convert.
+        cells = key * self._ends.shape[1] + first
+        np.add.at(self._ends.reshape(-1), cells, (amount * inside).astype(float))
+        across = np.flatnonzero(~inside)
+        key, first, last, amount = (column[across] for column in (key, first, last, amount))
+        left, right = left[across], right[across]
         rate = amount / (right - left)
         np.add.at(self._ends, (key, first), rate * (first + 1 - left))
         np.add.at(self._ends, (key, last), rate * (right - last))

@@ -24,7 +24,7 @@ JOIN (SELECT file AS key, min(name) AS name FROM file_notes
     ON target.key = key_of(args ->> 'newpath_hash')
 WHERE name_id IN (SELECT name_id FROM names WHERE kind = 'io' AND name = 'rename')
     AND ret = 0 AND coalesce(integer_arg(args, 'flags'), 0) & {RENAME_EXCHANGE} = 0
-ORDER BY finish
+ORDER BY finish, target.name
 """
 GIVEN = """
 CREATE TABLE given AS

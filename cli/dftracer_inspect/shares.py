@@ -16,12 +16,19 @@ from . import InspectError, engine
 from .cache import code_version
 from .loader import Loader, Numbered
 from .plain import COLUMNS, PlainCalls
+from .scanner import REMEMBERED_NOTES
 from .sources import Source
 
 TABLES = (
     *("stored", "series", "spellings", "seen", "notes", "inline_notes"),
     *("file_note_uses", "file_note_texts"),
 )
+# Shares repeat each other's names. A text that is repeated all the same only costs time.
+_ONLY_NEW = {
+    "spellings": "ANTI JOIN spellings USING (name_key)",
+    "file_note_texts": f"""ANTI JOIN (SELECT text_key FROM file_note_texts LIMIT {REMEMBERED_NOTES})
+        USING (text_key)""",
+}
 HEAD_BYTES = 4096
 WORKER_MEMORY = 1 << 30
 
@@ -109,11 +116,10 @@ def merge(
         plain.append({**columns, "series": columns["series"] + np.uint32(before)})
     for table in TABLES:
         path.write_bytes(found["tables"].pop(table))
-        new = "ANTI JOIN spellings USING (name_key)" if table == "spellings" else ""
         renumbered = f"REPLACE (series + {before} AS series)" if table == "series" else ""
         db.execute(
             f"""INSERT INTO {table} BY NAME SELECT * {renumbered}
-            FROM read_parquet(?, hive_partitioning = false) {new}""",
+            FROM read_parquet(?, hive_partitioning = false) {_ONLY_NEW.get(table, "")}""",
             [str(path)],
         )
     path.unlink()

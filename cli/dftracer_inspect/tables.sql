@@ -98,7 +98,7 @@ WITH strings AS (
     SELECT value, min(name) AS text FROM notes WHERE tag = 'SH' GROUP BY value
 ), lives AS (
     SELECT process,
-        arg_max(args, ts) FILTER (name = 'start') AS start,
+        arg_max(args, (ts, args::VARCHAR)) FILTER (name = 'start') AS start,
         max(try(integer_arg(args, 'interval') * scale)) FILTER (name = 'start') AS period,
         -- A pid may be used again, and each of our traces has its end. DFTracer starts anew at exec.
         greatest(sign(count(*) FILTER (name = 'start')),
