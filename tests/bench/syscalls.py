@@ -33,10 +33,10 @@ def show_yardsticks(figures):
             print(f"       the same for {name}, of DFTracer's: {ratio:.3f}")
 
 
-def size_goal(figures, measure):
+def size_goal(figures, measure, case):
     if "portable" in figures and "DFTracer" in figures:
         ratio = figures["portable"].size / figures["DFTracer"].size
-        goal(f"{measure}, of DFTracer's", 1, spread([ratio]))
+        goal(f"{measure}, of DFTracer's", 1, spread([ratio * case.upstream_events / case.events]))
 
 
 def preads(track):
@@ -48,7 +48,7 @@ def preads(track):
     added_goal(figures, measure, "portable", "DFTracer", 1 / 20)
     show_yardsticks(figures)
     no_worse_than_released(figures, measure)
-    size_goal(figures, "trace size for preads")
+    size_goal(figures, "bytes an event for preads", PREAD)
 
 
 def small_files(track):
@@ -58,7 +58,7 @@ def small_files(track):
     added_goal(figures, measure, "portable", "DFTracer", 1 / 10)
     show_yardsticks(figures)
     no_worse_than_released(figures, measure)
-    size_goal(figures, "trace size for small files")
+    size_goal(figures, "bytes an event for small files", SMALL_FILE)
 
 
 def bystanders(track):
