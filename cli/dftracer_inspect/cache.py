@@ -49,7 +49,7 @@ def code_version() -> str:
     """Differs between any two versions of dftracer-inspect, released or not."""
     package, digest = Path(__file__).parent, hashlib.sha256(definitions().encode())
     for path in sorted(package.rglob("*")):
-        if path.suffix in (".py", ".sql", ".c", ".h"):
+        if path.suffix in (".py", ".sql", ".html", ".c", ".h"):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -131,6 +131,10 @@ def _private(path: Path) -> Iterator[IO[bytes]]:
         os.close(descriptor)
 
 
+def _is_abandoned(draft: Path) -> bool:
+    return draft.lstat().st_mtime < time.time() - ABANDONED_S
+
+
 def prune(given: Iterable[str | Path]) -> None:
     """Removes this user's entries for traces that are gone or have changed, from beside these."""
     checked: dict[str, bool] = {}
@@ -149,7 +153,7 @@ def prune(given: Iterable[str | Path]) -> None:
         folders = {_folder_of(Path(path)) for path in given}
         for path in (path for folder in folders for path in folder.glob(f"{_prefix()}*")):
             with suppress(OSError), _private(path) as file:
-                if path.suffix != ".part" and not is_current(file):
+                if _is_abandoned(path) if path.suffix == ".part" else not is_current(file):
                     path.unlink()
 
 
@@ -217,13 +221,10 @@ class Cache:
                 if os.pread(opened[0], HEADER_BYTES, 0) != header:
                     raise InterruptedError
 
-            def write() -> None:
-                # On Linux this is for one thread. It fills the gaps that the command leaves.
-                with suppress(OSError):
-                    os.nice(10)
-                self._write(entry, options, (facts, sizes), chunks())
-
-            writer = threading.Thread(target=write)
+            entry_facts = (facts, sizes)
+            writer = threading.Thread(
+                target=self._write, args=(entry, options, entry_facts, chunks())
+            )
             writer.start()
             try:
                 yield
@@ -284,7 +285,7 @@ class Cache:
                     continue
                 if path.suffix != ".part":
                     whole.append((status.st_mtime_ns, path))
-                elif status.st_mtime < time.time() - ABANDONED_S:
+                elif _is_abandoned(path):
                     path.unlink()
         for _, path in sorted(whole)[:-MOST_FILES]:
             path.unlink(missing_ok=True)

@@ -132,9 +132,10 @@ def _warn(trace: Trace, options: Namespace) -> None:
 def _answer(options: Namespace, found: Found, asked: object, work: Callable[[Trace], Any]) -> Any:
     """What `work` gives, as JSON, unless that is kept. It must depend on no option but `asked`."""
     inputs, cache = found
+    snapshots = why.snapshots.beside(_paths(inputs)) if options.command != "validate" else []
     key = cache and (
         (asked, [getattr(options, name, None) for name in ("since", "until", "dump")]),
-        (_paths(inputs), inputs.skipped, identities(why.snapshots.beside(_paths(inputs)))),
+        (_paths(inputs), inputs.skipped, identities(snapshots)),
     )
     if not cache or not (answer := cache.read(options.command, key)):
         with _open(options, found) as trace:
@@ -311,6 +312,8 @@ def _timeline(trace: Trace, options: Namespace, output: Path) -> str:
 
 
 def _report(options: Namespace) -> int:
+    from importlib import metadata
+
     found, title, top = _find(options), ", ".join(options.paths), options.top or 20
     asked, has_warned = (title, top, options.compute, options.all_findings), False
 
@@ -323,7 +326,7 @@ def _report(options: Namespace) -> int:
         return {"health": health.assess(trace), "page": render(trace, *asked)}
 
     with _replacing(options.output, _paths(found[0])) as scratch:
-        answer = _answer(options, found, asked, work)
+        answer = _answer(options, found, (asked, metadata.version("plotly")), work)
         scratch.write_text(answer["page"], encoding="utf-8")
     for line in [] if has_warned else terminal.warnings(answer["health"], notes=not options.quiet):
         _say(line)

@@ -14,6 +14,7 @@ from isal import isal_zlib
 
 from . import InspectError, engine
 from .cache import code_version
+from .compiled import library
 from .loader import Loader, Numbered
 from .plain import COLUMNS, PlainCalls
 from .scanner import REMEMBERED_NOTES
@@ -54,6 +55,10 @@ def answer(asked: dict[str, Any]) -> dict[str, Any]:
     if asked["version"] != version():
         theirs = f"it has {version()}, and this command {asked['version']}"
         return {"fault": f"has another version of dftracer-inspect: {theirs}"}
+    try:
+        library()
+    except InspectError as error:
+        return {"fault": f"is not fully installed: {error}"}
     shared = "Every worker needs the traces under the same path"
     for _, name, size, head in asked["files"]:
         try:

@@ -22,7 +22,7 @@ test-inspect: test-inspect-offline test-inspect-recorded
 test-inspect-offline:
 	$(Q)$(call test_inspect,not soak and not records)
 
-test-inspect-recorded:
+test-inspect-recorded: $(BUILD)/tests/service/gatefs
 	$(Q)$(call test_inspect,not soak and records)
 
 soak-inspect: $(BUILD)/tests/planted/slowfs

@@ -179,6 +179,21 @@ def test_any_command_prunes_unless_the_cache_is_off(entry, cli):
     assert kept(entry.folder) == []
 
 
+def test_a_draft_that_a_killed_command_left_is_pruned_after_a_day(entry):
+    old, new = (entry.folder / f"{cache.PREFIX}{os.geteuid()}-{name}.part" for name in "ab")
+    for draft in (old, new):
+        draft.touch(0o600)
+    os.utime(old, (0, time.time() - cache.ABANDONED_S - 60))
+    cache.prune([entry.folder])
+    assert kept(entry.folder) == [new]
+
+
+def test_validate_does_not_need_the_stacks_beside_the_traces(entry, cli):
+    (entry.folder / "job.stacks.json").symlink_to("gone")
+    settle(entry.trace)
+    assert cli("validate", entry.folder).out.endswith("valid.\n")
+
+
 def test_damage_to_any_column_makes_a_command_read_the_traces(tmp_path, cli, as_large, loads):
     settle(reader().save(tmp_path))
     query = ("sql", "SELECT sum(size), max(ts), max(id) FROM events", tmp_path)

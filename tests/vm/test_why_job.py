@@ -13,6 +13,7 @@ from support.tracer import ROOT
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(900)]
 
 INSPECT = ("cli/dftracer_inspect", "bpf/syscall_table.h", "bpf/layer_table.h", "lib/stdio")
+LIBRARY = "/usr/lib/dftracer/inspect/dftracer_inspect/libinspect.so"
 # Slurm puts ranks 0 and 1 on the first node.
 HOSTS = ("guest", "guest", "second")
 # True warnings, since an emulated CPU cannot keep up with PyTorch's libraries.
@@ -28,6 +29,7 @@ def guest():
         booted.install().call(f"""
             echo {source} | base64 -d | tar -xzC {PAYLOAD}
             echo '#!/bin/sh
+            export DFTRACER_INSPECT_LIBRARY={LIBRARY}
             PYTHONPATH={PAYLOAD}/cli:/opt/wheels exec python3 -m dftracer_inspect "$@"' \\
                 | install /dev/stdin /usr/local/bin/dftracer-inspect
         """)
