@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from . import limits
 from .classes import definitions
 
 Row = dict[str, Any]
@@ -76,6 +77,8 @@ def connect(
     folder: Path, file: Path | None, memory: int, threads: int
 ) -> duckdb.DuckDBPyConnection:
     """Without a `file` the tables are in memory. What does not fit there goes to `folder`."""
+    if limits.too_little_for_database():
+        raise MemoryError
     db = duckdb.connect(
         file or ":memory:",
         config={

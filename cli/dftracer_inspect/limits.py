@@ -13,6 +13,8 @@ MEMORY_LIMITS = {
 }
 # Below these the libraries end the process while they load, with no error to catch.
 LEAST = {resource.RLIMIT_AS: 512 << 20, resource.RLIMIT_DATA: 256 << 20}
+# Below this no trace can be read, and DuckDB's threads may end the process in the same way.
+LEAST_FOR_DATABASE = 768 << 20
 
 
 def _memory_limits() -> dict[int, int]:
@@ -27,6 +29,10 @@ def memory_within_limits(wanted: int) -> int:
 
 def too_little_to_start() -> bool:
     return any(limit < LEAST[kind] for kind, limit in _memory_limits().items())
+
+
+def too_little_for_database() -> bool:
+    return _memory_limits().get(resource.RLIMIT_AS, LEAST_FOR_DATABASE) < LEAST_FOR_DATABASE
 
 
 def name_memory_limits() -> str | None:
