@@ -221,9 +221,8 @@ class Cache:
                 if os.pread(opened[0], HEADER_BYTES, 0) != header:
                     raise InterruptedError
 
-            entry_facts = (facts, sizes)
             writer = threading.Thread(
-                target=self._write, args=(entry, options, entry_facts, chunks())
+                target=self._write, args=(entry, options, (facts, sizes), chunks())
             )
             writer.start()
             try:

@@ -16,9 +16,9 @@ const struct share_entry *kernel_share(unsigned share);
 void kernel_open_share(unsigned share, unsigned shard_count, size_t ring_size);
 /* Sets how much of each table it may take, from what the others hold now. */
 void kernel_allot(unsigned share, bool is_unlimited);
-/* Forgets its threads and files. It has no process left. */
 /* The kernel wakes a calm shard as soon as one of its processes begins or runs a new program. */
 void kernel_set_calm(unsigned share, unsigned shard, bool is_calm);
+/* Forgets its threads and files. It has no process left. */
 void kernel_close_share(unsigned share);
 
 /* Recordings. */

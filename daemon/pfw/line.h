@@ -37,7 +37,7 @@ static inline struct line_times line_times_of(struct trace *trace, uint64_t star
 
 /*
  * The numbers that change with every event lie at a line's two ends, so that the rest repeats in
- * one piece. Of all their orders, this one compresses best.
+ * one piece. Other orders of them took more bytes.
  */
 static inline char *line_put_duration(char *out, struct line_times times)
 {

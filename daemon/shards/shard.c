@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 #define TICK_MS 20
-#define CALM_TICK_MS 100 /* each wakeup finds the caches cold, which doubles a light job's cost */
+#define CALM_TICK_MS 100 /* each wakeup finds the caches cold, and so costs much */
 #define CALM_AFTER_NS (200 * NS_PER_MS)
 #define LONG_PASS_NS (5 * NS_PER_MS)
 #define FLUSH_AGE_NS (500 * NS_PER_MS)

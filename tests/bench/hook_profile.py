@@ -17,7 +17,7 @@ PARTS = {
     "helpers that read the job": r"probe_read_user|from_user_nofault",
     "the table of files": r"htab_|pcpu_freelist|lookup_nulls",
     "walking the path": r"bpf_prog_\w*_walk_",
-    "the rest of an open": r"bpf_prog_\w*_(look_up|announce|append|has_counted|survey|describe)_",
+    "the rest of an open": r"bpf_prog_\w*_(look_up|announce|append|survey|describe)_",
     "finding the thread and file": r"bpf_",
 }
 
