@@ -95,7 +95,7 @@ SELECT thread, start - $origin AS start, finish - $origin AS finish, name_id, {_
     coalesce(file, -1) AS file, greatest(size, 0) AS size, coalesce(storage_bytes, -1) AS fetched,
     coalesce(sign(waited), -1)::TINYINT AS waited,
     coalesce(ret < 0, false) AS failed, flag_arg(args, 'unfinished') AS unfinished,
-    coalesce(stack_key, 0) AS stack
+    coalesce(stack_key, 0) AS stack, name = 'page_in' AS is_page_in, sequence
 FROM records JOIN names USING (name_id)
 WHERE raw_kind = 'io' AND records.op IS NOT NULL AND NOT aggregated AND NOT async
 """
@@ -239,8 +239,13 @@ def load_calls(
     def fetched(group: int) -> tuple[Ints, dict[str, NDArray[Any]], Ints]:
         threads = np.flatnonzero(group_of == group)
         chosen = f"AND thread IN ({', '.join(map(str, threads))})" if groups > 1 else ""
-        query = f"""{_CALLS.replace("$origin", str(origin))} {chosen}
-            ORDER BY thread, start, name = 'page_in', finish, sequence"""
+        calls = f"({_CALLS.replace('$origin', str(origin))} {chosen})"
+        if files.count > MANY_CALLS:
+            # The join with so many files and the sort do not fit in memory together.
+            trace.db.execute(f"CREATE OR REPLACE TABLE unsorted_calls AS FROM {calls}")
+            calls = "unsorted_calls"
+        query = f"""SELECT * EXCLUDE (is_page_in, sequence) FROM {calls}
+            ORDER BY thread, start, is_page_in, finish, sequence"""
         columns = _fetch(trace, query, int(counts[threads].sum()), groups)
         # A thread needs a row more than it has calls.
         rows = len(columns["thread"]) + len(threads)
